@@ -1,0 +1,25 @@
+# Settles TASUKI_WITH_CUDA from TASUKI_CUDA, and enables the language.
+
+set(TASUKI_WITH_CUDA OFF)
+if(TASUKI_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    find_package(CUDAToolkit 13 QUIET)
+    set(TASUKI_WITH_CUDA ${CUDAToolkit_FOUND})
+  endif()
+elseif(TASUKI_CUDA)
+  set(TASUKI_WITH_CUDA ON)
+endif()
+
+if(TASUKI_WITH_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Machine code for Hopper, and PTX that the driver compiles for any other card that CUDA 13 supports.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 13 REQUIRED)
+  message(STATUS "tasuki: CUDA ${CUDAToolkit_VERSION} and CPU backends")
+else()
+  message(STATUS "tasuki: CPU backend only (the CUDA backend needs nvcc 13 or later)")
+endif()

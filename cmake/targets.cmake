@@ -1,0 +1,36 @@
+# How the project's own targets are compiled.
+
+# Warnings and sanitizers. Sources ending in .cu are compiled as C++ in a build without CUDA.
+function(tasuki_configure target)
+  set(warnings -Wall -Wextra -Wshadow -Wconversion -Wnon-virtual-dtor)
+  list(JOIN warnings "," host_warnings)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${warnings};-Wpedantic>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_warnings}>")
+  if(TASUKI_WERROR)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
+  endif()
+
+  if(TASUKI_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TASUKI_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+    target_link_options(${target} PUBLIC "$<HOST_LINK:-fsanitize=${TASUKI_SANITIZE}>")
+  endif()
+
+  if(NOT TASUKI_WITH_CUDA)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "\\.cu$")
+    if(sources)
+      set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+    endif()
+  endif()
+endfunction()
+
+# A program that links the library: tasuki_add_program(NAME SOURCE...).
+function(tasuki_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE tasuki::tasuki)
+  tasuki_configure(${name})
+endfunction()

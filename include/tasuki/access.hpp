@@ -1,0 +1,78 @@
+#pragma once
+
+#include <ranges>
+#include <tasuki/buffer.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace tasuki {
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_handle = std::is_same_v<T, token>;
+template <class T>
+inline constexpr bool is_handle<buffer<T>> = true;
+
+template <class R>
+concept handle_range = std::ranges::input_range<R> && is_handle<std::ranges::range_value_t<R>>;
+
+/// A buffer, a token, or a range of either.
+template <class T>
+concept accessible = is_handle<std::remove_cvref_t<T>> || handle_range<T>;
+
+/// `Element` is what the callable sees: const for a read, void for a token.
+template <class Element, bool Many>
+struct access {
+  using element = Element;
+  static constexpr bool many = Many;
+
+  std::conditional_t<Many, std::vector<buffer_ref>, buffer_ref> target;
+  access_mode mode;
+};
+
+template <access_mode Mode, class Handle, class T = typename Handle::value_type>
+using element_of = std::conditional_t<Mode == access_mode::read && !std::is_void_v<T>, const T, T>;
+
+template <access_mode Mode, class Target>
+auto make_access(Target& target) {
+  if constexpr (handle_range<Target&>) {
+    using handle = std::ranges::range_value_t<Target&>;
+    access<element_of<Mode, handle>, true> made{{}, Mode};
+    if constexpr (std::ranges::sized_range<Target&>) made.target.reserve(std::ranges::size(target));
+    for (const handle& each : target) made.target.push_back(internals::of(each));
+    return made;
+  } else {
+    return access<element_of<Mode, Target>, false>{internals::of(target), Mode};
+  }
+}
+
+template <class T>
+inline constexpr bool is_access = false;
+template <class Element, bool Many>
+inline constexpr bool is_access<access<Element, Many>> = true;
+
+}  // namespace detail
+
+// Each of these takes a buffer, a token, or a range of buffers or tokens, and keeps its own handles.
+
+/// The work only reads. Reads overlap with each other.
+template <detail::accessible Target>
+[[nodiscard]] auto reads(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+  return detail::make_access<detail::access_mode::read>(target);
+}
+
+/// The work may read and write. It runs alone, and sees the current contents.
+template <detail::accessible Target>
+[[nodiscard]] auto writes(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+  return detail::make_access<detail::access_mode::write>(target);
+}
+
+/// The work replaces the contents, so nothing is copied in and an earlier failure is forgotten. What it leaves
+/// unwritten is unspecified, and may be another request's data.
+template <detail::accessible Target>
+[[nodiscard]] auto overwrites(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+  return detail::make_access<detail::access_mode::overwrite>(target);
+}
+
+}  // namespace tasuki

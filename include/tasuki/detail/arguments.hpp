@@ -1,0 +1,142 @@
+#pragma once
+
+// Turns typed accesses into a flat list, and the library's untyped answers back into arguments and leases.
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <tasuki/access.hpp>
+#include <tasuki/detail/call.hpp>
+#include <tasuki/device_span.hpp>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace tasuki::detail {
+
+/// What must be remembered of an access to rebuild its argument: the length of a range, or nothing.
+template <class Access>
+struct shape {
+  [[no_unique_address]] std::conditional_t<Access::many, std::size_t, std::monostate> length{};
+
+  explicit shape([[maybe_unused]] const Access& access) {
+    if constexpr (Access::many) length = access.target.size();
+  }
+
+  /// Consumes this access's items from `next`, giving `convert(item)` or a vector of them.
+  template <class Item, class Convert>
+  auto take(Item*& next, Convert convert) const {
+    if constexpr (Access::many) {
+      std::vector<decltype(convert(*next))> all;
+      all.reserve(length);
+      for (std::size_t i = 0; i != length; ++i) all.push_back(convert(*next++));
+      return all;
+    } else {
+      return convert(*next++);
+    }
+  }
+
+  /// A tuple of the one argument that the access gives, or an empty one for tokens.
+  template <template <class> class Span>
+  auto argument(const view*& next) const {
+    using element = typename Access::element;
+    if constexpr (std::is_void_v<element>) {
+      take(next, [](const view&) { return std::monostate{}; });
+      return std::tuple<>();
+    } else {
+      return std::make_tuple(take(next, [](const view& each) {
+        return Span<element>(static_cast<element*>(each.data), each.bytes / sizeof(element));
+      }));
+    }
+  }
+
+  auto lease(lease_ref*& next) const {
+    return take(next, [](lease_ref& each) {
+      return internals::make<host_lease<typename Access::element>>(std::move(each));
+    });
+  }
+};
+
+template <class T>
+using host_span = std::span<T>;
+
+/// Room for one `Item` per buffer named: on the stack, unless a run-time range is among the accesses.
+template <class Item, class... Accesses>
+auto one_per_buffer([[maybe_unused]] const Accesses&... accesses) {
+  if constexpr ((Accesses::many || ...)) {
+    const auto count = []<class Access>([[maybe_unused]] const Access& access) -> std::size_t {
+      if constexpr (Access::many) {
+        return access.target.size();
+      } else {
+        return 1;
+      }
+    };
+    return std::vector<Item>((count(accesses) + ...));
+  } else {
+    return std::array<Item, sizeof...(Accesses)>{};
+  }
+}
+
+template <class... Accesses>
+auto flatten(const Accesses&... accesses) {
+  auto flat = one_per_buffer<flat_access>(accesses...);
+  [[maybe_unused]] auto append = [next = flat.data()]<class Access>(const Access& access) mutable {
+    if constexpr (Access::many) {
+      for (const buffer_ref& each : access.target) *next++ = {&each, access.mode};
+    } else {
+      *next++ = {&access.target, access.mode};
+    }
+  };
+  (append(accesses), ...);
+  return flat;
+}
+
+/// A callable with the knowledge of how to call it. `F` is a reference when the callable is borrowed.
+template <bool OnDevice, class F, class... Accesses>
+struct bound_body {
+  F f;
+  std::tuple<shape<Accesses>...> shapes;
+
+  void operator()([[maybe_unused]] stream where, [[maybe_unused]] const view* views) {
+    std::apply(
+        [&](const auto&... each) {
+          // Braces, because they are evaluated from left to right.
+          if constexpr (OnDevice) {
+            call(std::tuple{std::tuple<stream>(where), std::tuple<>(),
+                            each.template argument<device_span>(views)...});
+          } else {
+            call(std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...});
+          }
+        },
+        shapes);
+  }
+
+ private:
+  template <class... Groups>
+  void call(std::tuple<Groups...> groups) {
+    auto arguments = std::apply([](auto&... group) { return std::tuple_cat(std::move(group)...); }, groups);
+    std::apply(
+        [this](auto&... argument) {
+          static_assert(std::is_invocable_v<F&, decltype(argument)...>,
+                        "a body takes a tasuki::stream and then a device_span per access, and a host job a "
+                        "std::span per access; reads give const elements, and tokens give no argument");
+          static_cast<void>(std::invoke(f, argument...));
+        },
+        arguments);
+  }
+};
+
+/// One lease for one access, and a tuple of them otherwise.
+template <class... Accesses>
+auto typed_leases([[maybe_unused]] lease_ref* next, const Accesses&... accesses) {
+  if constexpr (sizeof...(Accesses) == 1) {
+    return (shape<Accesses>(accesses).lease(next), ...);
+  } else {
+    return std::tuple{shape<Accesses>(accesses).lease(next)...};
+  }
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <string_view>
+#include <utility>
+
+namespace tasuki::detail {
+
+class tracked_buffer;
+
+enum class access_mode : std::uint8_t { read, write, overwrite };
+
+/// A counted reference to a range of a buffer's bytes: `buffer<T>` and `token` without their types.
+class buffer_ref {
+ public:
+  buffer_ref() noexcept = default;
+  buffer_ref(tracked_buffer* target, std::size_t offset, std::size_t bytes) noexcept;
+  buffer_ref(const buffer_ref& other) noexcept : buffer_ref(other.target_, other.offset_, other.bytes_) {}
+  buffer_ref(buffer_ref&& other) noexcept { swap(other); }
+  buffer_ref& operator=(buffer_ref other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~buffer_ref() {
+    if (target_ != nullptr) drop();
+  }
+
+  [[nodiscard]] tracked_buffer* target() const noexcept { return target_; }
+  [[nodiscard]] std::size_t offset() const noexcept { return offset_; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::string_view name() const noexcept;
+
+  [[nodiscard]] buffer_ref slice(std::size_t offset, std::size_t count, std::size_t element_size,
+                                 std::source_location where) const;
+  void clear_error(std::source_location where) const;
+
+ private:
+  void drop() noexcept;
+  void swap(buffer_ref& other) noexcept {
+    std::swap(target_, other.target_);
+    std::swap(offset_, other.offset_);
+    std::swap(bytes_, other.bytes_);
+  }
+
+  tracked_buffer* target_ = nullptr;
+  std::size_t offset_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+/// The door through which the library reaches the private parts of its public classes.
+struct internals {
+  template <class T, class... Arguments>
+  static T make(Arguments&&... arguments) {
+    return T(std::forward<Arguments>(arguments)...);
+  }
+
+  template <class T>
+  static const auto& of(const T& handle) noexcept {
+    return handle.state_;
+  }
+};
+
+}  // namespace tasuki::detail

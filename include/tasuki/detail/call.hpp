@@ -1,0 +1,86 @@
+#pragma once
+
+// A call with its types removed: what the templates in request.hpp hand to the compiled library.
+
+#include <chrono>
+#include <exception>
+#include <source_location>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <tasuki/detail/buffer_ref.hpp>
+#include <tasuki/detail/lease_ref.hpp>
+#include <tasuki/detail/unique_function.hpp>
+#include <tasuki/error.hpp>
+#include <tasuki/job.hpp>
+#include <tasuki/stream.hpp>
+#include <vector>
+
+namespace tasuki::detail {
+
+class engine;
+
+struct call_options {
+  std::vector<job> after;
+  std::string name;
+  std::stop_token stop;
+  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  tasuki::priority priority = tasuki::priority::normal;
+  bool droppable = false;
+  bool when_ready = false;
+};
+
+struct flat_access {
+  const buffer_ref* buffer;
+  access_mode mode;
+};
+
+/// Why a `try_` verb gave no value.
+struct refusal {
+  errc code{};
+  std::exception_ptr details;
+};
+
+struct call {
+  engine& runtime;
+  std::span<const flat_access> accesses;
+  const call_options& options;
+  std::source_location where;
+  refusal* refused;  ///< Null if the call may wait and throw.
+};
+
+/// Reads and clears the calling thread's last CUDA error. Each module that links the CUDA runtime statically
+/// has its own, so the pointer must be taken in the code that holds the body.
+using last_error_reader = int (*)();
+
+#if defined(TASUKI_WITH_CUDA)
+int cuda_get_last_error() __asm__("cudaGetLastError");  // named thus to do without CUDA's headers
+inline constexpr last_error_reader last_error_here = cuda_get_last_error;
+#else
+inline constexpr last_error_reader last_error_here = nullptr;
+#endif
+
+/// The views are in the order of the accesses. A host job ignores the stream.
+using owned_body = unique_function<stream, const view*>;
+
+struct borrowed_body {
+  void* object;
+  void (*invoke)(void* object, stream where, const view* views);
+  last_error_reader last_error;
+};
+
+/// Moves the caller's callable, which happens only once the job has been accepted.
+struct body_source {
+  void* object;
+  owned_body (*take)(void* object);
+  last_error_reader last_error;
+  bool trivial_destructor;
+};
+
+job launch(const call& request, const borrowed_body& body);
+job submit(const call& request, const body_source& body);
+job on_host(const call& request, const body_source& body);
+void lease(const call& request, std::span<lease_ref> granted);
+
+}  // namespace tasuki::detail

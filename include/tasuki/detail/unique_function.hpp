@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace tasuki::detail {
+
+/// Owns a callable that may be move-only, which `std::function` cannot.
+template <class... Arguments>
+class unique_function {
+ public:
+  unique_function() noexcept = default;
+
+  template <class F>
+  unique_function(std::in_place_t /*tag*/, F&& f)
+      : target_(std::make_unique<holder<std::decay_t<F>>>(std::in_place, std::forward<F>(f))) {}
+
+  explicit operator bool() const noexcept { return target_ != nullptr; }
+  void operator()(Arguments... arguments) const { target_->call(arguments...); }
+
+ private:
+  struct base {
+    base() = default;
+    base(const base&) = delete;
+    base& operator=(const base&) = delete;
+    virtual ~base() = default;
+    virtual void call(Arguments... arguments) = 0;
+  };
+
+  template <class F>
+  class holder final : public base {
+   public:
+    template <class Source>
+    holder(std::in_place_t /*tag*/, Source&& source) : f_(std::forward<Source>(source)) {}
+    void call(Arguments... arguments) override { static_cast<void>(std::invoke(f_, arguments...)); }
+
+   private:
+    F f_;
+  };
+
+  std::unique_ptr<base> target_;
+};
+
+}  // namespace tasuki::detail

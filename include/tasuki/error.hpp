@@ -1,0 +1,53 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <type_traits>
+
+namespace tasuki {
+
+/// Why a call or a job did not succeed. Compares with `std::error_code`.
+enum class errc {     // NOLINT(performance-enum-size): std::error_code stores an int
+  pending = 1,        ///< The job has not ended yet.
+  busy,               ///< A `try_` verb would have waited for a buffer, a job or a copy.
+  timed_out,          ///< The time limit passed first.
+  cancelled,          ///< By `job::cancel`, a stop token or `runtime::shutdown_for`.
+  overloaded,         ///< A `try_` verb would have waited for queue room, a stream or memory.
+  would_deadlock,     ///< The wait could never end. The message walks the cycle.
+  job_failed,         ///< A body threw, or the driver refused the job's work.
+  dependency_failed,  ///< An earlier failure left the data unusable, or an `.after` job failed.
+  device_lost,        ///< The device faulted or cannot be started. Only a new process recovers.
+  out_of_memory,      ///< The bytes do not fit the limit or the device.
+  invalid_argument,   ///< The call is wrong in itself.
+  unsupported,        ///< Not possible on this backend, or in this place.
+  shut_down,          ///< The runtime takes no more calls.
+  forked,             ///< The process is a forked child of one that made a runtime.
+};
+
+const std::error_category& error_category() noexcept;
+
+inline std::error_code make_error_code(errc code) noexcept {
+  return {static_cast<int>(code), error_category()};
+}
+
+/// The one exception type of the library. Its text names the operation, buffer, job and source line.
+class error : public std::system_error {
+ public:
+  error(errc code, const std::string& text, std::exception_ptr cause = nullptr);
+
+  [[nodiscard]] const char* what() const noexcept override { return text_.what(); }
+
+  /// For `job_failed` and `dependency_failed`, the exception that began the failure. Otherwise null.
+  [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+
+ private:
+  std::runtime_error text_;  // a string whose copies cannot throw
+  std::exception_ptr cause_;
+};
+
+}  // namespace tasuki
+
+template <>
+struct std::is_error_code_enum<tasuki::errc> : std::true_type {};

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <tasuki/device_span.hpp>
+#include <tasuki/stream.hpp>
+#include <utility>
+
+namespace tasuki {
+
+namespace detail {
+
+template <class F>
+void for_each_on_cpu(stream where, std::size_t count, F f) {
+  enqueue_loop(where, count, [f = std::move(f)](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i != end; ++i) f(i);
+  });
+}
+
+#ifdef __CUDACC__
+template <class F>
+__global__ void for_each_kernel(std::size_t count, F f) {
+  const std::size_t stride = std::size_t{gridDim.x} * blockDim.x;
+  for (std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) f(i);
+}
+#endif
+
+}  // namespace detail
+
+// The two compilers' versions differ, so they must not share a linker symbol.
+#ifdef __CUDACC__
+inline namespace with_nvcc {
+#else
+inline namespace without_nvcc {
+#endif
+
+/// Enqueues `f(i)` for each `i` below `count`, in any order and in parallel, on a copy of `f`.
+///
+/// On a GPU this is a kernel, so nvcc must have compiled the call; otherwise it throws `unsupported`. On the
+/// CPU backend it runs on oneTBB, and an exception from `f` is a device fault. Mark a portable lambda
+/// `TASUKI_HOST_DEVICE` and give the enclosing body typed parameters: nvcc allows no `auto` there.
+template <class F>
+void for_each(stream where, std::size_t count, F f) {
+  if (where.backend() == backend_kind::cuda) {
+#ifdef __CUDACC__
+    constexpr std::size_t block = 256;
+    constexpr std::size_t max_blocks = std::size_t{1} << 20;
+    if (count == 0) return;
+    const auto blocks = static_cast<unsigned>(std::min((count - 1) / block + 1, max_blocks));
+    detail::for_each_kernel<<<blocks, block, 0, where>>>(count, f);
+    return;
+#else
+    detail::throw_unsupported("for_each runs on a GPU only where nvcc compiled the call");
+#endif
+  }
+#ifdef __CUDACC_EXTENDED_LAMBDA__
+  if constexpr (__nv_is_extended_device_lambda_closure_type(F)) {
+    detail::throw_unsupported("a __device__ lambda cannot run on the CPU backend; use TASUKI_HOST_DEVICE");
+  } else
+#endif
+  {
+    detail::for_each_on_cpu(where, count, std::move(f));
+  }
+}
+
+}  // inline namespace
+}  // namespace tasuki

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tasuki {
+
+enum class backend_kind : std::uint8_t {
+  /// What `TASUKI_BACKEND` names (`cuda` or `cpu`). Without it, CUDA, or the CPU where there is no driver or
+  /// no device. A GPU that is present and failing is an error.
+  automatic,
+  cuda,
+  /// Asynchronous streams and separate "device" memory on the host, for machines with no GPU.
+  cpu,
+};
+
+/// "automatic", "cuda" or "cpu".
+std::string_view to_string(backend_kind kind) noexcept;
+
+/// How a runtime is set up. A value out of range makes its constructor throw `invalid_argument`.
+struct options {
+  backend_kind backend = backend_kind::automatic;
+  int device = 0;
+
+  /// Jobs from `submit` and `on_host` that have not ended. At least 1.
+  std::size_t max_pending_jobs = 65'536;
+  /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
+  std::size_t max_streams = 80;
+  /// Jobs enqueued on one stream and not finished, 1 to 4,096.
+  std::size_t max_jobs_per_stream = 256;
+
+  /// Bytes that buffers may use. 0 means all of the device's memory, and half of the host's.
+  std::size_t max_device_bytes = 0;
+  std::size_t max_pinned_bytes = 0;
+  /// Bytes put into the pools at start-up, so that no request pays for a driver allocation.
+  std::size_t reserve_device_bytes = 0;
+  std::size_t reserve_pinned_bytes = 0;
+
+  /// Threads that run the bodies of `submit`, up to 256. 0 means half of the cores, from 4 to 8.
+  std::size_t dispatchers = 0;
+  /// How long a waiting thread may poll before it sleeps. 0 trades latency for CPU time.
+  std::chrono::microseconds spin{1000};
+};
+
+/// Where a buffer's elements live.
+enum class placement : std::uint8_t {
+  mirrored,  ///< A pinned and a device copy, each made and refreshed only when needed.
+  device,    ///< Device memory, allocated at once. A lease is staged through the pinned pool.
+  mapped,    ///< Pinned memory that kernels reach across the bus. No copies; best for a few KiB.
+  managed,   ///< CUDA managed memory, prefetched at each handoff.
+};
+
+struct buffer_options {
+  /// Shown in errors, dumps and traces.
+  std::string name{};
+  tasuki::placement placement = tasuki::placement::mirrored;
+  /// Bounds the wait for memory that dropped buffers are about to give back.
+  std::optional<std::chrono::nanoseconds> timeout{};
+};
+
+/// Urgent jobs pass other ready jobs and use high-priority streams. They never pass their dependencies.
+enum class priority : std::uint8_t { normal, urgent };
+
+}  // namespace tasuki

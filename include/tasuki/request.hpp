@@ -1,0 +1,189 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <source_location>
+#include <stop_token>
+#include <string>
+#include <tasuki/detail/arguments.hpp>
+#include <tasuki/detail/call.hpp>
+#include <tasuki/job.hpp>
+#include <tasuki/result.hpp>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace tasuki {
+
+/// What `runtime::with` returns: accesses, then any options, then one verb.
+///
+///            | on this thread, before returning | through the work queue
+///     -------+----------------------------------+-----------------------
+///     device | launch(body)                     | submit(body)
+///     host   | lease()                          | on_host(fn)
+///
+/// A body is called as `body(stream, device_span...)` and a host job as `fn(std::span...)`, with one argument
+/// per access: a `std::vector` of spans for a range of buffers, and none for a token.
+///
+/// A `try_` verb never waits. It returns `busy` or `overloaded` instead, and likewise returns the errors that
+/// come from the runtime's state; wrong arguments and a body's own failure are still thrown. Inside a body only
+/// `try_submit` and `try_on_host` are allowed, and the other verbs throw `unsupported`.
+///
+/// A request may be kept and used again, from any number of threads, but not after its runtime has gone.
+template <class... Accesses>
+class request {
+  using location = std::source_location;
+
+ public:
+  /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
+  request& after(job earlier) {
+    options_.after.push_back(std::move(earlier));
+    return *this;
+  }
+
+  /// Bounds the call's waits, counted from the verb. A queued job that has not been entered by then fails
+  /// with `timed_out`. Work that has begun is never interrupted.
+  template <class Rep, class Period>
+  request& timeout(std::chrono::duration<Rep, Period> limit) {
+    options_.timeout = detail::saturate(limit);
+    return *this;
+  }
+
+  /// As `timeout`, on any clock. With both, the earlier one counts.
+  template <class Clock, class Duration>
+  request& deadline(std::chrono::time_point<Clock, Duration> time) {
+    options_.deadline = detail::to_steady(time);
+    return *this;
+  }
+
+  /// A stop request ends the call's waits, or the queued job, with `cancelled`.
+  request& stop_token(std::stop_token token) {
+    options_.stop = std::move(token);
+    return *this;
+  }
+
+  request& priority(tasuki::priority level) {
+    options_.priority = level;
+    return *this;
+  }
+
+  /// Shown in errors, dumps, traces and NVTX ranges.
+  request& name(std::string text) {
+    options_.name = std::move(text);
+    return *this;
+  }
+
+  /// If the body never runs, what the job `writes` stays usable. What it `overwrites` is marked all the same.
+  request& droppable() {
+    options_.droppable = true;
+    return *this;
+  }
+
+  /// Keeps the job on the host, where it can still expire or be cancelled, until the jobs before it have
+  /// finished on the GPU.
+  request& when_ready() {
+    options_.when_ready = true;
+    return *this;
+  }
+
+  /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
+  /// the stream's limit, but not for the GPU. The body may capture by reference; the work that it enqueues must
+  /// own what it uses. Rethrows the body's exception, and throws `job_failed` for a bad kernel launch.
+  template <class Body>
+  job launch(Body&& body, location where = location::current()) const {
+    return launch_as(std::forward<Body>(body), where, nullptr);
+  }
+
+  /// Queues `body` for a runtime thread, and waits only for room in the queue. The job owns the callable until
+  /// its work has ended on the GPU.
+  template <class Body>
+  job submit(Body&& body, location where = location::current()) const {
+    return queue_as<true>(std::forward<Body>(body), where, nullptr);
+  }
+
+  /// Queues `fn` for a worker thread, where it has the host's turn on the buffers. Waits only for room.
+  template <class F>
+  job on_host(F&& fn, location where = location::current()) const {
+    return queue_as<false>(std::forward<F>(fn), where, nullptr);
+  }
+
+  /// Waits for the host's turn and for the data. Gives a `host_lease` for one access, a `std::vector` of them
+  /// for a range, and a tuple of those for several accesses. Each lease ends by itself.
+  [[nodiscard]] auto lease(location where = location::current()) const { return lease_as(where, nullptr); }
+
+  template <class Body>
+  result<job> try_launch(Body&& body, location where = location::current()) const {
+    return attempt([&](auto* refused) { return launch_as(std::forward<Body>(body), where, refused); });
+  }
+
+  /// A refused callable is not moved from.
+  template <class Body>
+  result<job> try_submit(Body&& body, location where = location::current()) const {
+    return attempt([&](auto* refused) { return queue_as<true>(std::forward<Body>(body), where, refused); });
+  }
+
+  template <class F>
+  result<job> try_on_host(F&& fn, location where = location::current()) const {
+    return attempt([&](auto* refused) { return queue_as<false>(std::forward<F>(fn), where, refused); });
+  }
+
+  /// Where only a copy is missing, starts it and says `busy`.
+  [[nodiscard]] auto try_lease(location where = location::current()) const {
+    return attempt([&](auto* refused) { return lease_as(where, refused); });
+  }
+
+ private:
+  friend detail::internals;
+  explicit request(detail::engine& runtime, Accesses... accesses)
+      : runtime_(&runtime), accesses_(std::move(accesses)...) {}
+
+  template <class Verb>
+  static auto attempt(Verb verb) {
+    detail::refusal refused;
+    auto value = verb(&refused);
+    using outcome = result<decltype(value)>;
+    return refused.code == errc{} ? outcome(std::move(value)) : outcome(refused.code, refused.details);
+  }
+
+  [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
+
+  template <class Body>
+  job launch_as(Body&& body, location where, detail::refusal* refused) const {
+    using bound = detail::bound_body<true, Body&&, Accesses...>;
+    bound borrowed{std::forward<Body>(body), std::tuple<detail::shape<Accesses>...>(accesses_)};
+    const auto invoke = [](void* object, stream on, const detail::view* views) {
+      (*static_cast<bound*>(object))(on, views);
+    };
+    return detail::launch({*runtime_, flat(), options_, where, refused},
+                          {&borrowed, invoke, detail::last_error_here});
+  }
+
+  template <bool OnDevice, class F>
+  job queue_as(F&& f, location where, detail::refusal* refused) const {
+    using bound = detail::bound_body<OnDevice, std::decay_t<F>, Accesses...>;
+    auto take = [&] {
+      return detail::owned_body(std::in_place,
+                                bound{std::forward<F>(f), std::tuple<detail::shape<Accesses>...>(accesses_)});
+    };
+    const detail::body_source source{
+        &take, [](void* object) { return (*static_cast<decltype(take)*>(object))(); }, detail::last_error_here,
+        std::is_trivially_destructible_v<std::decay_t<F>>};
+    return (OnDevice ? detail::submit : detail::on_host)({*runtime_, flat(), options_, where, refused}, source);
+  }
+
+  [[nodiscard]] auto lease_as(location where, detail::refusal* refused) const {
+    return std::apply(
+        [&](const Accesses&... accesses) {
+          auto granted = detail::one_per_buffer<detail::lease_ref>(accesses...);
+          detail::lease({*runtime_, flat(), options_, where, refused}, granted);
+          return detail::typed_leases(granted.data(), accesses...);
+        },
+        accesses_);
+  }
+
+  detail::engine* runtime_;
+  std::tuple<Accesses...> accesses_;
+  detail::call_options options_;
+};
+
+}  // namespace tasuki

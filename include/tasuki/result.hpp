@@ -1,0 +1,50 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <tasuki/error.hpp>
+#include <utility>
+
+namespace tasuki {
+
+/// What a `try_` verb returns: a value, or the reason for having none. Not thread-safe.
+template <class T>
+class [[nodiscard]] result {
+ public:
+  explicit result(T value) : value_(std::move(value)) {}
+
+  /// `details`, if given, is what `value()` throws.
+  explicit result(errc code, std::exception_ptr details = nullptr) noexcept
+      : code_(code), details_(std::move(details)) {}
+
+  [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
+  explicit operator bool() const noexcept { return has_value(); }
+
+  /// The reason, or `errc{}` when there is a value.
+  [[nodiscard]] errc error() const noexcept { return code_; }
+
+  /// These throw `tasuki::error` when there is no value. A temporary gives its value away.
+  T& value() & { return checked(*this); }
+  [[nodiscard]] const T& value() const& { return checked(*this); }
+  T value() && { return std::move(checked(*this)); }
+
+  T& operator*() & { return value(); }
+  const T& operator*() const& { return value(); }
+  T operator*() && { return std::move(value()); }
+  T* operator->() { return &value(); }
+  const T* operator->() const { return &value(); }
+
+ private:
+  template <class Self>
+  static auto& checked(Self& self) {
+    if (self.value_) return *self.value_;
+    if (self.details_) std::rethrow_exception(self.details_);
+    throw tasuki::error(self.code_, "a try_ call was refused, so its result has no value");
+  }
+
+  std::optional<T> value_;
+  errc code_{};
+  std::exception_ptr details_;
+};
+
+}  // namespace tasuki

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <tasuki/buffer.hpp>
+#include <tasuki/options.hpp>
+#include <tasuki/request.hpp>
+#include <tasuki/statistics.hpp>
+#include <utility>
+
+namespace tasuki {
+
+/// Drives one device: its streams, memory pools, work queue and service threads. Several may live in one
+/// process. Every member is thread-safe. In a forked child they throw `forked`, and the destructor does
+/// nothing.
+class runtime {
+  using location = std::source_location;
+
+ public:
+  /// Creates the streams, which waits for any kernel that is running: do it at start-up. Throws
+  /// `invalid_argument` for a bad option or a device that does not exist, `unsupported` if CUDA was asked for
+  /// and is absent, `out_of_memory` if the reserve does not fit, and `device_lost` if the GPU fails to start.
+  runtime();
+  explicit runtime(const options& settings);
+
+  /// As `shutdown`, but jobs and calls that a lease blocks fail with `shut_down`.
+  ~runtime();
+
+  runtime(const runtime&) = delete;
+  runtime& operator=(const runtime&) = delete;
+
+  /// `cuda` or `cpu`, never `automatic`.
+  [[nodiscard]] backend_kind backend() const noexcept;
+  /// Such as "NVIDIA H100 80GB HBM3".
+  [[nodiscard]] std::string device_name() const;
+
+  /// `count` zeroed elements. Throws `invalid_argument` if their size overflows and `out_of_memory` if they
+  /// cannot fit. At a limit it waits for the memory of dropped buffers that jobs still use.
+  template <class T>
+  [[nodiscard]] buffer<T> make_buffer(std::size_t count, const buffer_options& settings = {},
+                                      location where = location::current()) {
+    return detail::internals::make<buffer<T>>(allocate(count, sizeof(T), settings, where));
+  }
+
+  [[nodiscard]] token make_token(std::string name = {}, location where = location::current());
+
+  /// Begins a call with any number of `reads`, `writes` and `overwrites`.
+  template <class... Accesses>
+    requires(detail::is_access<Accesses> && ...)
+  [[nodiscard]] request<Accesses...> with(Accesses... accesses) {
+    return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);
+  }
+
+  /// Gives the pools' idle memory back to the driver, the reserve included, and returns the bytes. Freeing
+  /// pinned memory waits for running kernels and stalls other threads, so choose a quiet moment.
+  std::size_t trim();
+
+  /// Refuses new calls with `shut_down`, then waits for accepted calls, jobs and callbacks. May be repeated.
+  /// Throws `would_deadlock` behind the caller's own lease, and `unsupported` in a body, host job or callback.
+  void shutdown(location where = location::current());
+
+  /// As `shutdown`, but when the time is up it cancels whatever has not begun and gives false. Work that has
+  /// begun runs on; `shutdown` or the destructor waits for it.
+  template <class Rep, class Period>
+  bool shutdown_for(std::chrono::duration<Rep, Period> limit, location where = location::current()) {
+    return shutdown_before(detail::deadline_after(detail::saturate(limit)), where);
+  }
+
+  // The next three make no driver call, so they answer while one is stuck.
+
+  [[nodiscard]] statistics stats() const;
+  /// Who holds and who awaits each buffer, and what each stream and blocked thread is doing. For people to
+  /// read.
+  [[nodiscard]] std::string dump() const;
+  [[nodiscard]] health_report health() const;
+
+  /// Calls `handler(health())` once, on a worker, when the device is lost; at once if it already is.
+  template <std::invocable<const health_report&> F>
+  void on_device_lost(F&& handler) {
+    add_fault_handler({std::in_place, std::forward<F>(handler)});
+  }
+
+ private:
+  friend detail::internals;
+  explicit runtime(std::shared_ptr<detail::engine> state) noexcept : state_(std::move(state)) {}
+
+  detail::buffer_ref allocate(std::size_t count, std::size_t element_size, const buffer_options& settings,
+                              location where);
+  bool shutdown_before(std::chrono::steady_clock::time_point deadline, location where);
+  void add_fault_handler(detail::unique_function<const health_report&> handler);
+
+  std::shared_ptr<detail::engine> state_;
+};
+
+}  // namespace tasuki

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <tasuki/options.hpp>
+
+struct CUstream_st;  // what cudaStream_t points to
+
+namespace tasuki {
+
+class stream;
+
+namespace detail {
+/// Queues `part(begin, end)` over pieces of [0, count) on a stream of the CPU backend.
+void enqueue_loop(stream where, std::size_t count, std::function<void(std::size_t, std::size_t)> part);
+[[noreturn]] void throw_unsupported(const char* what);
+}  // namespace detail
+
+/// The stream of one job, with the job's waits and copies already on it. It is the body's alone, and valid
+/// only until the body returns. Which stream a job gets is not promised.
+class stream {
+ public:
+  /// Bodies receive streams from the runtime; programs have no need to make one.
+  stream(backend_kind backend, void* native) noexcept : backend_(backend), native_(native) {}
+
+  [[nodiscard]] backend_kind backend() const noexcept { return backend_; }
+
+  /// The `cudaStream_t`, for kernel launches and CUDA libraries. Throws `unsupported` on the CPU backend.
+  operator CUstream_st*() const {
+    if (backend_ != backend_kind::cuda) {
+      detail::throw_unsupported("the CPU backend has no cudaStream_t; use tasuki::for_each");
+    }
+    return static_cast<CUstream_st*>(native_);
+  }
+
+ private:
+  friend void detail::enqueue_loop(stream, std::size_t, std::function<void(std::size_t, std::size_t)>);
+
+  backend_kind backend_;
+  void* native_;
+};
+
+}  // namespace tasuki

@@ -1,0 +1,18 @@
+#pragma once
+
+// The whole public interface. Start reading at runtime.hpp and request.hpp.
+
+#include <tasuki/access.hpp>
+#include <tasuki/buffer.hpp>
+#include <tasuki/device_span.hpp>
+#include <tasuki/error.hpp>
+#include <tasuki/for_each.hpp>
+#include <tasuki/host_lease.hpp>
+#include <tasuki/job.hpp>
+#include <tasuki/options.hpp>
+#include <tasuki/preload.hpp>
+#include <tasuki/request.hpp>
+#include <tasuki/result.hpp>
+#include <tasuki/runtime.hpp>
+#include <tasuki/statistics.hpp>
+#include <tasuki/stream.hpp>
