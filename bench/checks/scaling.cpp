@@ -1,0 +1,117 @@
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "checks/check.hpp"
+#include "decimal.hpp"
+#include "harness/clocks.hpp"
+#include "harness/quantile.hpp"
+#include "workloads/chain.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::size_t few = 10'000;
+constexpr std::size_t many = 100'000;
+constexpr double max_growth = 1.5;
+
+/// Goes round `count` buffers, a job on each.
+class ring : public tasuki_chain {
+ public:
+  ring(tasuki::runtime& rt, unsigned thread, std::size_t count) : tasuki_chain(rt, thread), stops_(count) {
+    for (stop& each : stops_) {
+      each.buffer = rt.make_buffer<word>(1);
+      visit(each);
+    }
+  }
+
+  void run_job() override { visit(stops_[jobs_ % stops_.size()]); }
+
+  /// A lone thread keeps one stream, so only as many jobs as that stream takes can be unfinished.
+  void finish() override {
+    for (const tasuki::job& each : recent_) each.wait();
+  }
+
+  /// Folds every buffer into one on the GPU, which is much quicker than fetching each.
+  void verify() override {
+    for (const stop& each : stops_) {
+      rt_.with(tasuki::reads(each.buffer), tasuki::writes(state_))
+          .launch([&](tasuki::stream s, auto found, auto state) {
+            launch_fold(s, state.data(), chain_.next(each.expected), found.data());
+          });
+    }
+    tasuki_chain::verify();
+  }
+
+ private:
+  struct stop {
+    tasuki::buffer<word> buffer;
+    word expected = 0;
+  };
+
+  void visit(stop& where) {
+    const word value = ++jobs_;
+    where.expected = folded(where.expected, value);
+    recent_[value % recent_.size()] =
+        rt_.with(tasuki::writes(where.buffer)).launch([&](tasuki::stream s, auto state) {
+          launch_fold(s, state.data(), value);
+        });
+  }
+
+  std::vector<stop> stops_;
+  std::vector<tasuki::job> recent_ = std::vector<tasuki::job>(tasuki::options{}.max_jobs_per_stream);
+  word jobs_ = 0;
+};
+
+class backlog : public queued_chain {
+ public:
+  using queued_chain::queued_chain;
+
+  /// Queues `count` jobs behind a lease and lets them go. Gives the time per job from the first call to the
+  /// end of the last job.
+  double build_and_drain_us(std::size_t count) {
+    auto gate = state_.host_write();
+    const clocks start = clocks::now();
+    for (std::size_t job = 0; job != count; ++job) run_job();
+    gate.release();
+    finish();
+    return (clocks::now() - start).wall.count() / static_cast<double>(count);
+  }
+};
+
+finding growth(double few_us, double many_us, const std::string& what) {
+  return {.measured = decimal(many_us / few_us, 2) + " times",
+          .target = "<= " + decimal(max_growth, 1),
+          .met = many_us <= max_growth * few_us,
+          .details = decimal(few_us, 2) + " us per job with " + std::to_string(few) + ' ' + what + ", " +
+                     decimal(many_us, 2) + " with " + std::to_string(many)};
+}
+
+finding with_live_buffers(const schedule& plan) {
+  const std::vector<figures> results = compare(
+      {team_of<tasuki::runtime, ring>(few), team_of<tasuki::runtime, ring>(many)}, 1, plan, sampling::none);
+  return growth(1e6 / results[0].per_second, 1e6 / results[1].per_second, "live buffers");
+}
+
+finding with_queued_jobs(const schedule& plan) {
+  tasuki::runtime rt({.max_pending_jobs = 2 * many});
+  backlog queue(rt, 0);
+  queue.build_and_drain_us(many);
+
+  std::vector<double> few_us;
+  std::vector<double> many_us;
+  for (unsigned round = 0; round != plan.rounds; ++round) {
+    few_us.push_back(queue.build_and_drain_us(few));
+    many_us.push_back(queue.build_and_drain_us(many));
+  }
+  queue.verify();
+  return growth(median(few_us), median(many_us), "queued jobs");
+}
+
+}  // namespace
+
+std::vector<finding> check_scaling(const schedule& plan) {
+  return {with_live_buffers(plan), with_queued_jobs(plan)};
+}
+
+}  // namespace bench

@@ -1,0 +1,64 @@
+#include "gpu/kernels.hpp"
+
+namespace bench {
+namespace {
+
+__global__ void fold(word* state, word value, const word* weight) {
+  *state = folded(*state, weight != nullptr ? value + *weight : value);
+}
+
+__device__ bool is_settled(word version, word writes) { return version % 2 == 0 && version / 2 >= writes; }
+
+__global__ void mix(const cell* first, const cell* second, cell* target, mix_terms terms) {
+  // Volatile, so that the second look goes to memory again and sees a writer that came in between.
+  const volatile word& first_version = first->version;
+  const volatile word& second_version = second->version;
+
+  const word first_seen = first_version;
+  const word second_seen = second_version;
+  const word target_seen = atomicAdd(&target->version, 1);
+  bool sound = is_settled(first_seen, terms.first_writes) && is_settled(second_seen, terms.second_writes) &&
+               is_settled(target_seen, terms.target_writes);
+  if (sound) sound = ((first_version ^ first_seen) | (second_version ^ second_seen)) == 0;
+
+  if (!sound) atomicAdd(&target->faults, 1);
+  atomicAdd(&target->tags, terms.tag);
+  atomicAdd(&target->version, 1);
+}
+
+__global__ void transform(const sample* in, sample* out, std::size_t count) {
+  const std::size_t index = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  if (index < count) out[index] = transformed(in[index]);
+}
+
+__device__ word nanoseconds_now() {
+  word now = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+__global__ void spin(word nanoseconds) {
+  const word start = nanoseconds_now();
+  while (nanoseconds_now() - start < nanoseconds) __nanosleep(1000);
+}
+
+}  // namespace
+
+void launch_fold(cudaStream_t stream, word* state, word value, const word* weight) {
+  fold<<<1, 1, 0, stream>>>(state, value, weight);
+}
+
+void launch_mix(cudaStream_t stream, const cell* first, const cell* second, cell* target, mix_terms terms) {
+  mix<<<1, 1, 0, stream>>>(first, second, target, terms);
+}
+
+void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::size_t count) {
+  constexpr unsigned block = 256;
+  transform<<<static_cast<unsigned>((count + block - 1) / block), block, 0, stream>>>(in, out, count);
+}
+
+void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length) {
+  spin<<<1, 1, 0, stream>>>(static_cast<word>(length.count()));
+}
+
+}  // namespace bench

@@ -1,0 +1,50 @@
+#pragma once
+
+// The kernels that every implementation launches. The functions only enqueue, and leave a failure in the
+// thread's last CUDA error.
+
+#include <cuda_runtime_api.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <tasuki/device_span.hpp>
+
+namespace bench {
+
+using word = unsigned long long;  // the 64-bit type that CUDA's atomics take
+
+/// One step of a hash that depends on every value and on their order.
+TASUKI_HOST_DEVICE constexpr word folded(word state, word value) { return (state * 0x100000001b3) + value; }
+
+/// Folds `value`, plus `*weight` if there is one, into `*state`.
+void launch_fold(cudaStream_t stream, word* state, word value, const word* weight = nullptr);
+
+/// One of the buffers that the threads of `mixed` share.
+struct cell {
+  word version;  ///< Twice the number of writes so far, plus one during a write.
+  word tags;     ///< The sum of the writers' tags.
+  word faults;   ///< Writers that saw what no serial order could have shown them.
+};
+
+/// What a job of `mixed` adds to its target, and how many writes each of its cells must have had by then.
+struct mix_terms {
+  word tag;
+  word first_writes;
+  word second_writes;
+  word target_writes;
+};
+
+/// Writes `target`. Counts a fault there if a cell lags behind `terms`, or another job writes one meanwhile.
+void launch_mix(cudaStream_t stream, const cell* first, const cell* second, cell* target, mix_terms terms);
+
+using sample = std::uint32_t;
+
+TASUKI_HOST_DEVICE constexpr sample transformed(sample value) { return (value * 5) + 3; }
+
+void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::size_t count);
+
+/// Keeps the stream busy for `length`, by the GPU's own clock.
+void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length);
+
+}  // namespace bench

@@ -1,0 +1,55 @@
+#include "gpu/plain_cuda.hpp"
+
+#include <cstring>
+#include <stdexcept>
+
+namespace bench {
+namespace {
+
+cudaStream_t create_stream() {
+  cudaStream_t stream = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+
+}  // namespace
+
+void check_cuda(cudaError_t status, std::source_location where) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error(std::string("CUDA failed at ") + where.file_name() + ':' +
+                           std::to_string(where.line()) + ": " + cudaGetErrorString(status));
+}
+
+std::string open_gpu() {
+  if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) {
+    throw std::runtime_error(
+        std::string("no usable GPU: the benchmarks need an NVIDIA card and a driver for CUDA 13 (") +
+        cudaGetErrorString(status) + ')');
+  }
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, 0));
+  return std::data(properties.name);
+}
+
+plain_stream::plain_stream() : stream_(create_stream(), cudaStreamDestroy) {}
+
+void plain_stream::drain() const {
+  check_cuda(cudaStreamSynchronize(get()));
+  check_cuda(cudaGetLastError());
+}
+
+void* allocate_device(std::size_t bytes) {
+  void* memory = nullptr;
+  check_cuda(cudaMalloc(&memory, bytes));
+  check_cuda(cudaMemset(memory, 0, bytes));
+  check_cuda(cudaDeviceSynchronize());  // cudaMemset returns early, and a plain_stream does not wait for it
+  return memory;
+}
+
+void* allocate_pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault));
+  return std::memset(memory, 0, bytes);
+}
+
+}  // namespace bench

@@ -1,0 +1,104 @@
+#include <cstddef>
+#include <exception>
+#include <iostream>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arguments.hpp"
+#include "gpu/plain_cuda.hpp"
+#include "json.hpp"
+#include "row.hpp"
+#include "tables.hpp"
+
+namespace bench {
+namespace {
+
+void complain(const std::string& text) { std::cerr << "tasuki-bench: " << text << '\n'; }
+
+/// Reports a failure of `step` and gives false, so that one failure does not cost the rest of the run.
+template <class Step>
+bool attempt(std::string_view label, const Step& step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& failure) {
+    complain(std::string(label) + " FAILED: " + failure.what());
+    return false;
+  }
+}
+
+row measure(const workload& work, unsigned threads, const schedule& plan) {
+  std::vector<team_factory> rivals{work.with_tasuki, work.by_hand};
+  for (const peer& each : work.peers) rivals.push_back(each.make);
+  const std::vector<figures> results = compare(rivals, threads, plan, work.latencies);
+
+  row measured{&work, threads, results[0], results[1]};
+  for (std::size_t i = 0; i != work.peers.size(); ++i)
+    measured.peers.emplace_back(work.peers[i].name, results[i + 2]);
+  return measured;
+}
+
+bool run_workloads(const arguments& args) {
+  std::vector<row> rows;
+  // Saving at every step finds a bad path at once, and keeps the finished rows of a run that is cut short.
+  const auto save = [&] {
+    if (!args.output.empty()) save_json(args.output, rows);
+  };
+  save();
+
+  bool passed = true;
+  if (!args.json && !args.chosen.workloads.empty()) print_row_heading(std::cout);
+  for (const workload& work : args.chosen.workloads) {
+    for (const unsigned threads : args.threads_for(work)) {
+      passed &= attempt(std::string(work.name) + " with --threads " + std::to_string(threads), [&] {
+        rows.push_back(measure(work, threads, args.plan));
+        if (!args.json) print_row(std::cout, rows.back());
+      });
+      save();
+    }
+  }
+  if (args.json) print_json(std::cout, rows);
+  return passed;
+}
+
+bool run_checks(const arguments& args) {
+  std::ostream& out = args.json ? std::cerr : std::cout;
+  bool passed = true;
+  if (!args.chosen.checks.empty()) print_finding_heading(out);
+  for (const check& each : args.chosen.checks) {
+    passed &= attempt(each.name, [&] {
+      for (const finding& found : each.run(args.plan)) print_finding(out, each.name, found);
+    });
+  }
+  return passed;
+}
+
+bool run(const arguments& args) {
+  if (args.help) {
+    print_help(std::cout);
+    return true;
+  }
+  const std::string gpu = open_gpu();
+  if (!args.json) print_title(std::cout, gpu, args.plan);
+  const bool workloads_passed = run_workloads(args);
+  return run_checks(args) && workloads_passed;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  try {
+    const std::vector<std::string_view> words(argv + 1, argv + argc);
+    return bench::run(bench::parse_arguments(words)) ? 0 : 1;
+  } catch (const bench::usage_error& failure) {
+    bench::complain(failure.what());
+    std::cerr << "Try 'tasuki-bench --help'.\n";
+    return 2;
+  } catch (const std::exception& failure) {
+    bench::complain(failure.what());
+    return 1;
+  }
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "harness/round.hpp"
+#include "workloads/workload.hpp"
+
+namespace bench {
+
+/// What one workload gave at one thread count.
+struct row {
+  const workload* work;
+  unsigned threads;
+  figures with_tasuki;
+  figures by_hand;
+  std::vector<std::pair<std::string_view, figures>> peers{};
+};
+
+}  // namespace bench

@@ -1,0 +1,15 @@
+#include "workloads/chain.hpp"
+#include "workloads/workload.hpp"
+
+namespace bench {
+
+workload private_workload() {
+  return {.name = "private",
+          .summary = "a tiny kernel on the thread's own buffer, open loop",
+          .latencies = sampling::sparse,
+          .targets = {{1, 0.85}, {8, 0.85}, {64, 0.85}},
+          .with_tasuki = team_of<tasuki::runtime, tasuki_chain>(),
+          .by_hand = team_of<nothing, hand_chain>()};
+}
+
+}  // namespace bench

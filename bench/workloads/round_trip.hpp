@@ -1,0 +1,70 @@
+#pragma once
+
+// What the closed-loop workloads have in common: fill a request, transform it on the GPU, check the reply.
+
+#include <cstddef>
+#include <span>
+#include <tasuki/tasuki.hpp>
+
+#include "gpu/kernels.hpp"
+#include "gpu/plain_cuda.hpp"
+#include "harness/team.hpp"
+
+namespace bench {
+
+inline constexpr std::size_t samples_per_kib = 1024 / sizeof(sample);
+inline constexpr std::size_t samples_per_mib = 1024 * samples_per_kib;
+inline constexpr std::size_t request_samples = 4 * samples_per_kib;
+
+/// The host's side of a thread's requests. Every sample differs from request to request and from thread to
+/// thread, so a reply that is stale, partial or someone else's does not pass.
+class payload {
+ public:
+  explicit payload(unsigned thread) : seed_(thread) {}
+
+  void fill_next(std::span<sample> request);
+
+  /// Throws `wrong_result` unless `reply` answers the latest request.
+  void verify(std::span<const sample> reply) const;
+
+ private:
+  sample seed_;
+};
+
+void round_trip(tasuki::runtime& rt, const tasuki::buffer<sample>& in, const tasuki::buffer<sample>& out,
+                payload& contents);
+
+/// Round trips through two mirrored buffers of `count` samples.
+class tasuki_requester : public client {
+ public:
+  tasuki_requester(tasuki::runtime& rt, unsigned thread, std::size_t count)
+      : rt_(rt), in_(rt.make_buffer<sample>(count)), out_(rt.make_buffer<sample>(count)), payload_(thread) {}
+
+  void run_job() override { round_trip(rt_, in_, out_, payload_); }
+
+ private:
+  tasuki::runtime& rt_;
+  tasuki::buffer<sample> in_;
+  tasuki::buffer<sample> out_;
+  payload payload_;
+};
+
+/// Copy, kernel, copy and synchronise, with pinned memory and a stream of its own.
+class hand_requester : public client {
+ public:
+  hand_requester(nothing /*shared*/, unsigned thread, std::size_t count) : count_(count), payload_(thread) {}
+
+  void run_job() override;
+  void finish() override { stream_.drain(); }
+
+ private:
+  std::size_t count_;
+  payload payload_;
+  plain_stream stream_;
+  cuda_memory<sample> host_in_ = make_pinned<sample>(count_);
+  cuda_memory<sample> host_out_ = make_pinned<sample>(count_);
+  cuda_memory<sample> device_in_ = make_device<sample>(count_);
+  cuda_memory<sample> device_out_ = make_device<sample>(count_);
+};
+
+}  // namespace bench

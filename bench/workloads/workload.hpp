@@ -1,0 +1,45 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "harness/round.hpp"
+#include "harness/team.hpp"
+
+namespace bench {
+
+/// What tasuki should reach at one thread count, as ratios to the hand-written code.
+struct target {
+  unsigned threads;
+  double min_rate;
+  std::optional<double> max_p99 = std::nullopt;
+};
+
+/// Another library's version of a workload.
+struct peer {
+  std::string_view name;
+  team_factory make;
+};
+
+struct workload {
+  std::string_view name;
+  std::string_view summary;
+  sampling latencies;
+  std::vector<target> targets;  ///< Their thread counts are the ones that run by default.
+  unsigned max_threads = std::numeric_limits<unsigned>::max();  ///< For those that pin much memory per thread.
+  team_factory with_tasuki;
+  team_factory by_hand;
+  std::vector<peer> peers{};
+};
+
+workload private_workload();
+workload weights_workload();
+workload mixed_workload();
+workload request_workload();
+workload bulk_workload();
+workload slice_workload();
+workload queued_workload();
+
+}  // namespace bench
