@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# What the scripts beside this file and .ci/run share. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+
+build_packages=(g++ cmake ninja-build libboost-dev libboost-thread-dev libtbb-dev)
+# shellcheck disable=SC2034 # for the scripts that source this
+test_packages=("${build_packages[@]}" libgtest-dev)
+
+say() { printf 'tasuki: %s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+# Prints the comment at the top of the running script, and exits.
+show_usage() {
+  sed -n '1d; /^#/!q; s/^# \?//p' "$0"
+  exit
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# links HEADER [LINKER_FLAG...]: whether the compiler finds a library.
+links() {
+  local compiler
+  read -ra compiler <<<"${CXX:-g++}"
+  printf '#if !__has_include(<%s>)\n#error\n#endif\nint main() {}\n' "$1" |
+    "${compiler[@]}" -x c++ - -o /dev/null "${@:2}" 2>/dev/null
+}
+
+# present PACKAGE: whether the machine has what that Debian package gives, however it was installed.
+present() {
+  case $1 in
+    g++) links cstddef ;;
+    ninja-build) have ninja ;;
+    libboost-dev) links boost/lockfree/queue.hpp ;;
+    libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
+    libtbb-dev) links oneapi/tbb.h -ltbb ;;
+    libgtest-dev) links gtest/gtest.h -lgtest ;;
+    *) have "$1" ;;
+  esac
+}
+
+# require PACKAGE...: installs those of these Debian packages that are missing.
+require() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    present "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! have apt-get; then
+    say "missing, by their Debian names: ${missing[*]}"
+    # The compiler's default paths say nothing about libraries that CMake has been pointed to.
+    [[ -z ${CMAKE_PREFIX_PATH:-} ]] || return 0
+    die "install this system's equivalents, or set CMAKE_PREFIX_PATH to where they are"
+  fi
+  if ((EUID != 0)); then
+    have sudo || die "packages are missing and there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+
+  say "installing missing packages with apt-get: ${missing[*]}"
+  {
+    # One unreachable source fails the update, although the others may have all that we need.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+  } </dev/null >&2 || die "could not install: ${missing[*]}"
+}
+
+# Whether there is an nvcc. Puts the toolkit's usual folder on PATH, which its installers do not.
+find_nvcc() {
+  [[ -z ${CUDACXX:-} ]] || return 0
+  have nvcc && return
+  [[ -x /usr/local/cuda/bin/nvcc ]] && export PATH=$PATH:/usr/local/cuda/bin
+}
+
+# configure NAME [CMAKE_OPTION...]: sets up build/NAME.
+configure() {
+  local folder=$root/build/$1 options=("${@:2}")
+  # CMake remembers that it found no nvcc, even after one has been installed.
+  if find_nvcc && grep -qs '^CMAKE_CUDA_COMPILER:.*NOTFOUND' "$folder/CMakeCache.txt"; then
+    options+=(--fresh)
+  fi
+  cmake -S "$root" -B "$folder" -G Ninja "${options[@]}" </dev/null >&2
+}
+
+# build NAME [TARGET...]: builds those targets in build/NAME, or all of them.
+build() {
+  local targets=("${@:2}")
+  cmake --build "$root/build/$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    --target "${targets[@]:-all}" </dev/null >&2
+}
+
+# run_tests NAME [CTEST_OPTION...]: runs the tests of build/NAME.
+run_tests() {
+  ctest --test-dir "$root/build/$1" --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure \
+    --no-tests=error "${@:2}"
+}
