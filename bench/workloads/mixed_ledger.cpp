@@ -24,13 +24,14 @@ void mixed_client::verify() {
     const cell found = read_cell(index);
     const ledger_entry& promised = ledger_[index];
     const std::string buffer = "buffer " + std::to_string(index);
-    if (found.faults != 0) {
-      throw wrong_result(std::to_string(found.faults) + " jobs that wrote " + buffer +
-                         " overlapped or overtook a conflicting job");
-    }
+    // A lost job also makes later ones count faults, so it is the first thing to rule out.
     if (found.version != 2 * promised.writes || found.tags != promised.tags) {
       throw wrong_result("a job was lost or doubled: " + buffer + " had " + std::to_string(found.version / 2) +
                          " writes from " + std::to_string(promised.writes) + " jobs");
+    }
+    if (found.faults != 0) {
+      throw wrong_result(std::to_string(found.faults) + " jobs that wrote " + buffer +
+                         " overlapped or overtook a conflicting job");
     }
   }
 }
