@@ -4,6 +4,7 @@ project(tasuki VERSION 0.1.0 DESCRIPTION "Share a GPU safely between threads" LA
 set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is found")
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 option(TASUKI_WERROR "Treat warnings as errors" OFF)
+option(TASUKI_PRECOMPILE "Precompile headers, which clang-tidy cannot read" ON)
 option(TASUKI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_BENCH "Build tasuki-bench, which needs CUDA" ${PROJECT_IS_TOP_LEVEL})
@@ -19,6 +20,10 @@ endif()
 
 include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED COMPONENTS thread)
+find_package(TBB 2021 REQUIRED)
 
 add_subdirectory(src)
 if(TASUKI_BUILD_EXAMPLES)

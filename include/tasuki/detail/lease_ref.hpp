@@ -51,6 +51,7 @@ class lease_ref {
     std::uint32_t hold = 0;
     std::uint32_t use = 0;
     int exceptions_at_start = 0;
+    bool cancelled_at_start = false;
     bool detached = false;
   };
 

@@ -1,0 +1,84 @@
+# Each folder uses only those listed after it.
+add_library(tasuki
+  api/buffer.cpp
+  api/job.cpp
+  api/lease.cpp
+  api/runtime.cpp
+
+  queue/calls.cpp
+  queue/completion.cpp
+  queue/deadlock.cpp
+  queue/describe.cpp
+  queue/dispatchers.cpp
+  queue/endings.cpp
+  queue/engine.cpp
+  queue/execution.cpp
+  queue/fault.cpp
+  queue/lane.cpp
+  queue/lane_pool.cpp
+  queue/leases.cpp
+  queue/memory_line.cpp
+  queue/progress.cpp
+  queue/report.cpp
+  queue/room.cpp
+  queue/shutdown.cpp
+  queue/stall_line.cpp
+  queue/task.cpp
+  queue/thread_record.cpp
+  queue/timers.cpp
+  queue/trace.cpp
+  queue/trace_file.cpp
+  queue/tracked_buffer.cpp
+  queue/transfers.cpp
+  queue/wait_analysis.cpp
+  queue/waiting.cpp
+  queue/workers.cpp
+
+  memory/heap.cpp
+  memory/pool.cpp
+  memory/residency.cpp
+  memory/storage.cpp
+
+  order/failure_map.cpp
+  order/resource.cpp
+  order/wait_graph.cpp
+
+  backend/cpu.cpp
+  backend/cpu_stream.cpp
+  backend/select.cpp
+
+  base/failure.cpp
+  base/handover.cpp
+  base/parallel.cpp
+  base/process.cpp
+  base/sync.cpp
+  base/text.cpp)
+add_library(tasuki::tasuki ALIAS tasuki)
+
+target_compile_features(tasuki PUBLIC cxx_std_20)
+target_include_directories(tasuki PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
+target_link_libraries(tasuki PUBLIC Threads::Threads PRIVATE Boost::thread TBB::tbb)
+set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+tasuki_configure(tasuki)
+
+# Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
+if(TASUKI_PRECOMPILE)
+  target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
+endif()
+
+if(TASUKI_WITH_CUDA)
+  target_sources(tasuki PRIVATE backend/cuda.cpp backend/cuda_context.cpp)
+  target_compile_definitions(tasuki PUBLIC TASUKI_WITH_CUDA)
+  target_link_libraries(tasuki PUBLIC CUDA::cudart_static)
+  # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device.
+  target_compile_options(tasuki INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--extended-lambda>")
+endif()
+
+# See base/unseen_sync.hpp.
+set(uninstrumented base/handover.cpp base/parallel.cpp)
+set_source_files_properties(${uninstrumented} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+if(TASUKI_SANITIZE MATCHES thread)
+  set_source_files_properties(${uninstrumented} PROPERTIES
+    COMPILE_OPTIONS "-fno-sanitize=thread;-O2" COMPILE_DEFINITIONS TASUKI_THREAD_SANITIZER)
+endif()

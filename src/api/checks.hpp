@@ -1,0 +1,31 @@
+#pragma once
+
+#include <source_location>
+#include <string>
+
+#include "base/failure.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace tasuki::detail {
+
+/// First in every entry point, because in a forked child any lock may be held by a thread that is not there.
+inline void refuse_if_forked() {
+  if (process::forked()) {
+    throw error(errc::forked, "a forked child cannot use tasuki once its parent has; call exec first");
+  }
+}
+
+/// Runs an operation that is no verb, and shows its failure as an error that says where it was called.
+template <class Operation>
+auto perform(const char* name, std::source_location where, Operation operation) {
+  refuse_if_forked();
+  const no_cancellation uncancellable;
+  try {
+    return operation();
+  } catch (const failure& why) {
+    throw why.in(where.line() == 0 ? std::string(name) : concat(name, " at ", to_text(where))).to_error();
+  }
+}
+
+}  // namespace tasuki::detail

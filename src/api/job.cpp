@@ -1,0 +1,72 @@
+#include <tasuki/detail/call.hpp>
+#include <tasuki/job.hpp>
+
+#include "api/checks.hpp"
+#include "queue/calls.hpp"
+#include "queue/endings.hpp"
+
+namespace tasuki {
+namespace {
+
+detail::task& checked(detail::task* state) {
+  detail::refuse_if_forked();
+  if (state == nullptr) throw error(errc::invalid_argument, "the job is an empty handle");
+  return *state;
+}
+
+job handle_for(detail::task_ptr accepted) { return detail::internals::make<job>(accepted.detach()); }
+
+}  // namespace
+
+job::job(const job& other) noexcept : state_(detail::task_ptr(other.state_).detach()) {}
+
+job::~job() {
+  if (state_ != nullptr) intrusive_ptr_release(state_);
+}
+
+void job::wait(std::source_location where) const { static_cast<void>(wait_before(detail::never, where)); }
+
+bool job::wait_before(std::chrono::steady_clock::time_point deadline, std::source_location where) const {
+  detail::task& awaited = checked(state_);
+  if (!detail::await_job(awaited, deadline, where)) return false;
+  if (awaited.outcome) throw awaited.outcome->to_error();
+  return true;
+}
+
+bool job::done() const {
+  const detail::no_cancellation uncancellable;
+  return detail::poll_job(checked(state_));
+}
+
+std::error_code job::status() const { return done() ? detail::status_of(*state_) : errc::pending; }
+
+bool job::cancel() const {
+  detail::task& unwanted = checked(state_);
+  const detail::no_cancellation uncancellable;
+  if (!detail::doom(unwanted, errc::cancelled)) return false;
+  // A dispatcher that has it in hand ends it after the driver call that it is in.
+  unwanted.changed.wait_until(detail::never, [&] { return unwanted.finished.load(); });
+  return true;
+}
+
+void job::add_callback(detail::unique_function<std::error_code> callback) const {
+  const detail::no_cancellation uncancellable;
+  detail::add_callback(checked(state_), std::move(callback));
+}
+
+job detail::launch(const call& request, const borrowed_body& body) {
+  refuse_if_forked();
+  return handle_for(launch_now(request, body));
+}
+
+job detail::submit(const call& request, const body_source& body) {
+  refuse_if_forked();
+  return handle_for(enqueue(request, verb::submit, body));
+}
+
+job detail::on_host(const call& request, const body_source& body) {
+  refuse_if_forked();
+  return handle_for(enqueue(request, verb::on_host, body));
+}
+
+}  // namespace tasuki

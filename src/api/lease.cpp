@@ -1,0 +1,57 @@
+#include <exception>
+#include <tasuki/detail/call.hpp>
+#include <tasuki/detail/lease_ref.hpp>
+
+#include "api/checks.hpp"
+#include "queue/calls.hpp"
+#include "queue/leases.hpp"
+#include "queue/transfers.hpp"
+
+namespace tasuki::detail {
+
+lease_ref::lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcept
+    : state_{.owner = task_ptr(&owner).detach(),
+             .memory = view_of(owner, owner.holds[hold], owner.holds[hold].uses[use]),
+             .buffer = {owner.holds[hold].buffer.get(), 0, 0},
+             .hold = hold,
+             .use = use,
+             .exceptions_at_start = std::uncaught_exceptions(),
+             .cancelled_at_start = owner.caller->cancelled} {}
+
+void lease_ref::detach() noexcept {
+  if (!held() || process::forked() || std::exchange(state_.detached, true)) return;
+  detach_lease(*state_.owner, state_.owner->holds[state_.hold]);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void lease_ref::end(bool by_destructor) noexcept {
+  const state ended = std::exchange(state_, state());
+  if (process::forked()) return;
+  const task_ptr owner(ended.owner, false);
+  const bool unwinding = std::uncaught_exceptions() > ended.exceptions_at_start ||
+                         (this_thread().cancelled && !ended.cancelled_at_start);
+  hold& held = owner->holds[ended.hold];
+  end_lease(*owner, held, held.uses[ended.use], ended.detached, by_destructor && unwinding);
+}
+
+void lease(const call& request, std::span<lease_ref> granted) {
+  refuse_if_forked();
+  const task_ptr taken = take_lease(request);
+  if (!taken) return;
+  for (std::uint32_t i = 0; i != taken->holds.size(); ++i) {
+    const std::span<use> uses = taken->holds[i].uses;
+    for (std::uint32_t j = 0; j != uses.size(); ++j) granted[uses[j].argument] = lease_ref(*taken, i, j);
+  }
+}
+
+lease_ref lease_one(const buffer_ref& buffer, access_mode mode, std::source_location where) {
+  if (buffer.target() == nullptr) {
+    throw error(errc::invalid_argument, "lease at " + to_text(where) + ": the buffer is an empty handle");
+  }
+  const flat_access access{&buffer, mode};
+  lease_ref granted;
+  lease({*buffer.target()->runtime, {&access, 1}, call_options(), where, nullptr}, {&granted, 1});
+  return granted;
+}
+
+}  // namespace tasuki::detail

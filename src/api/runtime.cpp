@@ -1,0 +1,132 @@
+#include <cstdint>
+#include <tasuki/preload.hpp>
+#include <tasuki/runtime.hpp>
+
+#include "api/checks.hpp"
+#include "base/scope_exit.hpp"
+#include "queue/calls.hpp"
+#include "queue/describe.hpp"
+#include "queue/engine.hpp"
+#include "queue/report.hpp"
+#include "queue/shutdown.hpp"
+
+namespace tasuki {
+namespace {
+
+using detail::concat;
+using detail::failure;
+using detail::perform;
+
+std::size_t checked_size(const detail::engine& runtime, std::size_t count, std::size_t element_size,
+                         const buffer_options& settings) {
+  const auto subject = [&] {
+    const std::string name = settings.name.empty() ? "" : ' ' + detail::quote(settings.name);
+    return concat("buffer", name, " of ", count, " elements of ", element_size, " bytes");
+  };
+  if (settings.placement > placement::managed)
+    throw failure(errc::invalid_argument, subject() + " has no valid placement");
+  if (count > SIZE_MAX / element_size)
+    throw failure(errc::invalid_argument, "the size of " + subject() + " overflows");
+  if (settings.placement == placement::managed && !runtime.info.concurrent_managed_access) {
+    throw failure(errc::unsupported, subject() +
+                                         " cannot be managed: this device lacks concurrent managed access, so "
+                                         "a lease would fault whenever any kernel runs");
+  }
+  // A mirrored buffer may be used on one side only, so it is refused here only if it fits on neither.
+  const std::size_t device = runtime.memory.limit(detail::side::device);
+  const std::size_t pinned = runtime.memory.limit(detail::side::host);
+  if (count * element_size > std::max(device, pinned)) {
+    throw failure(errc::out_of_memory,
+                  concat(subject(), " needs ", count * element_size, " bytes, but the limits are ", device,
+                         " device and ", pinned, " pinned bytes"));
+  }
+  return count * element_size;
+}
+
+}  // namespace
+
+runtime::runtime() : runtime(options{}) {}
+
+runtime::runtime(const options& settings)
+    : state_(perform("starting a runtime", {}, [&] { return detail::engine::start(settings); })) {}
+
+runtime::~runtime() { detail::close_for_good(std::move(state_)); }
+
+backend_kind runtime::backend() const noexcept { return state_->info.kind; }
+
+std::string runtime::device_name() const { return state_->info.name; }
+
+detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size,
+                                     const buffer_options& settings, location where) {
+  detail::buffer_ref made = perform("make_buffer", where, [&] {
+    state_->check_open();
+    const std::size_t bytes = checked_size(*state_, count, element_size, settings);
+    return detail::buffer_ref(
+        new detail::tracked_buffer(state_, settings.name, settings.placement, bytes, false, where), 0, bytes);
+  });
+  if (made.target()->data.eager_region() != nullptr) {
+    detail::call_options limits;
+    if (settings.timeout) limits.timeout = detail::saturate(*settings.timeout);
+    const detail::flat_access whole{&made, detail::access_mode::overwrite};
+    detail::allocate_eagerly({*state_, {&whole, 1}, limits, where, nullptr});
+  }
+  return made;
+}
+
+token runtime::make_token(std::string name, location where) {
+  return perform("make_token", where, [&] {
+    state_->check_open();
+    return detail::internals::make<token>(detail::buffer_ref(
+        new detail::tracked_buffer(state_, std::move(name), placement::mapped, 0, true, where), 0, 0));
+  });
+}
+
+std::size_t runtime::trim() {
+  return perform("trim", {}, [&]() -> std::size_t {
+    if (detail::process::exiting()) return 0;
+    state_->reclaim();
+    return state_->memory.trim();
+  });
+}
+
+void runtime::shutdown(location where) { shutdown_before(detail::never, where); }
+
+bool runtime::shutdown_before(std::chrono::steady_clock::time_point deadline, location where) {
+  detail::refuse_if_forked();
+  try {
+    return detail::shut_down(*state_, deadline, where);
+  } catch (const failure& why) {
+    throw why.in("shutdown at " + detail::to_text(where)).to_error();
+  }
+}
+
+statistics runtime::stats() const {
+  return perform("stats", {}, [&] { return detail::gather_statistics(*state_); });
+}
+
+std::string runtime::dump() const {
+  return perform("dump", {}, [&] { return detail::dump(*state_); });
+}
+
+health_report runtime::health() const {
+  return perform("health", {}, [&] { return state_->fault.report(); });
+}
+
+void runtime::add_fault_handler(detail::unique_function<const health_report&> handler) {
+  perform("on_device_lost", {}, [&] { state_->fault.add_handler(std::move(handler)); });
+}
+
+void detail::preload(runtime& rt, const void* kernel, kernel_finder find, bool whole_module) {
+  engine& state = *internals::of(rt);
+  perform("preload", {}, [&] {
+    state.check_open();
+    try {
+      state.device->preload(kernel, find, whole_module);
+    } catch (const failure& why) {
+      state.fault.declare_if_fatal(why);
+      throw failure(why.code == errc::job_failed ? errc::unsupported : why.code, why.text);
+    }
+  });
+}
+
+}  // namespace tasuki

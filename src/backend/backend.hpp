@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <tasuki/options.hpp>
+#include <tasuki/stream.hpp>
+
+namespace tasuki::detail {
+
+enum class memory_kind : std::uint8_t { device, pinned, managed };
+enum class side : std::uint8_t { host, device };
+
+// Opaque handles. The backend owns its streams and events, and they live as long as it does.
+using stream_id = struct stream_tag*;
+using event_id = struct event_tag*;
+
+struct device_info {
+  backend_kind kind = backend_kind::cpu;
+  std::string name;
+  std::size_t memory_bytes = 0;
+  /// Whether the host may touch managed memory while any kernel runs.
+  bool concurrent_managed_access = true;
+};
+
+/// Finds the driver's handle for a kernel, in the module that holds it. Gives a CUDA status.
+using kernel_finder = int (*)(void** function, const void* kernel);
+
+/// The one seam between the library and a device. Every member is thread-safe, leaves the calling thread's
+/// current device as it was, and throws `failure`: `device_lost` if the device can never work again, and
+/// `job_failed` if only this call failed.
+class backend {
+ public:
+  backend() = default;
+  backend(const backend&) = delete;
+  backend& operator=(const backend&) = delete;
+  virtual ~backend() = default;
+
+  [[nodiscard]] virtual device_info info() const = 0;
+
+  virtual stream_id create_stream(priority level) = 0;
+  virtual event_id create_event() = 0;
+
+  /// Makes `event` stand for the work now on `stream`. Waits that were already enqueued keep their meaning.
+  virtual void record(event_id event, stream_id stream) = 0;
+  /// Holds later work on `stream` until `event` has happened, without blocking the caller.
+  virtual void wait(stream_id stream, event_id event) = 0;
+  /// An event that was never recorded has happened.
+  virtual bool has_happened(event_id event) = 0;
+  /// Blocks until the stream is empty. Only for when an event could not be recorded.
+  virtual void drain(stream_id stream) = 0;
+
+  /// Aligned to 256 bytes at least, and usable on any stream. Null if there is not that much.
+  virtual void* allocate(memory_kind kind, std::size_t bytes) = 0;
+  /// May stall the whole device.
+  virtual void release(memory_kind kind, void* memory, std::size_t bytes) noexcept = 0;
+
+  /// Between pinned and device memory.
+  virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
+  virtual void zero(stream_id stream, void* device_memory, std::size_t bytes) = 0;
+  virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
+
+  /// A user's body, and how to read the last CUDA error in the module that holds it.
+  struct body {
+    void* object;
+    void (*invoke)(void* object, tasuki::stream where);
+    int (*last_error)();
+  };
+  /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
+  /// wrong.
+  virtual void run(stream_id stream, const body& work) = 0;
+
+  virtual void preload(const void* kernel, kernel_finder find, bool whole_module) = 0;
+
+  /// A named span of the calling thread's time, for profilers.
+  virtual void begin_range(const std::string& name) noexcept = 0;
+  virtual void end_range() noexcept = 0;
+};
+
+/// Settles `automatic`. Throws `failure`, with the codes that the runtime's constructor documents.
+std::unique_ptr<backend> make_backend(backend_kind kind, int device);
+
+std::unique_ptr<backend> make_cpu_backend(int device);
+
+/// Null, with the reason in `absent`, where there is no driver or no device at all.
+std::unique_ptr<backend> make_cuda_backend(int device, std::string& absent);
+
+std::size_t host_memory_bytes() noexcept;
+
+}  // namespace tasuki::detail

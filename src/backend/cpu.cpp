@@ -1,0 +1,129 @@
+#include <sys/mman.h>
+
+#include <cstring>
+#include <deque>
+#include <mutex>
+
+#include "backend/backend.hpp"
+#include "backend/cpu_stream.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// A place in a stream: so many operations from its start.
+struct cpu_position {
+  cpu_stream* stream = nullptr;
+  std::uint64_t operations = 0;
+
+  [[nodiscard]] bool reached() const noexcept { return stream == nullptr || stream->completed() >= operations; }
+};
+
+class cpu_event {
+ public:
+  void set(cpu_position position) noexcept {
+    const std::lock_guard lock(guard_);
+    position_ = position;
+  }
+  cpu_position get() noexcept {
+    const std::lock_guard lock(guard_);
+    return position_;
+  }
+
+ private:
+  mutex guard_;
+  cpu_position position_;
+};
+
+cpu_stream& of(stream_id id) { return *reinterpret_cast<cpu_stream*>(id); }
+cpu_event& of(event_id id) { return *reinterpret_cast<cpu_event*>(id); }
+
+class cpu_backend final : public backend {
+ public:
+  cpu_backend() = default;
+  cpu_backend(const cpu_backend&) = delete;
+  cpu_backend& operator=(const cpu_backend&) = delete;
+  ~cpu_backend() override {
+    for (cpu_stream& each : streams_) each.stop();  // all of them first, since they wait for each other
+  }
+
+  [[nodiscard]] device_info info() const override {
+    return {backend_kind::cpu, concat("CPU (", process::cores(), " cores)"), host_memory_bytes() / 2, true};
+  }
+
+  stream_id create_stream(priority /*level*/) override {
+    const std::lock_guard lock(guard_);
+    return reinterpret_cast<stream_id>(&streams_.emplace_back(fault_));
+  }
+
+  event_id create_event() override {
+    const std::lock_guard lock(guard_);
+    return reinterpret_cast<event_id>(&events_.emplace_back());
+  }
+
+  void record(event_id event, stream_id stream) override {
+    of(event).set({&of(stream), of(stream).enqueued()});
+  }
+
+  void wait(stream_id stream, event_id event) override {
+    const cpu_position position = of(event).get();
+    if (!position.reached()) of(stream).enqueue_wait(*position.stream, position.operations);
+  }
+
+  bool has_happened(event_id event) override {
+    // In this order, because operations skipped after a fault count as completed.
+    const bool reached = of(event).get().reached();
+    fault_.report();
+    return reached && !fault_.raised();
+  }
+
+  void drain(stream_id stream) override { of(stream).wait_for(of(stream).enqueued()); }
+
+  void* allocate(memory_kind /*kind*/, std::size_t bytes) override {
+    void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? nullptr : memory;
+  }
+
+  void release(memory_kind /*kind*/, void* memory, std::size_t bytes) noexcept override {
+    // After a fault, work that could not be killed may still be writing here.
+    if (fault_.raised() && fault_.running.load() != 0) return;
+    munmap(memory, bytes);
+  }
+
+  void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side /*destination*/) override {
+    of(stream).enqueue([=] { std::memcpy(to, from, bytes); });
+  }
+
+  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
+    of(stream).enqueue([=] { std::memset(device_memory, 0, bytes); });
+  }
+
+  void prefetch(stream_id /*stream*/, void* /*memory*/, std::size_t /*bytes*/, side /*destination*/) override {}
+
+  void run(stream_id stream, const body& work) override {
+    work.invoke(work.object, {backend_kind::cpu, stream});
+  }
+
+  void preload(const void* /*kernel*/, kernel_finder /*find*/, bool /*whole_module*/) override {}
+  void begin_range(const std::string& /*name*/) noexcept override {}
+  void end_range() noexcept override {}
+
+ private:
+  cpu_fault fault_;
+  mutex guard_;
+  std::deque<cpu_event> events_;
+  std::deque<cpu_stream> streams_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend> make_cpu_backend(int device) {
+  if (device != 0) {
+    throw failure(errc::invalid_argument,
+                  concat("device ", device, " does not exist: the CPU backend has only device 0"));
+  }
+  return std::make_unique<cpu_backend>();
+}
+
+}  // namespace tasuki::detail

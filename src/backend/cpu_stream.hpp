@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "base/process.hpp"
+#include "base/sync.hpp"
+
+namespace tasuki::detail {
+
+/// What the streams of one CPU "device" share: a fault in one ends them all, as on a GPU.
+class cpu_fault {
+ public:
+  void raise(const std::string& reason);
+  [[nodiscard]] bool raised() const noexcept { return raised_.load(); }
+
+  /// Throws `device_lost` once the fault may be reported. A GPU kills its kernels at a fault and a thread
+  /// cannot be killed, so work that is running gets a moment to end before its owners are told to let go of its
+  /// data.
+  void report() const;
+
+  std::atomic<int> running{0};
+
+ private:
+  mutex guard_;
+  std::atomic<bool> raised_{false};
+  std::string reason_;  // this and the next are written once, before `raised_`
+  time_point when_;
+};
+
+/// Runs operations in order on a thread of its own, which starts with the first one.
+class cpu_stream {
+ public:
+  explicit cpu_stream(cpu_fault& fault) noexcept : fault_(fault) {}
+  cpu_stream(const cpu_stream&) = delete;
+  cpu_stream& operator=(const cpu_stream&) = delete;
+  ~cpu_stream() { stop(); }
+
+  /// After a fault operations are skipped. One that throws is a fault.
+  void enqueue(std::function<void()> operation);
+  void enqueue_loop(std::size_t count, std::function<void(std::size_t, std::size_t)> part);
+  void enqueue_wait(cpu_stream& other, std::uint64_t operations);
+
+  [[nodiscard]] std::uint64_t enqueued() const noexcept { return enqueued_.load(); }
+  [[nodiscard]] std::uint64_t completed() const noexcept { return completed_.load(); }
+  void wait_for(std::uint64_t operations);
+
+  /// Runs what is queued, then ends the thread.
+  void stop() noexcept;
+
+ private:
+  struct step {
+    std::function<void()> operation;
+    bool only_waits;
+  };
+
+  void push(step next);
+  void serve();
+  void execute(const step& next);
+
+  cpu_fault& fault_;
+  mutex guard_;
+  std::deque<step> steps_;
+  std::atomic<std::uint64_t> enqueued_{0};
+  std::atomic<std::uint64_t> completed_{0};
+  std::atomic<bool> stopping_{false};
+  bell work_;
+  bell progress_;
+  service_thread thread_;
+};
+
+}  // namespace tasuki::detail

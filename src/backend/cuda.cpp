@@ -1,0 +1,225 @@
+#include <nvtx3/nvToolsExt.h>
+
+#include <mutex>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "backend/cuda_context.hpp"
+#include "base/failure.hpp"
+#include "base/scope_exit.hpp"
+#include "base/sync.hpp"
+#include "base/text.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+using cuda::capture_safe_scope;
+using cuda::check;
+using cuda::context_scope;
+
+cudaStream_t of(stream_id id) { return reinterpret_cast<cudaStream_t>(id); }
+cudaEvent_t of(event_id id) { return reinterpret_cast<cudaEvent_t>(id); }
+
+class cuda_backend final : public backend {
+ public:
+  explicit cuda_backend(int device) : context_(device) {}
+  cuda_backend(const cuda_backend&) = delete;
+  cuda_backend& operator=(const cuda_backend&) = delete;
+
+  // Nothing can be done about an error here, and after a fault every call gives one.
+  ~cuda_backend() override {
+    const capture_safe_scope scope(context_);
+    for (cudaEvent_t event : events_) cudaEventDestroy(event);
+    for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
+    if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
+    cudaGetLastError();
+  }
+
+  /// Apart from the constructor, so that the destructor cleans up after a failure.
+  void start() {
+    const capture_safe_scope scope(context_);
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, context_.device), "cudaGetDeviceProperties");
+    info_ = {backend_kind::cuda, properties.name, properties.totalGlobalMem,
+             properties.concurrentManagedAccess != 0};
+    check(cudaDeviceGetStreamPriorityRange(nullptr, &urgent_priority_), "cudaDeviceGetStreamPriorityRange");
+    pool_stream_ = of(create_stream(priority::urgent));
+    if (properties.memoryPoolsSupported != 0) {
+      cudaMemPoolProps pool{};
+      pool.allocType = cudaMemAllocationTypePinned;
+      pool.location = {cudaMemLocationTypeDevice, context_.device};
+      check(cudaMemPoolCreate(&pool_, &pool), "cudaMemPoolCreate");
+    }
+  }
+
+  [[nodiscard]] device_info info() const override { return info_; }
+
+  stream_id create_stream(priority level) override {
+    const capture_safe_scope scope(context_);
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                       level == priority::urgent ? urgent_priority_ : 0),
+          "cudaStreamCreateWithPriority");
+    const std::lock_guard lock(guard_);
+    return reinterpret_cast<stream_id>(streams_.emplace_back(stream));
+  }
+
+  event_id create_event() override {
+    const capture_safe_scope scope(context_);
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+    const std::lock_guard lock(guard_);
+    return reinterpret_cast<event_id>(events_.emplace_back(event));
+  }
+
+  void record(event_id event, stream_id stream) override {
+    const context_scope scope(context_);
+    check(cudaEventRecord(of(event), of(stream)), "cudaEventRecord");
+  }
+
+  void wait(stream_id stream, event_id event) override {
+    const context_scope scope(context_);
+    check(cudaStreamWaitEvent(of(stream), of(event), cudaEventWaitDefault), "cudaStreamWaitEvent");
+  }
+
+  bool has_happened(event_id event) override {
+    const capture_safe_scope scope(context_);
+    const cudaError_t status = cudaEventQuery(of(event));
+    if (status == cudaErrorNotReady) return false;
+    check(status, "cudaEventQuery");
+    return true;
+  }
+
+  void drain(stream_id stream) override {
+    const capture_safe_scope scope(context_);
+    check(cudaStreamSynchronize(of(stream)), "cudaStreamSynchronize");
+  }
+
+  void* allocate(memory_kind kind, std::size_t bytes) override {
+    const capture_safe_scope scope(context_);
+    void* memory = nullptr;
+    const cudaError_t status = allocate_into(memory, kind, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    check(status, "allocating memory");
+    return memory;
+  }
+
+  void release(memory_kind kind, void* memory, std::size_t /*bytes*/) noexcept override {
+    const capture_safe_scope scope(context_);
+    cudaError_t status = cudaSuccess;
+    if (kind == memory_kind::pinned) {
+      status = cudaFreeHost(memory);
+    } else if (kind == memory_kind::managed || pool_ == nullptr) {
+      status = cudaFree(memory);
+    } else {
+      status = cudaFreeAsync(memory, pool_stream_);
+      // The pool's release threshold is zero, so this hands the memory back to the device.
+      if (status == cudaSuccess) status = cudaStreamSynchronize(pool_stream_);
+    }
+    if (status != cudaSuccess) cudaGetLastError();
+  }
+
+  void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
+    const context_scope scope(context_);
+    const auto direction = destination == side::device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    check(cudaMemcpyAsync(to, from, bytes, direction, of(stream)), "cudaMemcpyAsync");
+  }
+
+  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
+    const context_scope scope(context_);
+    check(cudaMemsetAsync(device_memory, 0, bytes, of(stream)), "cudaMemsetAsync");
+  }
+
+  void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
+    const capture_safe_scope scope(context_);
+    const cudaMemLocation location{
+        destination == side::device ? cudaMemLocationTypeDevice : cudaMemLocationTypeHost, context_.device};
+    check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, of(stream)), "cudaMemPrefetchAsync");
+  }
+
+  void run(stream_id stream, const body& work) override {
+    const context_scope scope(context_);
+    const auto last_error = [&] {
+      return work.last_error != nullptr ? static_cast<cudaError_t>(work.last_error()) : cudaGetLastError();
+    };
+    last_error();  // whatever this thread left there earlier is not this job's
+    cudaError_t status = cudaSuccess;
+    {
+      const scope_exit after([&] { status = last_error(); });
+      work.invoke(work.object, {backend_kind::cuda, stream});
+    }
+    check(status, "a CUDA call or kernel launch in the body");
+  }
+
+  void preload(const void* kernel, kernel_finder find, bool whole_module) override {
+    const capture_safe_scope scope(context_);
+    const cuda::driver& driver = context_.calls;
+    void* found = nullptr;
+    check(static_cast<cudaError_t>(find(&found, kernel)), "cudaGetFuncBySymbol");
+    std::vector<CUfunction> functions{static_cast<CUfunction>(found)};
+    if (whole_module) {
+      CUmodule module = nullptr;
+      unsigned count = 0;
+      check(driver.module_of(&module, functions.front()), "cuFuncGetModule");
+      check(driver.count_functions(&count, module), "cuModuleGetFunctionCount");
+      functions.resize(count);
+      check(driver.list_functions(functions.data(), count, module), "cuModuleEnumerateFunctions");
+    }
+    for (CUfunction function : functions) check(driver.load_function(function), "cuFuncLoad");
+  }
+
+  void begin_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }
+  void end_range() noexcept override { nvtxRangePop(); }
+
+ private:
+  cudaError_t allocate_into(void*& memory, memory_kind kind, std::size_t bytes) {
+    if (kind == memory_kind::pinned) return cudaHostAlloc(&memory, bytes, cudaHostAllocMapped);
+    if (kind == memory_kind::managed) return cudaMallocManaged(&memory, bytes, cudaMemAttachGlobal);
+    if (pool_ == nullptr) return cudaMalloc(&memory, bytes);
+    // Unlike cudaMalloc and cudaFree, a stream-ordered pool stalls no other thread. Its stream carries no work,
+    // so the wait that makes the memory usable everywhere is short.
+    const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, pool_stream_);
+    return status == cudaSuccess ? cudaStreamSynchronize(pool_stream_) : status;
+  }
+
+  cuda::context context_;
+  device_info info_;
+  int urgent_priority_ = 0;
+  cudaMemPool_t pool_ = nullptr;
+  cudaStream_t pool_stream_ = nullptr;
+  mutex guard_;
+  std::vector<cudaStream_t> streams_;
+  std::vector<cudaEvent_t> events_;
+};
+
+/// A driver that is too old also gives "insufficient driver", but then a GPU is present and failing.
+bool means_no_gpu(cudaError_t status) {
+  int driver_version = 0;
+  cudaDriverGetVersion(&driver_version);
+  return status == cudaErrorNoDevice || status == cudaErrorStubLibrary ||
+         (status == cudaErrorInsufficientDriver && driver_version == 0);
+}
+
+}  // namespace
+
+std::unique_ptr<backend> make_cuda_backend(int device, std::string& absent) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess && means_no_gpu(status)) {
+    cudaGetLastError();
+    absent = status == cudaErrorNoDevice ? "the driver finds no device" : "no NVIDIA driver is installed";
+    return nullptr;
+  }
+  check(status, "cudaGetDeviceCount");
+  if (device >= count) {
+    throw failure(errc::invalid_argument, concat("device ", device, " does not exist: CUDA finds ", count));
+  }
+  auto made = std::make_unique<cuda_backend>(device);
+  made->start();
+  return made;
+}
+
+}  // namespace tasuki::detail

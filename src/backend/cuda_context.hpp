@@ -1,0 +1,88 @@
+#pragma once
+
+// CUDA's per-thread state and its status codes, handled so that the application never notices the library.
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+namespace tasuki::detail::cuda {
+
+/// Such as "an illegal memory access was encountered (cudaErrorIllegalAddress)".
+std::string describe(cudaError_t status);
+
+/// Throws `failure`, and clears the thread's last error so that the application does not inherit it.
+[[noreturn]] void fail(cudaError_t status, const char* call);
+
+inline void check(cudaError_t status, const char* call) {
+  if (status != cudaSuccess) fail(status, call);
+}
+
+/// The two interfaces number their errors alike.
+inline void check(CUresult status, const char* call) { check(static_cast<cudaError_t>(status), call); }
+
+/// What only the driver interface can do. Looked up at run time, so that programs start with no driver.
+struct driver {
+  driver();
+
+  PFN_cuDeviceGet_v2000 get_device = nullptr;
+  PFN_cuDevicePrimaryCtxRetain_v7000 retain_context = nullptr;
+  PFN_cuCtxGetCurrent_v4000 get_context = nullptr;
+  PFN_cuCtxSetCurrent_v4000 set_context = nullptr;
+  PFN_cuFuncGetModule_v11000 module_of = nullptr;
+  PFN_cuModuleGetFunctionCount_v12040 count_functions = nullptr;
+  PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;
+  PFN_cuFuncLoad_v12040 load_function = nullptr;
+};
+
+/// One device's primary context, which like the CUDA runtime's own stays until the process ends.
+struct context {
+  explicit context(int ordinal);
+
+  driver calls;
+  int device;
+  CUcontext handle = nullptr;
+};
+
+/// Makes the context current for a scope. `cudaSetDevice` will not do, because going back to a new thread's
+/// default with it would create a context on device 0.
+class context_scope {
+ public:
+  explicit context_scope(const context& wanted) noexcept : wanted_(wanted) {
+    wanted.calls.get_context(&before_);
+    if (before_ == wanted.handle) return;
+    wanted.calls.set_context(wanted.handle);
+    // A thread with no context is on device 0 already, as far as anyone can tell.
+    restore_ = before_ != nullptr || wanted.device != 0;
+  }
+  context_scope(const context_scope&) = delete;
+  context_scope& operator=(const context_scope&) = delete;
+  ~context_scope() {
+    if (restore_) wanted_.calls.set_context(before_);
+  }
+
+ private:
+  const context& wanted_;
+  CUcontext before_ = nullptr;
+  bool restore_ = false;
+};
+
+/// Also lets the thread make calls, such as event queries and allocations, that would otherwise break a graph
+/// capture that any other thread has begun in global mode.
+class capture_safe_scope {
+ public:
+  explicit capture_safe_scope(const context& wanted) noexcept : current_(wanted) {
+    cudaThreadExchangeStreamCaptureMode(&mode_);
+  }
+  capture_safe_scope(const capture_safe_scope&) = delete;
+  capture_safe_scope& operator=(const capture_safe_scope&) = delete;
+  ~capture_safe_scope() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  context_scope current_;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+}  // namespace tasuki::detail::cuda

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "backend/backend.hpp"
+
+namespace tasuki::detail {
+
+/// The backend calls that can fail.
+enum class operation : std::uint8_t {
+  create_stream,
+  create_event,
+  record,
+  wait,
+  query,
+  drain,
+  allocate,
+  copy,
+  zero,
+  prefetch,
+  run,
+  preload,
+};
+
+/// Passes every call on to another backend. A wrapper overrides `before`, or the calls that it cares about.
+class forwarding_backend : public backend {
+ public:
+  explicit forwarding_backend(std::unique_ptr<backend> inner) noexcept : inner_(std::move(inner)) {}
+
+  [[nodiscard]] device_info info() const override { return inner_->info(); }
+
+  stream_id create_stream(priority level) override {
+    return via(operation::create_stream).create_stream(level);
+  }
+  event_id create_event() override { return via(operation::create_event).create_event(); }
+  void record(event_id event, stream_id stream) override { via(operation::record).record(event, stream); }
+  void wait(stream_id stream, event_id event) override { via(operation::wait).wait(stream, event); }
+  bool has_happened(event_id event) override { return via(operation::query).has_happened(event); }
+  void drain(stream_id stream) override { via(operation::drain).drain(stream); }
+
+  void* allocate(memory_kind kind, std::size_t bytes) override {
+    return via(operation::allocate).allocate(kind, bytes);
+  }
+  void release(memory_kind kind, void* memory, std::size_t bytes) noexcept override {
+    inner_->release(kind, memory, bytes);
+  }
+
+  void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
+    via(operation::copy).copy(stream, to, from, bytes, destination);
+  }
+  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
+    via(operation::zero).zero(stream, device_memory, bytes);
+  }
+  void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
+    via(operation::prefetch).prefetch(stream, managed_memory, bytes, destination);
+  }
+
+  void run(stream_id stream, const body& work) override { via(operation::run).run(stream, work); }
+  void preload(const void* kernel, kernel_finder find, bool whole_module) override {
+    via(operation::preload).preload(kernel, find, whole_module);
+  }
+  void begin_range(const std::string& name) noexcept override { inner_->begin_range(name); }
+  void end_range() noexcept override { inner_->end_range(); }
+
+ protected:
+  /// May throw `failure` to keep the call from happening.
+  virtual void before(operation /*call*/) {}
+
+  [[nodiscard]] backend& inner() const noexcept { return *inner_; }
+
+ private:
+  backend& via(operation call) {
+    before(call);
+    return *inner_;
+  }
+
+  std::unique_ptr<backend> inner_;
+};
+
+}  // namespace tasuki::detail

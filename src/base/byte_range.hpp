@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+
+namespace tasuki::detail {
+
+/// Bytes [begin, end) of a buffer.
+struct byte_range {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  [[nodiscard]] std::size_t size() const noexcept { return end - begin; }
+  [[nodiscard]] bool empty() const noexcept { return begin == end; }
+  [[nodiscard]] bool overlaps(byte_range other) const noexcept {
+    return begin < other.end && other.begin < end;
+  }
+  [[nodiscard]] bool contains(byte_range other) const noexcept {
+    return begin <= other.begin && other.end <= end;
+  }
+  friend bool operator==(byte_range, byte_range) = default;
+};
+
+}  // namespace tasuki::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <cstdint>
+
+#include "base/process.hpp"
+
+namespace tasuki::detail {
+
+/// A reference count for `boost::intrusive_ptr`. In a forked child the last reference destroys nothing.
+class counted {
+ public:
+  counted() = default;
+  counted(const counted&) = delete;
+  counted& operator=(const counted&) = delete;
+
+  /// For a registry that lists objects without owning them: fails if the destructor has begun.
+  [[nodiscard]] bool try_retain() const noexcept {
+    std::uint32_t seen = references_.load();
+    while (seen != 0 && !references_.compare_exchange_weak(seen, seen + 1)) {
+    }
+    return seen != 0;
+  }
+
+  friend void intrusive_ptr_add_ref(const counted* object) noexcept { ++object->references_; }
+  friend void intrusive_ptr_release(const counted* object) noexcept {
+    if (--object->references_ == 0 && !process::forked()) delete object;
+  }
+
+ protected:
+  virtual ~counted() = default;
+
+ private:
+  mutable std::atomic<std::uint32_t> references_{0};
+};
+
+}  // namespace tasuki::detail

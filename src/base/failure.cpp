@@ -1,0 +1,55 @@
+#include "base/failure.hpp"
+
+#include <array>
+#include <tasuki/stream.hpp>
+
+#include "base/text.hpp"
+
+namespace tasuki {
+namespace {
+
+class category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "tasuki"; }
+
+  [[nodiscard]] std::string message(int code) const override {
+    static constexpr std::array names{"success",           "pending",     "busy",           "timed out",
+                                      "cancelled",         "overloaded",  "would deadlock", "job failed",
+                                      "dependency failed", "device lost", "out of memory",  "invalid argument",
+                                      "unsupported",       "shut down",   "forked"};
+    static_assert(names.size() == static_cast<std::size_t>(errc::forked) + 1);
+    const auto index = static_cast<std::size_t>(code);
+    return index < names.size() ? names[index] : "unknown error";
+  }
+};
+
+}  // namespace
+
+const std::error_category& error_category() noexcept {
+  // Never destroyed, so that static destructors can still use their error codes.
+  static const auto* const instance = new category;  // NOLINT(bugprone-unhandled-exception-at-new)
+  return *instance;
+}
+
+error::error(errc code, const std::string& text, std::exception_ptr cause)
+    : std::system_error(code),
+      text_("tasuki: " + make_error_code(code).message() + ": " + text),
+      cause_(std::move(cause)) {}
+
+namespace detail {
+
+void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }
+
+std::string current_exception_text() {
+  if (!std::current_exception()) return "the end of its thread";  // pthread_exit unwinds with no C++ object
+  try {
+    throw;
+  } catch (const std::exception& thrown) {
+    return escape(thrown.what());
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+}  // namespace detail
+}  // namespace tasuki

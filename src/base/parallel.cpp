@@ -1,0 +1,57 @@
+#include "base/parallel.hpp"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+
+#include "base/unseen_sync.hpp"
+
+namespace tasuki::detail::parallel {
+namespace {
+
+std::size_t allowed_workers() {
+  return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism) - 1;
+}
+
+struct pool {
+  // Asking for more workers than are allowed makes oneTBB print a warning. With none allowed it still lends
+  // one to an arena that has enqueued work.
+  std::size_t size = allowed_workers();
+  tbb::task_arena arena{static_cast<int>(std::max<std::size_t>(size, 1)), size == 0 ? 1U : 0U};
+};
+
+pool& the_pool() {
+  static pool* const instance = new pool;  // never destroyed: callbacks may outlive every runtime
+  return *instance;
+}
+
+}  // namespace
+
+void enqueue(void (*run)()) {
+  // Isolation keeps a callback that uses oneTBB itself from picking up another callback while it waits.
+  the_pool().arena.enqueue([run] { tbb::this_task_arena::isolate([run] { run(); }); });
+}
+
+std::size_t workers() { return std::max<std::size_t>(std::min(the_pool().size, allowed_workers()), 1); }
+
+void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t), void* context) {
+  if (count <= 1) {
+    part(context, 0, count);
+    return;
+  }
+  char started = 0;
+  char ended = 0;
+  unseen_release(&started);
+  tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count),
+                    [&](const tbb::blocked_range<std::size_t>& piece) {
+                      unseen_acquire(&started);
+                      part(context, piece.begin(), piece.end());
+                      unseen_release(&ended);
+                    });
+  unseen_acquire(&ended);
+}
+
+}  // namespace tasuki::detail::parallel

@@ -1,0 +1,20 @@
+#pragma once
+
+// Everything that the library asks of oneTBB. The workers are the process's own, shared by all runtimes.
+
+#include <cstddef>
+
+namespace tasuki::detail::parallel {
+
+/// Has a worker call `run`, which must not throw, exactly once and never inside this call.
+void enqueue(void (*run)());
+
+/// How many calls from `enqueue` can run at once.
+std::size_t workers();
+
+/// Calls `part`, which must not throw, over pieces of [0, count), and returns when all have. The calling thread
+/// takes part, so this needs no free worker.
+void for_pieces(std::size_t count, void (*part)(void* context, std::size_t begin, std::size_t end),
+                void* context);
+
+}  // namespace tasuki::detail::parallel

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace tasuki::detail {
+
+using clock = std::chrono::steady_clock;
+using time_point = clock::time_point;
+inline constexpr time_point never = time_point::max();
+
+/// Keeps data that different threads write on different cache lines.
+inline constexpr std::size_t cache_line = 64;
+
+inline void relax_cpu() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// A lock for sections of a few instructions. Unlike `std::mutex` it spins before it sleeps, and a thread may
+/// hold hundreds at once under ThreadSanitizer, which stops at 64 of those.
+class mutex {
+ public:
+  void lock() noexcept {
+    std::uint32_t expected = free;
+    if (!state_.compare_exchange_strong(expected, held)) lock_contended();
+  }
+  void unlock() noexcept {
+    if (state_.exchange(free) == contended) wake_one();
+  }
+
+ private:
+  static constexpr std::uint32_t free = 0;
+  static constexpr std::uint32_t held = 1;
+  static constexpr std::uint32_t contended = 2;
+
+  void lock_contended() noexcept;
+  void wake_one() noexcept;
+
+  std::atomic<std::uint32_t> state_{free};
+};
+
+/// Wakes threads that wait for a condition held in atomics: change the atomics, then ring. With nobody asleep a
+/// ring is one load. No wake-up is lost, because the sleeper counts itself before it looks at the condition,
+/// and both sides are sequentially consistent.
+class bell {
+ public:
+  /// Gives `ready()` at the end. Signals do not end the wait. If `cancellable`, the sleep is a `pthread_cancel`
+  /// point although the caller has cancellation disabled.
+  template <class Ready>
+  bool wait_until(time_point deadline, Ready ready, bool cancellable = false) {
+    const sleeper counted(*this);
+    for (;;) {
+      const std::uint32_t rings = rings_.load();
+      if (ready()) return true;
+      if (deadline != never && clock::now() >= deadline) return false;
+      sleep(rings, deadline, cancellable);
+    }
+  }
+
+  void ring_all() noexcept {
+    if (sleepers_.load() != 0) wake(INT32_MAX);
+  }
+  void ring_one() noexcept {
+    if (sleepers_.load() != 0) wake(1);
+  }
+
+ private:
+  class sleeper {
+   public:
+    explicit sleeper(bell& owner) noexcept : owner_(owner) { ++owner_.sleepers_; }
+    sleeper(const sleeper&) = delete;
+    sleeper& operator=(const sleeper&) = delete;
+    ~sleeper() { --owner_.sleepers_; }
+
+   private:
+    bell& owner_;
+  };
+
+  void sleep(std::uint32_t rings, time_point deadline, bool cancellable);
+  void wake(int count) noexcept;
+
+  std::atomic<std::uint32_t> rings_{0};
+  std::atomic<std::uint32_t> sleepers_{0};
+};
+
+/// Polls `ready` until `end`. After the first few microseconds it offers the core to other threads between
+/// looks, since the thread that it waits for may need one.
+template <class Ready>
+bool spin_until(time_point end, Ready ready) {
+  constexpr int looks_before_yielding = 32;
+  constexpr int pauses_per_look = 4;
+  for (int looks = 0;; ++looks) {
+    if (ready()) return true;
+    if (clock::now() >= end) return false;
+    if (looks >= looks_before_yielding) {
+      sched_yield();
+    } else {
+      for (int i = 0; i != pauses_per_look; ++i) relax_cpu();
+    }
+  }
+}
+
+/// A figure for `stats()`. It is relaxed and pairs with nothing, because nothing is decided by it.
+class counter {
+ public:
+  void add(std::uint64_t amount = 1) noexcept { value_.fetch_add(amount, std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t read() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> value_{0};
+};
+
+template <class T>
+void raise_to(std::atomic<T>& value, T floor) noexcept {
+  T seen = value.load();
+  while (seen < floor && !value.compare_exchange_weak(seen, floor)) {
+  }
+}
+
+}  // namespace tasuki::detail

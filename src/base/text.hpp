@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <source_location>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace tasuki::detail {
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  (out << ... << parts);
+  return std::move(out).str();
+}
+
+/// Makes a user's text safe in a terminal, a log line and a JSON string alike. Control characters and marks
+/// that reorder text become `\uXXXX`, and a byte that is not UTF-8 becomes `\\xNN`.
+std::string escape(std::string_view text);
+
+/// `escape`, between double quotes.
+std::string quote(std::string_view text);
+
+/// "file:line".
+std::string to_text(const std::source_location& where);
+
+/// Such as "12.5 ms".
+std::string to_text(std::chrono::nanoseconds time);
+
+}  // namespace tasuki::detail

@@ -1,0 +1,143 @@
+#include "memory/storage.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tasuki::detail {
+namespace {
+
+void count(const copy_channel& channel, side destination, std::size_t bytes) {
+  traffic& counts = destination == side::device ? channel.uploads : channel.downloads;
+  counts.copies.add();
+  counts.bytes.add(bytes);
+}
+
+void copy(const copy_channel& channel, std::byte* to, const std::byte* from, std::size_t bytes,
+          side destination) {
+  channel.device.copy(channel.stream, to, from, bytes, destination);
+  count(channel, destination, bytes);
+}
+
+}  // namespace
+
+window::window(heap& memory, byte_range covered) noexcept
+    : range(covered), pinned(memory, memory_kind::pinned, covered.size()) {
+  pinned.set_returning();
+}
+
+storage::storage(heap& memory, placement kind, std::size_t bytes)
+    : heap_(memory),
+      kind_(kind),
+      bytes_(bytes),
+      host_(memory, memory_kind::pinned, kind == placement::mirrored || kind == placement::mapped ? bytes : 0),
+      device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
+              kind == placement::mapped ? 0 : bytes),
+      residency_(bytes) {
+  settle();
+}
+
+region& storage::home(side where) noexcept {
+  if (kind_ == placement::mapped) return host_;
+  return kind_ == placement::managed || where == side::device ? device_ : host_;
+}
+
+region* storage::eager_region() noexcept {
+  return kind_ == placement::mirrored ? nullptr : &home(side::device);
+}
+
+void storage::initialize() {
+  // Where both sides share one copy, zeros made lazily by one reader would race with a reader on the other
+  // side.
+  if (bytes_ == 0 || (kind_ != placement::mapped && kind_ != placement::managed)) return;
+  std::memset(home(side::host).data(), 0, bytes_);
+  residency_.written({0, bytes_}, side::host);
+}
+
+void storage::set_returning() noexcept {
+  host_.set_returning();
+  device_.set_returning();
+}
+
+std::size_t storage::allocated(side charged_to) const noexcept {
+  const region& memory = charged_to == side::host ? host_ : device_;
+  return memory.missing() ? 0 : memory.bytes();
+}
+
+void storage::settle() noexcept {
+  const bool for_reads = residency_.all_current(side::device) && to_device_.empty();
+  const bool for_writes =
+      for_reads && residency_.all_written(side::device) && to_host_.empty() && windows_.empty();
+  if (!tracks_copies() || for_writes) {
+    settled_ = settled::for_writes;
+  } else {
+    settled_ = for_reads ? settled::for_reads : settled::no;
+  }
+}
+
+window_ptr storage::window_for(byte_range range) {
+  std::erase_if(windows_, [](const std::weak_ptr<window>& each) { return each.expired(); });
+  for (const auto& each : windows_) {
+    if (window_ptr found = each.lock(); found && found->range == range) return found;
+  }
+  auto made = std::make_shared<window>(heap_, range);
+  windows_.push_back(made);
+  return made;
+}
+
+bool storage::needs_stream(byte_range range, side where) const {
+  return tracks_copies() &&
+         std::ranges::any_of(residency_.missing(range, where),
+                             [&](const residency::gap& gap) { return where == side::device || !gap.zeros; });
+}
+
+void storage::fetch(const copy_channel& channel, byte_range range, side where) {
+  if (!tracks_copies()) return;
+  const side other = where == side::host ? side::device : side::host;
+  for (const auto& [part, zeros] : residency_.missing(range, where)) {
+    std::byte* const to = home(where).data() + part.begin;
+    if (kind_ == placement::managed) {
+      channel.device.prefetch(channel.stream, to, part.size(), where);
+      count(channel, where, part.size());
+      residency_.written(part, where);  // pages move; they are not duplicated
+    } else if (!zeros) {
+      copy(channel, to, home(other).data() + part.begin, part.size(), where);
+      residency_.filled(part, where);
+    } else if (where == side::device) {
+      channel.device.zero(channel.stream, to, part.size());
+      residency_.filled(part, where);
+    }
+  }
+}
+
+void storage::fetch(const copy_channel& channel, window& into) {
+  if (into.current) return;
+  copy(channel, into.pinned.data(), device_.data() + into.range.begin, into.range.size(), side::host);
+  into.current = true;
+}
+
+void storage::zero_on_host(byte_range range) {
+  if (kind_ != placement::mirrored) return;
+  for (const auto& [part, zeros] : residency_.missing(range, side::host)) {
+    if (!zeros) continue;
+    std::memset(host_.data() + part.begin, 0, part.size());
+    residency_.filled(part, side::host);
+  }
+}
+
+void storage::write_back(const copy_channel& channel, const window& from, byte_range range) {
+  copy(channel, device_.data() + range.begin, from.pinned.data() + (range.begin - from.range.begin),
+       range.size(), side::device);
+  written(range, side::device, &from);
+}
+
+void storage::written(byte_range range, side where, const window* through) {
+  if (!tracks_copies()) return;
+  residency_.written(range, where);
+  std::erase_if(windows_, [&](const std::weak_ptr<window>& each) {
+    const window_ptr open = each.lock();
+    if (open && open.get() != through && open->range.overlaps(range)) open->current = false;
+    return open == nullptr;
+  });
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,63 @@
+#include "order/wait_graph.hpp"
+
+#include <algorithm>
+#include <deque>
+
+namespace tasuki::detail {
+
+wait_graph::node wait_graph::add() {
+  nodes_.emplace_back();
+  return static_cast<node>(nodes_.size() - 1);
+}
+
+void wait_graph::add_edge(node from, node to, std::uint64_t weight) {
+  nodes_[from].waits_for.push_back(to);
+  nodes_[from].unmet += weight;
+  nodes_[to].awaited_by.push_back({from, weight});
+}
+
+void wait_graph::tolerate(node from, std::uint64_t weight) { nodes_[from].tolerated = weight; }
+
+void wait_graph::block(node stuck) { nodes_[stuck].blocked = true; }
+
+void wait_graph::solve() {
+  std::vector<node> ended;
+  const auto consider = [&](node each) {
+    state& it = nodes_[each];
+    if (it.can_end || it.blocked || it.unmet > it.tolerated) return;
+    it.can_end = true;
+    ended.push_back(each);
+  };
+  for (node each = 0; each != nodes_.size(); ++each) consider(each);
+  while (!ended.empty()) {
+    const node next = ended.back();
+    ended.pop_back();
+    for (const edge& waiter : nodes_[next].awaited_by) {
+      nodes_[waiter.other].unmet -= waiter.weight;
+      consider(waiter.other);
+    }
+  }
+}
+
+std::vector<wait_graph::node> wait_graph::cycle_through(node start) const {
+  if (!is_stuck(start)) return {};
+  constexpr node unseen = UINT32_MAX;
+  std::vector<node> reached_from(nodes_.size(), unseen);
+  std::deque<node> frontier{start};
+  for (; !frontier.empty() && reached_from[start] == unseen; frontier.pop_front()) {
+    for (const node next : nodes_[frontier.front()].waits_for) {
+      if (!is_stuck(next) || reached_from[next] != unseen) continue;
+      reached_from[next] = frontier.front();
+      frontier.push_back(next);
+    }
+  }
+  if (reached_from[start] == unseen) return {};
+  std::vector<node> path{start};
+  do {
+    path.push_back(reached_from[path.back()]);
+  } while (path.back() != start);
+  std::ranges::reverse(path);
+  return path;
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,244 @@
+#include "queue/calls.hpp"
+
+#include <mutex>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "queue/describe.hpp"
+#include "queue/endings.hpp"
+#include "queue/engine.hpp"
+#include "queue/execution.hpp"
+#include "queue/progress.hpp"
+#include "queue/trace.hpp"
+#include "queue/transfers.hpp"
+#include "queue/waiting.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// A call in progress on its caller's thread, which drives its task. Unless the task is handed on, it is
+/// withdrawn however the call ends.
+class open_call {
+ public:
+  open_call(const call& request, verb kind) noexcept : request_(request), kind_(kind) {}
+  open_call(const open_call&) = delete;
+  open_call& operator=(const open_call&) = delete;
+
+  ~open_call() {  // NOLINT(bugprone-exception-escape): only if the heap fails
+    if (task_) withdraw(*task_);
+    if (admitted_) request_.runtime.admissions.leave();
+  }
+
+  /// Checks the call and takes it to where it can run, or for a queued one to where it has room. False if
+  /// refused.
+  bool prepare() {
+    try {
+      begin();
+      return task_->is_queued() ? take_room() : reach_turn();
+    } catch (const failure& why) {
+      return refuse(why);
+    }
+  }
+
+  task& subject() noexcept { return *task_; }
+
+  /// A job stays counted until it ends. A lease does not hold up a shutdown.
+  task_ptr hand_on(bool as_job) noexcept {
+    admitted_ = !as_job;
+    return std::move(task_);
+  }
+
+ private:
+  void begin() {
+    thread_record& self = this_thread();
+    const bool allowed_in_body =
+        request_.refused != nullptr && (kind_ == verb::submit || kind_ == verb::on_host);
+    if (self.in_body && !allowed_in_body && kind_ != verb::make_buffer) {
+      throw failure(errc::unsupported, "inside a body the only verbs allowed are try_submit and try_on_host");
+    }
+    task_ = new task(request_, kind_, self);
+    request_.runtime.admit();
+    admitted_ = true;
+    if (request_.options.stop.stop_possible()) {
+      task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
+                                                                        task::on_stop{task_.get()});
+    }
+  }
+
+  bool take_room() {
+    room& queue = request_.runtime.queue_room;
+    if (queue.try_take()) return true;
+    request_.runtime.lanes.poll_all();
+    if (queue.try_take()) return true;
+    if (!task_->may_wait) return give_up({.what = obstacle::kind::room});
+    scope_exit leave([&] { queue.leave_line(*task_); });
+    await({.what = obstacle::kind::room});
+    leave.dismiss();
+    return true;
+  }
+
+  bool reach_turn() {
+    for (;;) {
+      if (task_->control.is_doomed()) throw failure_of_doom(*task_);
+      const obstacle next = advance(*task_);
+      if (!next) break;
+      if (!task_->may_wait) return give_up(next);
+      await(next);
+    }
+    if (!task_->control.enter()) throw failure_of_doom(*task_);
+    task_->stop.reset();
+    return true;
+  }
+
+  /// Returns when the obstacle may have gone, and throws if the wait ends any other way.
+  void await(const obstacle& at) {
+    task& own = *task_;
+    engine& runtime = request_.runtime;
+    if (own.caller->in_body) {  // only make_buffer gets here
+      throw failure(errc::out_of_memory, runtime.memory_waits.shortage_of(own) + ", and a body cannot wait");
+    }
+    const bool for_room = at.what == obstacle::kind::room;
+    const wait for_what{runtime,
+                        for_room ? wait::goal::room : wait::goal::turn,
+                        &own,
+                        own.changed,
+                        [&own, for_room] {
+                          return own.resumed.load() || own.control.is_doomed() || own.runtime->fault.lost() ||
+                                 (for_room && own.runtime->admissions.closed());
+                        },
+                        own.deadline,
+                        own.where,
+                        uncancellable_.was_enabled()};
+    waiter waiting(for_what);
+    if (at.event && waiting.spin_on_device([&] { return runtime.lanes.poll(at.event); })) return;
+    park(own, at);
+    const bool imminent = at.what == obstacle::kind::claims || at.what == obstacle::kind::no_lane;
+    if (!(imminent && waiting.spin()) && !waiting.sleep()) own.control.doom(errc::timed_out);
+    if (own.control.is_doomed()) throw failure_of_doom(own);
+    runtime.fault.check();
+    if (!own.resumed.exchange(false)) throw failure(errc::shut_down, "the runtime was shut down meanwhile");
+  }
+
+  bool give_up(const obstacle& at) const noexcept {  // NOLINT(modernize-use-nodiscard)
+    using enum obstacle::kind;
+    request_.refused->code =
+        at.what == claims || at.what == predecessor || at.what == device ? errc::busy : errc::overloaded;
+    return false;
+  }
+
+  bool refuse(const failure& why) {
+    request_.runtime.fault.declare_if_fatal(why);
+    failure_ptr reported;
+    if (kind_ == verb::launch && why.code == errc::dependency_failed) {
+      // This is a job that failed, as it would have in the queue, so its failure goes on to what it was to
+      // write.
+      task_->stop.reset();
+      reported = fail_unrun(*hand_on(true), why);
+    } else {
+      const std::string context = task_ ? describe_fully(*task_) : describe_call(kind_, request_);
+      reported = std::make_shared<failure>(why.in(context));
+    }
+    const bool misuse = why.code == errc::invalid_argument || why.code == errc::unsupported;
+    if (request_.refused == nullptr || misuse) throw reported->to_error();
+    *request_.refused = {reported->code, std::make_exception_ptr(reported->to_error())};
+    return false;
+  }
+
+  const no_cancellation uncancellable_;
+  const call& request_;
+  verb kind_;
+  task_ptr task_;
+  bool admitted_ = false;
+};
+
+}  // namespace
+
+task_ptr launch_now(const call& request, const borrowed_body& body) {
+  open_call opened(request, verb::launch);
+  if (!opened.prepare()) return nullptr;
+  task_ptr job = opened.hand_on(true);
+  ready_parties ready;
+  const scope_exit wake([&] { resume_all(ready); });
+  run_on_device(*job, body, ready);
+  return job;
+}
+
+task_ptr enqueue(const call& request, verb kind, const body_source& body) {
+  engine& runtime = request.runtime;
+  open_call opened(request, kind);
+  if (!opened.prepare()) return nullptr;
+  scope_exit give_back([&] {
+    runtime.queue_room.give_back();
+    runtime.queue_room.serve();
+  });
+  opened.subject().body = body.take(body.object);  // moving a user's callable may throw
+  give_back.dismiss();
+
+  task_ptr job = opened.hand_on(true);
+  job->last_error = body.last_error;
+  if (!body.trivial_destructor) job->disposal = task::disposal_state::due;
+  const bool granted = place(*job);
+  runtime.queue_room.jobs.add(*task_ptr(job).detach(), job->caller->number);
+  runtime.timer.add(*job);
+  // Whoever dooms all queued jobs says so first and looks at the list second, so one of us catches this job.
+  if (const errc reason = runtime.fate_of_queued.load(); reason != errc{}) job->control.doom(reason);
+
+  if (!job->control.stop_driving()) {
+    fail_unrun(*job, failure_of_doom(*job));
+  } else if (granted || job->unblock()) {
+    runtime.dispatch.push(*job);
+  }
+  return job;
+}
+
+task_ptr take_lease(const call& request) {
+  open_call opened(request, verb::lease);
+  if (!opened.prepare()) return nullptr;
+  task_ptr lease = opened.hand_on(false);
+  if (trace::enabled()) lease->entered_at = clock::now();
+  commit(*lease);
+  set_outcomes(*lease, false, true);
+  lease->caller->leases += lease->uses.size();
+  request.runtime.counts.leases.add();
+  const std::lock_guard lock(lease->guard);
+  for (hold& each : lease->holds) each.leases = each.attached = static_cast<std::uint32_t>(each.uses.size());
+  lease->after.clear();
+  return lease;
+}
+
+void allocate_eagerly(const call& request) {
+  open_call opened(request, verb::make_buffer);
+  opened.prepare();
+  opened.subject().holds.front().buffer->data.initialize();
+}
+
+bool poll_job(task& job) {
+  if (job.finished.load()) return true;
+  const mark position = job.position.load();
+  if (!position || process::exiting() || !job.runtime->lanes.poll(position)) return false;
+  // Another thread is retiring it at this moment.
+  return spin_until(never, [&] { return job.finished.load(); });
+}
+
+bool await_job(task& job, time_point deadline, std::source_location where) {
+  const no_cancellation uncancellable;
+  const auto block_until = [&](std::function<bool()> ready, bool on_device) {
+    const wait for_what{*job.runtime, wait::goal::job_end,        &job, job.changed, std::move(ready), deadline,
+                        where,        uncancellable.was_enabled()};
+    waiter waiting(for_what);
+    if (on_device && waiting.spin_on_device([&] { return poll_job(job); })) return true;
+    expedite(job);
+    return waiting.sleep();
+  };
+  try {
+    if (this_thread().in_body) throw failure(errc::unsupported, "a body must not wait");
+    if (!poll_job(job) && !block_until([&job] { return job.finished.load(); }, true)) return false;
+    dispose(job);
+    const auto disposed = [&job] { return job.disposal.load() == task::disposal_state::done; };
+    return disposed() || job.runner.load() == &this_thread() || block_until(disposed, false);
+  } catch (const failure& why) {
+    throw why.in(concat("wait at ", to_text(where), " for ", describe(job))).to_error();
+  }
+}
+
+}  // namespace tasuki::detail

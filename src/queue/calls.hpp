@@ -1,0 +1,26 @@
+#pragma once
+
+// What each verb does on the calling thread. They throw `tasuki::error`, or for a `try_` verb fill in its
+// refusal.
+
+#include "queue/task.hpp"
+
+namespace tasuki::detail {
+
+/// Null if refused.
+task_ptr launch_now(const call& request, const borrowed_body& body);
+task_ptr enqueue(const call& request, verb kind, const body_source& body);
+
+/// The holds of the task that this gives count as leased to this thread. Null if refused.
+task_ptr take_lease(const call& request);
+
+/// Allocates what the one buffer of the request needs from the start.
+void allocate_eagerly(const call& request);
+
+/// False at the deadline.
+bool await_job(task& job, time_point deadline, std::source_location where);
+
+/// Whether the job has ended, asking the device if that would tell.
+bool poll_job(task& job);
+
+}  // namespace tasuki::detail

@@ -1,0 +1,122 @@
+#include "queue/completion.hpp"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+
+#include "queue/engine.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+using std::chrono::microseconds;
+
+const microseconds shortest_nap(tune("NAP", 20));
+constexpr microseconds quick_nap(100);  // a nap up to this long is not worth interrupting
+const microseconds lazy_nap(tune("LAZY", 1000));
+
+/// A wait is noticed to have ended within this fraction of its length, up to the lazy nap.
+constexpr int naps_per_wait = 8;
+
+/// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
+constexpr int rounds_to_linger = 4;
+
+/// A queue with this many places frees enough of them in each lazy round to keep any producer busy.
+constexpr std::size_t roomy_queue = 4096;
+
+}  // namespace
+
+void completion::start() {
+  thread_ = service_thread("tasuki-complete", [this] { run(); });
+}
+
+void completion::stop() {
+  stopped_ = true;
+  changed_.ring_one();
+  thread_.join();
+}
+
+void completion::want(mark position) noexcept {
+  raise_to(engine_.lanes.of(position).wanted, position.sequence());
+  demand();
+}
+
+void completion::hurry() noexcept {
+  wants_all_ = true;
+  demand();
+}
+
+void completion::hurry_for_room() noexcept {
+  if (engine_.queue_room.capacity() < roomy_queue) hurry();
+}
+
+void completion::demand() noexcept {
+  last_demand_ = clock::now();
+  if (pace_.load() != pace::quick) changed_.ring_one();
+}
+
+/// True if something is still wanted.
+bool completion::poll_wanted() {
+  bool wanted = false;
+  for (const auto& each : engine_.lanes) {
+    if (each->wanted.load() <= each->retired()) continue;
+    each->poll();
+    wanted = wanted || each->wanted.load() > each->retired();
+  }
+  return wanted;
+}
+
+bool completion::has_work() {
+  return std::ranges::any_of(engine_.lanes, [](const auto& each) { return !each->idle(); });
+}
+
+void completion::run() {
+  prctl(PR_SET_TIMERSLACK, 1000UL);  // nanoseconds; the default would triple the shortest nap
+  time_point next_round{};
+  bool hurried = false;
+  int quiet_rounds = 0;
+  std::uint64_t events_seen = 0;
+  while (!stopped_.load()) {
+    const time_point demanded = last_demand_.load();
+    bool wanted = false;
+    {
+      const process::activity busy;
+      if (!busy) return;
+      hurried = wants_all_.exchange(false) || hurried;
+      const bool lazy_round = clock::now() >= next_round;
+      if (hurried || lazy_round) {
+        engine_.lanes.poll_all();
+        // The offer also covers a lane whose owner has ended, and a resumed task that was doomed on its way.
+        const bool stalled = engine_.lanes.offer_all();
+        const bool wants_room = engine_.queue_room.has_line() && engine_.queue_room.capacity() < roomy_queue;
+        hurried = stalled || ((wants_room || !engine_.memory_waits.empty()) && has_work());
+      }
+      wanted = poll_wanted() || hurried;
+      engine_.fault.deal_with_loss();
+      if (lazy_round) {
+        std::uint64_t events = 0;
+        for (const auto& each : engine_.lanes) events += each->recorded();
+        quiet_rounds = std::exchange(events_seen, events) == events && !hurried ? quiet_rounds + 1 : 0;
+        next_round = clock::now() + lazy_nap;
+      }
+    }
+
+    const time_point now = clock::now();
+    const clock::duration nap = std::max<clock::duration>((now - demanded) / naps_per_wait, shortest_nap);
+    const time_point until = wanted || nap <= shortest_nap ? std::min(now + nap, next_round) : next_round;
+    const auto called = [&] { return stopped_.load() || last_demand_.load() != demanded; };
+    if (quiet_rounds >= rounds_to_linger && !wanted && !has_work()) {
+      pace_ = pace::asleep;
+      changed_.wait_until(never, [&] { return called() || has_work(); });
+      quiet_rounds = 0;
+    } else if (until - now > quick_nap) {
+      pace_ = pace::lazy;
+      changed_.wait_until(until, called);
+    } else {
+      changed_.wait_until(until, [&] { return stopped_.load(); });
+    }
+    pace_ = pace::quick;
+  }
+}
+
+}  // namespace tasuki::detail

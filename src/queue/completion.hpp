@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/process.hpp"
+#include "base/sync.hpp"
+#include "order/mark.hpp"
+
+namespace tasuki::detail {
+
+class engine;
+
+/// The thread that retires finished work by polling events. Host functions would cost five times a launch and
+/// never run after a fault, and eager polling slows the threads that launch. So it polls lazily while nobody
+/// waits, often where somebody has just begun to, and not at all when no work is in flight. Thread-safe.
+class completion {
+ public:
+  explicit completion(engine& owner) noexcept : engine_(owner) {}
+
+  void start();
+  void stop();
+
+  /// Call after publishing work on a lane.
+  void notice_work() noexcept {
+    if (pace_.load() == pace::asleep) changed_.ring_one();
+  }
+
+  /// Somebody waits for this mark.
+  void want(mark position) noexcept;
+  /// Somebody waits for whatever finishes next.
+  void hurry() noexcept;
+  void hurry_for_room() noexcept;
+
+ private:
+  enum class pace : std::uint8_t { quick, lazy, asleep };
+
+  void demand() noexcept;
+  void run();
+  bool poll_wanted();
+  bool has_work();
+
+  engine& engine_;
+  alignas(cache_line) std::atomic<pace> pace_{pace::quick};
+  alignas(cache_line) std::atomic<time_point> last_demand_{};
+  std::atomic<bool> wants_all_{false};
+  std::atomic<bool> stopped_{false};
+  bell changed_;
+  service_thread thread_;
+};
+
+}  // namespace tasuki::detail

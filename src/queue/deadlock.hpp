@@ -1,0 +1,39 @@
+#pragma once
+
+// Refuses waits that could never end.
+//
+// Tasks wait only for older tasks, so every cycle passes through a thread that holds a lease or a worker. Other
+// threads therefore skip all this. One that does hold something lists itself and looks for a cycle in one step
+// as it falls asleep, so the thread that closes a cycle is the one that finds it, and the only one refused.
+
+#include <vector>
+
+#include "queue/waiting.hpp"
+
+namespace tasuki::detail {
+
+/// Covers one sleep of the calling thread.
+class deadlock_watch {
+ public:
+  deadlock_watch(const thread_record& self, const wait& in) noexcept : self_(self), wait_(in) {}
+  deadlock_watch(const deadlock_watch&) = delete;
+  deadlock_watch& operator=(const deadlock_watch&) = delete;
+  ~deadlock_watch();
+
+  /// Throws `would_deadlock`. True if it must be called again now and then: room or memory that was about to
+  /// come free can be taken by a job that gets stuck, which closes a cycle without any thread falling asleep.
+  bool check();
+
+ private:
+  const thread_record& self_;
+  const wait& wait_;
+  bool listed_ = false;
+};
+
+/// Queued jobs that wait for memory which cannot come back before they end, oldest first.
+std::vector<task_ptr> jobs_stuck_on_memory(engine& runtime);
+
+/// Queued jobs and blocked calls that cannot go on unless a lease ends.
+std::vector<task_ptr> tasks_behind_leases(engine& runtime);
+
+}  // namespace tasuki::detail

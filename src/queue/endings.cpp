@@ -1,0 +1,208 @@
+#include "queue/endings.hpp"
+
+#include <mutex>
+#include <utility>
+
+#include "queue/describe.hpp"
+#include "queue/engine.hpp"
+#include "queue/progress.hpp"
+#include "queue/trace.hpp"
+#include "queue/transfers.hpp"
+#include "queue/workers.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+using callback_list = std::vector<unique_function<std::error_code>>;
+
+/// Needs the task's guard.
+void let_go(hold& held) {
+  held.staging.clear();
+  held.inherited.reset();
+  held.buffer.reset();
+}
+
+void release_unused(task& ended, const failure_ptr& cause) {
+  ended.runtime->memory_waits.leave(ended);
+  if (lane* const taken = std::exchange(ended.taken_lane, nullptr)) ended.runtime->lanes.give_back(*taken);
+  if (!ended.placed) return;
+  ready_parties ready;
+  for (hold& each : ended.holds) each.target->release(each, {.cause = cause}, ready);
+  resume_all(ready);
+}
+
+void count_outcome(const task& job) {
+  engine::counters& counts = job.runtime->counts;
+  if (!job.outcome) return counts.succeeded.add();
+  if (job.outcome->code == errc::cancelled) return counts.cancelled.add();
+  if (job.outcome->code == errc::timed_out) return counts.timed_out.add();
+  counts.failed.add();
+}
+
+void post_callback(task& job, unique_function<std::error_code> callback) {
+  post_callback(job.runtime, job.level, [ended = task_ptr(&job), call = std::move(callback)] {
+    dispose(*ended);
+    if (call) call(status_of(*ended));
+  });
+}
+
+}  // namespace
+
+bool doom(task& doomed, errc reason) {
+  const auto result = doomed.control.doom(reason);
+  if (result == task_control::doomed::yours_to_end) fail_unrun(doomed, failure_of_doom(doomed));
+  if (result == task_control::doomed::left_to_driver) doomed.changed.ring_all();
+  return result != task_control::doomed::too_late;
+}
+
+void doom_all(std::vector<task_ptr> tasks, errc reason) {
+  std::erase_if(tasks, [&](const task_ptr& each) {
+    const bool ours = each->control.doom(reason) == task_control::doomed::yours_to_end;
+    if (!ours) each->changed.ring_all();
+    return !ours;
+  });
+  for (const task_ptr& job : tasks) fail_unrun(*job, failure_of_doom(*job));
+}
+
+failure failure_of_doom(task& doomed) {
+  const errc reason = doomed.control.reason();
+  switch (reason) {
+    case errc::device_lost:
+      return doomed.runtime->fault.cause();
+    case errc::out_of_memory:
+      return {reason, doomed.runtime->memory_waits.shortage_of(doomed) + ", which wait for this job in turn"};
+    case errc::cancelled:
+      return {reason, "it was cancelled before it began"};
+    case errc::shut_down:
+      return {reason, "the runtime was destroyed while " + describe_wait(doomed)};
+    default:
+      return {reason, "the time limit passed while " + describe_wait(doomed)};
+  }
+}
+
+void set_outcomes(task& ended, bool failed, bool body_ran) {
+  for (use& each : ended.uses) {
+    if (each.mode == access_mode::overwrite) {
+      each.outcome = failed ? effect::mark : effect::clear;
+    } else if (each.mode == access_mode::write && failed && (body_ran || !ended.droppable)) {
+      each.outcome = effect::mark;
+    }
+  }
+}
+
+void resume_all(const ready_parties& ready) {
+  for (const auto& each : ready) resume(static_cast<task&>(*each));
+}
+
+void withdraw(task& refused) {
+  engine& runtime = *refused.runtime;
+  refused.control.doom(errc::busy);  // so that the lists that it is parked on pass it over
+  refused.stop.reset();
+  release_unused(refused, nullptr);
+  const std::lock_guard lock(refused.guard);
+  for (hold& each : refused.holds) {
+    if (refused.copies_started) {
+      for (const window_ptr& staging : each.staging) runtime.spares.keep(each.buffer->data, staging);
+    }
+    let_go(each);
+  }
+  refused.after.clear();
+}
+
+failure_ptr fail_unrun(task& job, const failure& why) {
+  job.runtime->fault.declare_if_fatal(why);
+  job.control.doom(why.code);
+  const bool overtaken = job.control.is_doomed() && job.control.reason() != why.code;
+  auto cause =
+      std::make_shared<const failure>((overtaken ? failure_of_doom(job) : why).in(describe_fully(job)));
+  set_outcomes(job, true, false);
+  release_unused(job, cause);
+  {
+    const std::lock_guard lock(job.guard);
+    job.outcome = cause;
+  }
+  finish(job);
+  job.runtime->queue_room.serve();
+  return cause;
+}
+
+void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
+  const ending how = write_back(user, held, cause);
+  ready_parties ready;
+  held.target->release(held, how, ready);
+  {
+    const std::lock_guard lock(user.guard);
+    if (how.cause && !user.outcome) user.outcome = how.cause;
+    let_go(held);
+  }
+  resume_all(ready);
+}
+
+void finish_on_device(task& job) {
+  if (job.runtime->fault.lost()) {
+    auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
+    const std::lock_guard lock(job.guard);
+    job.outcome = std::move(cause);
+  }
+  if (trace::enabled()) trace::device_work(job);
+  finish(job);
+}
+
+void finish(task& job) {
+  engine& runtime = *job.runtime;
+  task_ptr own_reference;
+  if (job.is_queued()) {
+    runtime.timer.remove(job);
+    job.stop.reset();
+    runtime.queue_room.jobs.remove(job);
+    own_reference.reset(&job, false);
+    runtime.queue_room.give_back();
+  }
+  std::vector<task_ptr> after;
+  std::vector<task_ptr> followers;
+  callback_list callbacks;
+  {
+    const std::lock_guard lock(job.guard);
+    for (hold& each : job.holds) let_go(each);
+    after.swap(job.after);
+    followers.swap(job.followers);
+    callbacks.swap(job.callbacks);
+    count_outcome(job);
+    if (job.disposal.load() == task::disposal_state::done) {
+      job.body = {};  // no user code: its destructor is trivial, or has run
+    } else if (callbacks.empty()) {
+      callbacks.emplace_back();
+    }
+    job.finished = true;
+  }
+  job.changed.ring_all();
+  for (const task_ptr& each : followers) resume(*each);
+  for (auto& each : callbacks) post_callback(job, std::move(each));
+  runtime.admissions.leave();
+}
+
+void dispose(task& job) {
+  auto due = task::disposal_state::due;
+  if (!job.disposal.compare_exchange_strong(due, task::disposal_state::running)) return;
+  thread_record& self = this_thread();
+  const engine* const before = std::exchange(self.serving, job.runtime.get());
+  const thread_record* const runner = job.runner.exchange(&self);
+  job.body = {};
+  job.runner = runner;
+  self.serving = before;
+  job.disposal = task::disposal_state::done;
+  job.changed.ring_all();
+}
+
+void add_callback(task& job, unique_function<std::error_code> callback) {
+  std::unique_lock lock(job.guard);
+  if (job.finished.load()) {
+    lock.unlock();
+    return post_callback(job, std::move(callback));
+  }
+  job.callbacks.push_back(std::move(callback));
+  lock.unlock();
+  expedite(job);
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,115 @@
+#include "queue/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "queue/endings.hpp"
+#include "queue/trace.hpp"
+#include "queue/waiting.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+std::atomic<std::uint64_t> last_runtime_number{0};
+
+void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {
+  if (value >= least && value <= most) return;
+  throw failure(errc::invalid_argument,
+                concat("options::", name, " is ", value, ", but must be from ", least, " to ", most));
+}
+
+options checked(options settings) {
+  check_range("max_pending_jobs", settings.max_pending_jobs, 1, SIZE_MAX);
+  check_range("max_streams", settings.max_streams, 1, 1024);
+  check_range("max_jobs_per_stream", settings.max_jobs_per_stream, 1, 4096);
+  check_range("dispatchers", settings.dispatchers, 0, 256);
+  if (settings.spin.count() < 0 || settings.spin > std::chrono::hours(1)) {
+    throw failure(errc::invalid_argument, "options::spin must be from 0 to an hour");
+  }
+  if (settings.dispatchers == 0) settings.dispatchers = tune("DISP", std::clamp(process::cores() / 2, 4U, 8U));
+  settings.spin = std::chrono::microseconds(tune("SPIN", static_cast<unsigned>(settings.spin.count())));
+  return settings;
+}
+
+void on_exit() {
+  wake_sleepers(nullptr);
+  trace::save();
+}
+
+/// Whoever lets go last frees the streams and pools, unless the driver may be gone or is another process's.
+void destroy(engine* unused) {
+  const process::activity busy;
+  if (!busy || process::forked()) return;
+  const no_cancellation uncancellable;
+  delete unused;
+}
+
+}  // namespace
+
+engine::engine(const options& checked, std::unique_ptr<backend> backend_to_use)
+    : number(++last_runtime_number),
+      settings(checked),
+      device(std::move(backend_to_use)),
+      info(device->info()),
+      memory(*device, settings, [this] { memory_waits.serve(); }),
+      queue_room(settings.max_pending_jobs) {}
+
+std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<backend> device) {
+  if (process::exiting()) throw failure(errc::shut_down, "the process is exiting");
+  const options valid = checked(settings);
+  trace::start();
+  std::shared_ptr<engine> made;
+  try {
+    if (!device) device = make_backend(valid.backend, valid.device);
+    made.reset(new engine(valid, std::move(device)), destroy);
+  } catch (const failure& why) {
+    if (why.code != errc::job_failed) throw;
+    throw failure(errc::device_lost, "the device cannot be started: " + why.text);
+  }
+  process::watch(on_exit);  // after CUDA has registered its own exit handler, so that ours runs before it
+
+  scope_exit stop_threads([&] { made->stop(); });
+  made->timer.start();
+  made->completer.start();
+  made->dispatch.start(valid.dispatchers);
+  stop_threads.dismiss();
+  return made;
+}
+
+void engine::check_open() const {
+  if (process::exiting()) throw failure(errc::shut_down, "the process is exiting");
+  if (admissions.closed()) throw failure(errc::shut_down, "the runtime has been shut down");
+  fault.check();
+}
+
+void engine::admit() {
+  check_open();
+  if (!admissions.enter()) check_open();
+  // If the runtime is a static object, its destructor was registered after the constructor's exit handler, and
+  // would wait for work that `exit` may abandon.
+  if (!used_.load() && !used_.exchange(true)) process::watch(on_exit);
+}
+
+void engine::reclaim() {
+  lanes.poll_all();
+  spares.clear();
+}
+
+void engine::doom_queued_jobs(errc reason) {
+  fate_of_queued = reason;
+  doom_all(queue_room.jobs.all(), reason);
+}
+
+void engine::stop() {
+  dispatch.stop();
+  completer.stop();
+  timer.stop();
+  lanes.drop_stalled();
+  spares.clear();
+  memory.trim();
+  fault.drop_handlers();
+}
+
+}  // namespace tasuki::detail

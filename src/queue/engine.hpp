@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "memory/spare_windows.hpp"
+#include "queue/admission.hpp"
+#include "queue/completion.hpp"
+#include "queue/dispatchers.hpp"
+#include "queue/fault.hpp"
+#include "queue/lane_pool.hpp"
+#include "queue/memory_line.hpp"
+#include "queue/room.hpp"
+#include "queue/timers.hpp"
+
+namespace tasuki::detail {
+
+inline unsigned tune(const char* name, unsigned value) {
+  const char* s = std::getenv((std::string("TT_") + name).c_str());
+  return s ? static_cast<unsigned>(std::atoi(s)) : value;
+}
+
+/// The parts of one runtime. Buffers and jobs share it, so it outlives the `runtime` object; its threads and
+/// idle memory go with that.
+class engine : public std::enable_shared_from_this<engine> {
+ public:
+  /// Checks the options, makes the streams and starts the threads. `device` replaces the backend that the
+  /// options name. Throws `failure`.
+  static std::shared_ptr<engine> start(const options& settings, std::unique_ptr<backend> device = nullptr);
+
+  /// Throws if no new call may begin.
+  void check_open() const;
+  /// Counts a new call, or throws as `check_open`.
+  void admit();
+
+  /// Frees the memory of finished work and of spare staging.
+  void reclaim();
+
+  /// Ends every queued job that has not been entered, and any that is still on its way into the queue.
+  void doom_queued_jobs(errc reason);
+
+  /// Call when the admissions have stopped.
+  void stop();
+
+  struct alignas(cache_line) counters {
+    counter succeeded, failed, cancelled, timed_out, leases, deadlocks, callback_errors;
+    counter host_waits, nanoseconds_blocked;
+    traffic uploads, downloads;
+  };
+
+  const std::uint64_t number;  ///< Counts the runtimes of the process.
+  const options settings;
+  const std::unique_ptr<backend> device;
+  const device_info info;
+  fault_state fault{*this};
+  std::atomic<errc> fate_of_queued{};
+  admission admissions;
+  counters counts;
+  memory_line memory_waits{*this};
+  heap memory;
+  spare_windows spares;
+  registry<tracked_buffer> buffers;
+  room queue_room;
+  lane_pool lanes{*this};
+  timers timer{*this};
+  completion completer{*this};
+  dispatchers dispatch{*this};
+
+  std::atomic<std::size_t> callbacks_waiting{0};
+  mutex last_callback_error_guard;
+  std::string last_callback_error;
+
+ private:
+  engine(const options& checked, std::unique_ptr<backend> backend_to_use);
+
+  std::atomic<bool> used_{false};
+};
+
+}  // namespace tasuki::detail

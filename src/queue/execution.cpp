@@ -1,0 +1,144 @@
+#include "queue/execution.hpp"
+
+#include <mutex>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "queue/describe.hpp"
+#include "queue/endings.hpp"
+#include "queue/engine.hpp"
+#include "queue/progress.hpp"
+#include "queue/trace.hpp"
+#include "queue/transfers.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// Shows a named job in profilers for a scope.
+class named_range {
+ public:
+  explicit named_range(const task& job) : device_(job.name.empty() ? nullptr : job.runtime->device.get()) {
+    if (device_ != nullptr) device_->begin_range(escape(job.name));
+  }
+  named_range(const named_range&) = delete;
+  named_range& operator=(const named_range&) = delete;
+  ~named_range() {
+    if (device_ != nullptr) device_->end_range();
+  }
+
+ private:
+  backend* device_;
+};
+
+failure_ptr failure_from_body(task& job) {
+  const failure thrown(errc::job_failed, "its body threw: " + current_exception_text(),
+                       std::current_exception());
+  return std::make_shared<const failure>(thrown.in(describe_fully(job)));
+}
+
+void enqueue_prelude(task& job, lane& on) {
+  start_copies(job, on);
+  mark_set predecessors;
+  add_marks_of_after(job, predecessors);
+  add_predecessors(job, predecessors);
+  for (const mark each : predecessors) on.follow(each);
+}
+
+void call_body(task& job, const lane& on, const borrowed_body& body) {
+  const view_list views = views_of(job);
+  auto invoke = [&](stream where) { body.invoke(body.object, where, views.data()); };
+  const named_range range(job);
+  thread_record& self = this_thread();
+  self.in_body = true;
+  const scope_exit left([&] { self.in_body = false; });
+  job.runtime->device->run(
+      on.stream(),
+      {&invoke, [](void* object, stream where) { (*static_cast<decltype(invoke)*>(object))(where); },
+       body.last_error});
+}
+
+/// A body that failed may have enqueued work first, so it gets its event like any other.
+void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
+  engine& runtime = *job.runtime;
+  on.record();
+  if (trace::enabled()) trace::body(job);
+  set_outcomes(job, cause != nullptr, true);
+  std::vector<task_ptr> followers;
+  mark position;
+  {
+    // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
+    // released.
+    const std::lock_guard lock(job.guard);
+    job.outcome = cause;
+    position = on.publish(&job);
+    job.position = position;
+    on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
+    for (hold& each : job.holds) each.target->release(each, {true, position, cause}, ready);
+    followers.swap(job.followers);
+  }
+  runtime.lanes.offer(on);
+  for (const task_ptr& each : followers) resume(*each);
+  if (job.awaited.load()) runtime.completer.want(position);
+}
+
+}  // namespace
+
+bool enter_queued(task& job) {
+  if (job.deadline != never && clock::now() >= job.deadline) job.control.doom(errc::timed_out);
+  if (job.runtime->fault.lost()) job.control.doom(errc::device_lost);
+  if (!job.control.enter()) {
+    fail_unrun(job, failure_of_doom(job));
+    return false;
+  }
+  job.runtime->timer.remove(job);
+  return true;
+}
+
+void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
+  lane& on = *job.taken_lane;
+  if (trace::enabled()) job.entered_at = clock::now();
+  try {
+    enqueue_prelude(job, on);
+  } catch (const failure& refused) {
+    throw fail_unrun(job, refused)->to_error();
+  }
+  commit(job);
+  try {
+    call_body(job, on, body);
+  } catch (const failure& bad_launch) {
+    job.runtime->fault.declare_if_fatal(bad_launch);
+    const auto cause = std::make_shared<const failure>(bad_launch.in(describe_fully(job)));
+    publish(job, on, cause, ready);
+    throw cause->to_error();
+  } catch (...) {
+    publish(job, on, failure_from_body(job), ready);
+    throw;
+  }
+  publish(job, on, nullptr, ready);
+}
+
+void run_on_host(task& job) {
+  if (trace::enabled()) job.entered_at = clock::now();
+  commit(job);
+  failure_ptr cause;
+  job.runner = &this_thread();
+  try {
+    const named_range range(job);
+    job.body({backend_kind::cpu, nullptr}, views_of(job).data());
+  } catch (...) {
+    cause = failure_from_body(job);
+  }
+  if (trace::enabled()) trace::host_job(job);
+  set_outcomes(job, cause != nullptr, true);
+  for (hold& each : job.holds) end_host_turn(job, each, cause);
+  if (cause) {
+    const std::lock_guard lock(job.guard);
+    job.outcome = cause;
+  }
+  dispose(job);
+  job.runner = nullptr;
+  finish(job);
+  job.runtime->queue_room.serve();
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,162 @@
+#include "queue/lane.hpp"
+
+#include <bit>
+#include <mutex>
+
+#include "queue/endings.hpp"
+#include "queue/engine.hpp"
+#include "queue/progress.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+constexpr std::size_t events_per_job = 2;  // one after its uploads, which other readers share, and its own
+
+}  // namespace
+
+lane::extras& lane::slot::extended() {
+  if (!more) more = std::make_unique<extras>();
+  return *more;
+}
+
+lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes)
+    : engine_(owner),
+      index_(index),
+      max_jobs_(owner.settings.max_jobs_per_stream),
+      stream_(owner.device->create_stream(level)),
+      slots_(std::bit_ceil(max_jobs_ * events_per_job)),
+      followed_(lanes) {
+  for (slot& each : slots_) each.event = owner.device->create_event();
+}
+
+std::size_t lane::jobs_in_flight() const noexcept {
+  const std::uint64_t ended = jobs_retired_.load();
+  return jobs_published_.load() - ended;
+}
+
+bool lane::has_room() const noexcept {
+  const std::uint64_t ended = retired();
+  return jobs_in_flight() < max_jobs_ && recorded() - ended + events_per_job <= slots_.size();
+}
+
+bool lane::follows(mark earlier) const noexcept {
+  return earlier.lane() == index_ ||
+         followed_[earlier.lane()].load(std::memory_order_relaxed) >= earlier.sequence();
+}
+
+void lane::follow(mark earlier) {
+  if (!earlier || follows(earlier) || engine_.lanes.is_done(earlier)) return;
+  engine_.device->wait(stream_, engine_.lanes.of(earlier).slot_for(earlier.sequence()).event);
+  followed_[earlier.lane()].store(earlier.sequence(), std::memory_order_relaxed);
+  event_waits.add();
+}
+
+void lane::retain(const hold& used) {
+  extras& kept = slot_for(recorded() + 1).extended();
+  kept.buffers.push_back(used.buffer);
+  kept.windows.insert(kept.windows.end(), used.staging.begin(), used.staging.end());
+}
+
+void lane::record() noexcept {
+  try {
+    try {
+      engine_.device->record(slot_for(recorded() + 1).event, stream_);
+    } catch (const failure& refused) {
+      if (refused.code == errc::device_lost) throw;
+      // The event still says "happened" from its last round. Draining makes that true.
+      engine_.device->drain(stream_);
+    }
+  } catch (const failure& fatal) {
+    engine_.fault.declare(fatal);
+  }
+}
+
+mark lane::publish(task* ending) noexcept {
+  const std::uint64_t sequence = recorded() + 1;
+  if (ending != nullptr) {
+    slot_for(sequence).job = ending;
+    ++jobs_published_;
+  } else {
+    engine_.admissions.add();
+  }
+  recorded_ = sequence;
+  engine_.completer.notice_work();
+  return {index_, sequence};
+}
+
+bool lane::has_happened(std::uint64_t sequence) {
+  // Once the device is lost no event will ever happen, and every job that is retired fails.
+  if (engine_.fault.lost()) return true;
+  try {
+    return engine_.device->has_happened(slot_for(sequence).event);
+  } catch (const failure& fatal) {
+    engine_.fault.declare(fatal);
+    return true;
+  }
+}
+
+bool lane::poll(std::uint64_t sequence) {
+  if (done() < sequence && !has_happened(sequence)) return false;
+  retire_through(sequence);
+  return true;
+}
+
+void lane::poll() {
+  // A query costs ten times more when the answer is yes, and most of a lane has usually finished. So step back
+  // from the newest event in growing strides, and then bisect.
+  std::uint64_t happened = done();
+  std::uint64_t pending = recorded() + 1;
+  for (std::uint64_t stride = 1; happened + 1 < pending; stride *= 2) {
+    const std::uint64_t probe = pending - std::min(stride, (pending - happened) / 2);
+    (has_happened(probe) ? happened : pending) = probe;
+  }
+  retire_through(happened);
+}
+
+void lane::retire_through(std::uint64_t sequence) {
+  if (retired() >= sequence) return;
+  raise_to(done_, sequence);
+  {
+    const std::lock_guard lock(retiring_);
+    for (std::uint64_t next = retired() + 1; next <= sequence; ++next) retire(slot_for(next));
+  }
+  engine_.queue_room.serve();
+  engine_.lanes.offer(*this);
+}
+
+void lane::retire(slot& ended) {
+  // The slot is free before the job is seen to end, so that whoever waited for it finds room on the lane.
+  const task_ptr job = std::move(ended.job);
+  std::vector<task_ptr> watchers;
+  if (ended.more) {
+    ended.more->windows.clear();
+    ended.more->buffers.clear();
+    watchers.swap(ended.more->watchers);
+  }
+  if (job) ++jobs_retired_;
+  ++retired_;
+  if (job) {
+    finish_on_device(*job);
+  } else {
+    engine_.admissions.leave();
+  }
+  for (const task_ptr& each : watchers) resume(*each);
+}
+
+bool lane::watch(std::uint64_t sequence, task& watcher) {
+  const std::lock_guard lock(retiring_);
+  if (retired() >= sequence) return false;
+  std::vector<task_ptr>& watchers = slot_for(sequence).extended().watchers;
+  sweep_doomed(watchers);
+  watchers.emplace_back(&watcher);
+  return true;
+}
+
+void lane::for_each_job(const std::function<bool(task&, std::uint64_t)>& visit) {
+  const std::lock_guard lock(retiring_);
+  for (std::uint64_t next = retired() + 1, last = recorded(); next <= last; ++next) {
+    if (const task_ptr& job = slot_for(next).job; job && !visit(*job, next)) return;
+  }
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "queue/stall_line.hpp"
+
+namespace tasuki::detail {
+
+/// A stream and a ring of events. Each job or batch of copies ends with an event, whose number makes a `mark`.
+///
+///  1. One thread at a time has taken the lane, and only that one enqueues on it. Any thread may poll it.
+///  2. retired <= done <= recorded. A slot is reused only when retired.
+///  3. A thread that is slow to use a slot's event may find it recorded again. That stands for later work that
+///     is also enqueued already, so it can wait too long but never too little, and never in a cycle.
+class lane {
+ public:
+  lane(engine& owner, std::size_t index, priority level, std::size_t lanes);
+
+  [[nodiscard]] std::size_t index() const noexcept { return index_; }
+  [[nodiscard]] stream_id stream() const noexcept { return stream_; }
+
+  [[nodiscard]] std::uint64_t recorded() const noexcept { return recorded_.load(); }
+  [[nodiscard]] std::uint64_t done() const noexcept { return done_.load(); }
+  [[nodiscard]] std::uint64_t retired() const noexcept { return retired_.load(); }
+  [[nodiscard]] bool idle() const noexcept { return retired() == recorded(); }
+  [[nodiscard]] std::size_t jobs_in_flight() const noexcept;
+  /// For one more job and its copies.
+  [[nodiscard]] bool has_room() const noexcept;
+
+  [[nodiscard]] bool try_take() noexcept { return !taken() && !taken_.exchange(true); }
+  void give_back() noexcept { taken_ = false; }
+  [[nodiscard]] bool taken() const noexcept { return taken_.load(); }
+
+  /// Whether new work here comes after `earlier` anyway.
+  [[nodiscard]] bool follows(mark earlier) const noexcept;
+
+  // For the thread that has taken the lane.
+
+  /// Makes later work wait for `earlier`, unless that is needless.
+  void follow(mark earlier);
+
+  /// Keeps these until the next event has happened.
+  void retain(const hold& used);
+
+  /// Records the next event. It cannot fail: if the backend refuses, the stream is drained instead, and failing
+  /// that the device is lost. Nobody knows of the event until `publish`.
+  void record() noexcept;
+  /// `ending` is the job that the event ends, or null after copies.
+  mark publish(task* ending) noexcept;
+
+  // For any thread.
+
+  /// Asks the device about one event, and retires all up to it if it has happened.
+  bool poll(std::uint64_t sequence);
+  /// Retires all that has happened.
+  void poll();
+
+  /// Resumes the task when the event is retired. False if it already is.
+  bool watch(std::uint64_t sequence, task& watcher);
+
+  /// Visits the jobs in flight, oldest first, with their sequence numbers, until `visit` gives false.
+  void for_each_job(const std::function<bool(task&, std::uint64_t)>& visit);
+
+  std::atomic<std::uint64_t> wanted{0};  ///< The latest event that somebody waits for.
+  stall_line stalled;                    ///< Jobs that belong behind this lane's work and found it full.
+  counter event_waits;
+
+ private:
+  struct extras {
+    std::vector<buffer_ptr> buffers;
+    std::vector<window_ptr> windows;
+    std::vector<task_ptr> watchers;
+  };
+  struct slot {
+    event_id event = nullptr;
+    task_ptr job;
+    std::unique_ptr<extras> more;  // kept for the next round once made
+
+    extras& extended();
+  };
+
+  slot& slot_for(std::uint64_t sequence) noexcept { return slots_[sequence & (slots_.size() - 1)]; }
+  bool has_happened(std::uint64_t sequence);
+  void retire_through(std::uint64_t sequence);
+  void retire(slot& ended);
+
+  engine& engine_;
+  std::size_t index_;
+  std::size_t max_jobs_;
+  stream_id stream_;
+  std::vector<slot> slots_;
+  // Per lane, the latest mark that this one has waited for. Relaxed, and paired with nothing: its writers are
+  // ordered by `taken_`, and other readers use it only as a hint.
+  std::vector<std::atomic<std::uint64_t>> followed_;
+
+  alignas(cache_line) std::atomic<bool> taken_{false};
+  std::atomic<std::uint64_t> recorded_{0};
+  std::atomic<std::uint64_t> jobs_published_{0};
+
+  alignas(cache_line) mutex retiring_;
+  std::atomic<std::uint64_t> done_{0};
+  std::atomic<std::uint64_t> retired_{0};
+  std::atomic<std::uint64_t> jobs_retired_{0};
+};
+
+}  // namespace tasuki::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "queue/lane.hpp"
+#include "queue/obstacle.hpp"
+
+namespace tasuki::detail {
+
+/// All of a runtime's lanes, and the choice among them. Thread-safe.
+///
+/// A thread launches on a lane of its own while there are enough. Everything else borrows a lane that no other
+/// thread owns, chosen so that it does not end up behind unrelated work. Low numbers are preferred throughout,
+/// because the device spreads streams over only a few hardware queues.
+class lane_pool {
+ public:
+  explicit lane_pool(engine& owner);
+  lane_pool(const lane_pool&) = delete;
+  lane_pool& operator=(const lane_pool&) = delete;
+  ~lane_pool();
+
+  [[nodiscard]] auto begin() noexcept { return lanes_.begin(); }
+  [[nodiscard]] auto end() noexcept { return lanes_.end(); }
+  lane& of(mark position) noexcept { return *lanes_[position.lane()]; }
+
+  /// By what is known already, with no driver call.
+  [[nodiscard]] bool is_done(mark position) noexcept { return of(position).done() >= position.sequence(); }
+  bool poll(mark position) { return of(position).poll(position.sequence()); }
+  void poll_all();
+
+  /// Sets `taker.taken_lane`, for work that must follow `predecessors`, or says what to wait for.
+  obstacle take(task& taker, const mark_set& predecessors);
+
+  /// For a copy that depends on nothing and cannot be put off: an idle lane, or one kept for such copies alone.
+  lane& take_for_write_back();
+
+  void give_back(lane& taken);
+
+  /// Resumes a task that waits for this lane, if it can take one now.
+  void offer(lane& available);
+  /// The same for every lane. True if tasks were waiting.
+  bool offer_all();
+
+  void drop_stalled();
+
+ private:
+  struct group {
+    std::size_t first = 0;
+    std::size_t end = 0;
+    std::atomic<std::size_t> turn{0};
+    stall_line stalled;
+  };
+
+  lane* own_lane(thread_record& thread) noexcept;
+  lane* adopt_lane(thread_record& thread);
+  [[nodiscard]] bool is_unowned(const lane& asked) const noexcept;
+  bool take_with_room(lane& wanted);
+  lane* take_tail(const group& among, const lane* own, const mark_set& predecessors);
+  lane* find_blocked_with(const group& among, const mark_set& predecessors);
+  lane* take_idle(const group& among);
+  lane* take_any(group& among);
+  obstacle borrow(task& taker, const mark_set& predecessors, const stall_line* came_from);
+
+  group normal_;
+  group urgent_;
+  std::size_t max_owned_;
+  std::shared_ptr<lane_titles> titles_;
+  std::vector<std::unique_ptr<lane>> lanes_;  // normal, urgent, and last the one for write-backs
+};
+
+}  // namespace tasuki::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+// The handles of a granted lease. Each access has one, and a buffer's claim ends with the last on that buffer.
+
+#include "queue/task.hpp"
+
+namespace tasuki::detail {
+
+void detach_lease(task& lease, hold& held) noexcept;
+
+/// `by_exception` marks the range of a write as failed.
+void end_lease(task& lease, hold& held, use& used, bool detached, bool by_exception);
+
+}  // namespace tasuki::detail

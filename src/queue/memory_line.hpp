@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <boost/container/small_vector.hpp>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "queue/obstacle.hpp"
+#include "queue/task.hpp"
+
+namespace tasuki::detail {
+
+/// Gets tasks the memory that they need, and keeps those that must wait for it in order. Thread-safe.
+///
+/// A caller that holds nothing waits its turn. A task that others may be waiting for takes memory whenever it
+/// fits, because its end may be just what the first in line needs.
+class memory_line {
+ public:
+  explicit memory_line(engine& owner) noexcept : engine_(owner) {}
+
+  [[nodiscard]] bool empty() const noexcept { return empty_.load(); }
+
+  /// For the task's driver. Throws `out_of_memory` if waiting would not help. After an obstacle the task is in
+  /// the line, until a later call succeeds or it leaves.
+  obstacle provide(task& needy);
+  void park(task& needy);
+  void leave(task& needy);
+
+  /// Resumes the tasks that would now succeed, or fail for good.
+  void serve();
+
+  struct need {
+    side which;
+    heap::forecast forecast;
+  };
+  [[nodiscard]] std::optional<need> need_of(const task& needy);
+  /// The figures, or nothing if the task is not in the line.
+  [[nodiscard]] std::string shortage_of(const task& needy);
+  [[nodiscard]] std::vector<task_ptr> tasks();
+
+ private:
+  using region_list = boost::container::small_vector<region*, 4>;
+  struct entry {
+    task_ptr needy;
+    region_list regions;  // valid, because a task leaves before it lets go of its buffers
+    bool waits_its_turn;
+    bool parked = false;
+  };
+
+  static region_list missing_regions(task& needy);
+  heap::outlook attempt(const task& needy, heap::regions wanted, bool waits_its_turn);
+
+  engine& engine_;
+  mutex guard_;
+  std::map<std::uint64_t, entry> entries_;  // by task id, which is the order of arrival
+  std::atomic<bool> empty_{true};
+};
+
+}  // namespace tasuki::detail

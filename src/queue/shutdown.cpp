@@ -1,0 +1,74 @@
+#include "queue/shutdown.hpp"
+
+#include <algorithm>
+
+#include "queue/deadlock.hpp"
+#include "queue/endings.hpp"
+#include "queue/trace.hpp"
+#include "queue/waiting.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+void close(engine& runtime) {
+  runtime.admissions.close();
+  wake_sleepers(&runtime);  // those that wait for room have not been accepted
+  runtime.completer.hurry();
+}
+
+void drain_and_stop(engine& runtime) {
+  constexpr std::chrono::milliseconds longest_period(100);
+  // Calls that were admitted a moment ago may not be behind their lease yet, so one look is not enough.
+  for (std::chrono::milliseconds period(1); !runtime.admissions.stop();
+       period = std::min(2 * period, longest_period)) {
+    if (process::exiting()) return;
+    doom_all(tasks_behind_leases(runtime), errc::shut_down);
+    runtime.admissions.emptied.wait_until(clock::now() + period, [&] { return runtime.admissions.empty(); });
+  }
+  const process::activity busy;
+  if (!busy) return;
+  runtime.stop();
+  trace::save();
+}
+
+}  // namespace
+
+bool shut_down(engine& runtime, time_point deadline, std::source_location where) {
+  const no_cancellation uncancellable;
+  const thread_record& self = this_thread();
+  if (self.in_body || self.serving != nullptr) {
+    throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
+  }
+  close(runtime);
+  const wait for_what{runtime,
+                      wait::goal::shutdown,
+                      nullptr,
+                      runtime.admissions.emptied,
+                      [&runtime] { return runtime.admissions.empty() || process::exiting(); },
+                      deadline,
+                      where,
+                      uncancellable.was_enabled()};
+  const bool drained = waiter(for_what).sleep();
+  if (!drained) {
+    runtime.doom_queued_jobs(errc::cancelled);
+    doom_all(blocked_calls(runtime), errc::cancelled);
+  }
+  trace::save();
+  return drained;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the system has no heap or thread left
+void close_for_good(std::shared_ptr<engine> runtime) noexcept {
+  if (process::forked() || process::exiting()) return;
+  const no_cancellation uncancellable;
+  close(*runtime);
+  const thread_record& self = this_thread();
+  if (self.in_body || self.serving != nullptr) {
+    // This thread may be the very thing that the runtime would wait for.
+    service_thread("tasuki-close", [runtime = std::move(runtime)] { drain_and_stop(*runtime); }).detach();
+  } else {
+    drain_and_stop(*runtime);
+  }
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <tasuki/detail/call.hpp>
+#include <vector>
+
+#include "queue/task_control.hpp"
+#include "queue/thread_record.hpp"
+#include "queue/tracked_buffer.hpp"
+
+namespace tasuki::detail {
+
+class lane;
+class stall_line;
+class task;
+using task_ptr = boost::intrusive_ptr<task>;
+
+enum class verb : std::uint8_t { launch, submit, lease, on_host, make_buffer };
+
+/// What can keep a task from its next step.
+enum class obstacle_kind : std::uint8_t {
+  none,
+  room,         ///< The work queue is full.
+  memory,       ///< Bytes that dropped buffers have yet to give back.
+  claims,       ///< Earlier calls on its buffers.
+  predecessor,  ///< A job from `.after` is not enqueued, or has not ended.
+  device,       ///< Earlier work or a copy has not finished.
+  full_lane,    ///< The thread's own lane is at its limit.
+  no_lane,      ///< No lane can be borrowed.
+  worker,       ///< A host job is ready, and no worker has taken it.
+};
+
+/// A task's claim on one buffer, with what it keeps alive there. Other threads read the members declared here
+/// under the task's guard.
+struct hold : claim {
+  buffer_ptr buffer;                ///< Null once let go.
+  std::vector<window_ptr> staging;  ///< In the order of their ranges.
+  std::uint32_t leases = 0;         ///< Handles that the user has.
+  std::uint32_t attached = 0;       ///< Those of them that are not detached.
+};
+
+/// One call of a verb, from its arguments to its end. A `job` is a reference to one.
+class task final : public party, public registered {
+ public:
+  /// Throws `invalid_argument` for a handle that is empty or another runtime's.
+  task(const call& request, verb called, thread_record& calling_thread);
+
+  [[nodiscard]] bool is_queued() const noexcept { return kind == verb::submit || kind == verb::on_host; }
+  [[nodiscard]] side runs_on() const noexcept {
+    return kind == verb::launch || kind == verb::submit ? side::device : side::host;
+  }
+
+  // Fixed at the start.
+  const std::shared_ptr<engine> runtime;  // first, because what follows may need it to the last
+  const thread_ptr caller;
+  const std::uint64_t id;
+  const std::string name;
+  const std::source_location where;
+  const time_point created;
+  const time_point deadline;
+  const verb kind;
+  const priority level;
+  const bool droppable;
+  const bool when_ready;
+  const bool may_wait;
+  boost::container::small_vector<use, 3> uses;    ///< Sorted by buffer, then by range.
+  boost::container::small_vector<hold, 3> holds;  ///< One per buffer, in the order of locking.
+
+  task_control control;
+
+  // The driver's own.
+  bool placed = false;
+  bool has_memory = false;
+  bool copies_started = false;
+  lane* taken_lane = nullptr;
+  stall_line* stalled_in = nullptr;
+  time_point entered_at;  ///< Only while tracing.
+
+  struct on_stop {
+    task* stopped;
+    void operator()() const noexcept;
+  };
+  std::unique_ptr<std::stop_callback<on_stop>> stop;
+
+  /// Only for queued tasks. A callable with a destructor is destroyed by whoever first moves `disposal` on.
+  owned_body body;
+  last_error_reader last_error = nullptr;
+  enum class disposal_state : std::uint8_t { done, due, running };
+  std::atomic<disposal_state> disposal{disposal_state::done};
+
+  /// Rung for every change that a thread can be waiting for.
+  bell changed;
+  std::atomic<bool> resumed{false};  ///< The obstacle that its calling thread waits at has gone.
+  std::atomic<bool> awaits_memory{false};
+  std::atomic<obstacle_kind> last_obstacle{obstacle_kind::none};  ///< This and the next are for messages.
+  std::atomic<mark> last_event{};
+  std::atomic<bool> awaited{false};  ///< Somebody wants to know of its end promptly.
+  std::atomic<mark> position{};      ///< The end of its work on the device, once that is enqueued.
+  std::atomic<bool> finished{false};
+  std::atomic<const thread_record*> runner{nullptr};  ///< Who is running its host function or destructor.
+
+  /// Guards the rest. It is taken before a resource's lock and after a lane's.
+  mutex guard;
+  std::vector<task_ptr> after;
+  std::vector<task_ptr> followers;  ///< To resume when it is enqueued or ends.
+  std::vector<unique_function<std::error_code>> callbacks;
+  failure_ptr outcome;  ///< Null for success. Free to read once `finished`.
+
+ private:
+  ~task() override = default;
+
+  void add_holds(std::span<const flat_access> accesses);
+};
+
+inline std::error_code status_of(const task& ended) {
+  return ended.outcome ? make_error_code(ended.outcome->code) : std::error_code();
+}
+
+/// Tasks that are doomed while they are parked stay on the list. Calling this before each addition sweeps them
+/// out often enough to bound it, at a constant cost per task.
+template <class List>
+void sweep_doomed(List& parked) {
+  if (parked.size() < 64 || !std::has_single_bit(parked.size())) return;
+  const auto is_doomed = [](const task_ptr& each) { return each->control.is_doomed(); };
+  if (static_cast<std::size_t>(std::ranges::count_if(parked, is_doomed)) >= parked.size() / 2) {
+    erase_if(parked, is_doomed);
+  }
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/registry.hpp"
+
+namespace tasuki::detail {
+
+class engine;
+struct wait;
+
+/// Which of a runtime's lanes threads have made their own. It is apart from the lanes so that a thread which
+/// ends can give its lane up without keeping the runtime alive, and so without ever calling the driver.
+struct lane_titles {
+  explicit lane_titles(std::size_t lanes) : owned(lanes) {}
+
+  std::vector<std::atomic<bool>> owned;
+  std::atomic<std::size_t> count{0};
+  std::atomic<bool> expired{false};
+};
+
+/// What the library knows of a thread that has called it.
+class thread_record final : public counted, public registered {
+ public:
+  thread_record();
+
+  /// Only a thread that others can be waiting for can be part of a deadlock.
+  [[nodiscard]] bool holds_something() const noexcept { return leases.load() != 0 || serving != nullptr; }
+
+  const std::size_t number;  ///< Never reused, unlike `tid`.
+  const pid_t tid;
+  const std::string name;
+
+  std::atomic<std::size_t> leases{0};  ///< Taken here and not detached.
+
+  // Written only by the thread itself. The deadlock check reads them while it is asleep.
+  const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
+  bool is_worker = false;
+  bool in_body = false;
+  bool cancelled = false;  ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+
+  struct title {
+    std::shared_ptr<lane_titles> titles;
+    std::size_t lane;
+  };
+  std::vector<title> own_lanes;
+
+  mutex guard;
+  const wait* asleep_in = nullptr;  ///< Guarded, and valid only under the guard.
+
+ private:
+  ~thread_record() override;
+};
+
+using thread_ptr = boost::intrusive_ptr<thread_record>;
+
+thread_record& this_thread();
+registry<thread_record>& all_threads();
+
+}  // namespace tasuki::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <source_location>
+#include <string>
+
+#include "base/registry.hpp"
+#include "memory/storage.hpp"
+#include "order/resource.hpp"
+
+namespace tasuki::detail {
+
+class engine;
+
+/// What the handles of a buffer or token share. Jobs and copies keep it by reference count; handles and leases
+/// keep it through `add_handle`, so that the runtime knows which memory is on its way back.
+class tracked_buffer final : public counted, public registered {
+ public:
+  tracked_buffer(std::shared_ptr<engine> owner, std::string given_name, placement kind, std::size_t bytes,
+                 bool token, std::source_location made_at);
+
+  void add_handle() noexcept;
+  void drop_handle() noexcept;
+
+  const std::shared_ptr<engine> runtime;  // first, because the memory must go before the pools
+  const std::uint64_t id;
+  const std::string name;
+  const std::source_location where;
+  const bool is_token;
+  std::atomic<bool> dropped{false};
+  resource order;
+  storage data;
+
+ private:
+  ~tracked_buffer() override;
+
+  std::atomic<std::uint32_t> handles_{0};  // together they hold one reference
+};
+
+using buffer_ptr = boost::intrusive_ptr<tracked_buffer>;
+
+}  // namespace tasuki::detail

@@ -1,0 +1,229 @@
+#include "queue/transfers.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/scope_exit.hpp"
+#include "queue/describe.hpp"
+#include "queue/engine.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// Locks a storage, and settles it at the end.
+class storage_lock {
+ public:
+  explicit storage_lock(storage& data) noexcept : data_(data) { data_.guard.lock(); }
+  storage_lock(const storage_lock&) = delete;
+  storage_lock& operator=(const storage_lock&) = delete;
+  ~storage_lock() { unlock(data_); }
+
+  static void unlock(storage& data) noexcept {
+    data.settle();
+    data.guard.unlock();
+  }
+
+ private:
+  storage& data_;
+};
+
+bool is_settled(const task& user, const hold& held) {
+  const storage& data = held.buffer->data;
+  if (data.kind() == placement::mapped || data.bytes() == 0) return true;
+  return user.runs_on() == side::device && data.settled_on_device(held.exclusive);
+}
+
+bool wants_contents(const hold& held, const use& used) {
+  return !used.range.empty() && held.buffer->data.wants_contents(used.mode == access_mode::overwrite);
+}
+
+window& window_of(const hold& held, const use& used) {
+  const auto start = [](const window_ptr& each) { return each->range.begin; };
+  return **std::prev(std::ranges::upper_bound(held.staging, used.range.begin, {}, start));
+}
+
+/// Needs the storage locked.
+bool lacks_data(const hold& held, side where) {
+  return std::ranges::any_of(held.uses, [&](const use& used) {
+    if (!wants_contents(held, used)) return false;
+    return held.staging.empty() ? held.buffer->data.needs_stream(used.range, where)
+                                : !window_of(held, used).current;
+  });
+}
+
+/// Needs the storage locked.
+void add_copy_predecessors(const hold& held, mark_set& into) {
+  into.add(held.target->last_write());
+  if (!held.staging.empty())
+    into.add(held.buffer->data.arrivals(side::device));  // zeros that another is making
+}
+
+copy_channel channel_of(engine& runtime, const lane& on) {
+  return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads};
+}
+
+void fetch(const copy_channel& channel, const hold& held, side where) {
+  storage& data = held.buffer->data;
+  for (const use& used : held.uses) {
+    if (!wants_contents(held, used)) continue;
+    if (held.staging.empty()) {
+      data.fetch(channel, used.range, where);
+    } else {
+      window& staging = window_of(held, used);
+      data.fetch(channel, staging.range, side::device);
+      data.fetch(channel, staging);
+    }
+  }
+}
+
+void drop_finished(engine& runtime, mark_set& marks) {
+  marks.erase_if([&](mark each) { return runtime.lanes.is_done(each); });
+}
+
+}  // namespace
+
+void open_windows(task& user, hold& staged) {
+  if (!staged.staging.empty()) return;
+  std::vector<byte_range> runs;
+  for (const use& used : staged.uses) {
+    if (used.range.empty()) continue;
+    if (runs.empty() || !runs.back().overlaps(used.range)) runs.push_back(used.range);
+    runs.back().end = std::max(runs.back().end, used.range.end);
+  }
+  std::vector<window_ptr> windows;
+  {
+    const storage_lock lock(staged.buffer->data);
+    for (const byte_range run : runs) windows.push_back(staged.buffer->data.window_for(run));
+  }
+  const std::lock_guard lock(user.guard);
+  staged.staging = std::move(windows);
+}
+
+void add_predecessors(task& user, mark_set& into) {
+  for (const hold& held : user.holds) {
+    held.target->add_predecessors(held, into);
+    if (is_settled(user, held)) continue;
+    storage& data = held.buffer->data;
+    const storage_lock lock(data);
+    for (const side where : {side::host, side::device}) {
+      drop_finished(*user.runtime, data.arrivals(where));
+      if (held.exclusive || where == user.runs_on()) into.add(data.arrivals(where));
+    }
+  }
+  drop_finished(*user.runtime, into);
+}
+
+bool needs_download(task& user, mark_set& predecessors) {
+  bool needed = false;
+  for (const hold& held : user.holds) {
+    if (is_settled(user, held)) continue;
+    const storage_lock lock(held.buffer->data);
+    if (!lacks_data(held, side::host)) continue;
+    needed = true;
+    add_copy_predecessors(held, predecessors);
+  }
+  drop_finished(*user.runtime, predecessors);
+  return needed;
+}
+
+void start_copies(task& user, lane& on) {
+  const side where = user.runs_on();
+  // The storages stay locked until the copies have a mark, since they count as current from the start. The
+  // holds are in the order of locking.
+  boost::container::small_vector<const hold*, 4> locked;
+  const scope_exit publish([&] {
+    if (locked.empty()) return;
+    on.record();
+    const mark copied = on.publish(nullptr);
+    for (const hold* held : locked) {
+      storage& data = held->buffer->data;
+      data.arrivals(where).add(copied);
+      if (!held->staging.empty()) data.arrivals(side::device).add(copied);
+      storage_lock::unlock(data);
+    }
+  });
+  for (const hold& held : user.holds) {
+    if (is_settled(user, held)) continue;
+    held.buffer->data.guard.lock();
+    if (!lacks_data(held, where)) {
+      storage_lock::unlock(held.buffer->data);
+      continue;
+    }
+    locked.push_back(&held);
+    on.retain(held);
+    mark_set predecessors;
+    add_copy_predecessors(held, predecessors);
+    for (const mark each : predecessors) on.follow(each);
+    fetch(channel_of(*user.runtime, on), held, where);
+  }
+}
+
+void commit(task& user) {
+  const side where = user.runs_on();
+  for (const hold& held : user.holds) {
+    if (is_settled(user, held) || (where == side::device && !held.exclusive)) continue;
+    storage& data = held.buffer->data;
+    for (const window_ptr& staging : held.staging) user.runtime->spares.forget(data, *staging);
+    const storage_lock lock(data);
+    if (held.exclusive) {
+      data.arrivals(side::host).clear();
+      data.arrivals(side::device).clear();
+    }
+    if (!held.staging.empty()) continue;  // its writes are noted when they are written back
+    for (const use& used : held.uses) {
+      if (where == side::host && wants_contents(held, used)) data.zero_on_host(used.range);
+    }
+    for (const use& used : held.uses) {
+      if (used.mode != access_mode::read) data.written(used.range, where);
+    }
+  }
+}
+
+view view_of(const task& user, const hold& held, const use& used) {
+  if (held.staging.empty()) {
+    std::byte* const base = held.buffer->data.home(user.runs_on()).data();
+    return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
+  }
+  if (used.range.empty()) return {};
+  const window& staging = window_of(held, used);
+  return {staging.pinned.data() + (used.range.begin - staging.range.begin), used.range.size()};
+}
+
+view_list views_of(const task& user) {
+  view_list views(user.uses.size());
+  for (const hold& held : user.holds) {
+    for (const use& used : held.uses) views[used.argument] = view_of(user, held, used);
+  }
+  return views;
+}
+
+ending write_back(task& user, hold& held, failure_ptr cause) {
+  ending result{.used = true, .cause = std::move(cause)};
+  engine& runtime = *user.runtime;
+  // Once the runtime has stopped, nothing can read the buffer again.
+  if (held.staging.empty() || !held.exclusive || process::exiting() || !runtime.admissions.extend())
+    return result;
+
+  storage& data = held.buffer->data;
+  lane& on = runtime.lanes.take_for_write_back();
+  on.retain(held);
+  for (use& used : held.uses) {
+    if (used.mode == access_mode::read || used.range.empty()) continue;
+    const storage_lock lock(data);
+    try {
+      data.write_back(channel_of(runtime, on), window_of(held, used), used.range);
+    } catch (const failure& refused) {
+      runtime.fault.declare_if_fatal(refused);
+      window_of(held, used).current = false;
+      used.outcome = effect::mark;
+      if (!result.cause) result.cause = std::make_shared<failure>(refused.in(describe(user)));
+    }
+  }
+  on.record();
+  result.left = on.publish(nullptr);
+  runtime.lanes.give_back(on);
+  runtime.admissions.leave();
+  return result;
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+// Brings a task's data to the side that it runs on, and orders it behind earlier work. All of these are for the
+// task's driver, and all but the first need its claims granted.
+
+#include <boost/container/small_vector.hpp>
+
+#include "queue/task.hpp"
+
+namespace tasuki::detail {
+
+/// Gives a host task's hold on a staged buffer its windows: one per run of overlapping uses.
+void open_windows(task& user, hold& staged);
+
+/// Adds the unfinished device work on its buffers that the task must follow.
+void add_predecessors(task& user, mark_set& into);
+
+/// Whether a host task needs a lane, and if so what the copies must follow.
+bool needs_download(task& user, mark_set& predecessors);
+
+/// Enqueues the copies that the task lacks, with an event of their own: they belong to the buffer, and another
+/// reader must not have to wait for this task's work to get them.
+void start_copies(task& user, lane& on);
+
+/// Notes the task's writes, once it is sure to run and has followed all its predecessors.
+void commit(task& user);
+
+using view_list = boost::container::small_vector<view, 4>;
+view view_of(const task& user, const hold& held, const use& used);
+view_list views_of(const task& user);
+
+/// Uploads what the host wrote to a staged buffer. Says how the claim ends, and marks the uses if the copy
+/// failed.
+ending write_back(task& user, hold& held, failure_ptr cause);
+
+}  // namespace tasuki::detail

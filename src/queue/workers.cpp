@@ -1,0 +1,57 @@
+#include "queue/workers.hpp"
+
+#include <mutex>
+
+#include "base/handover.hpp"
+#include "base/parallel.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+struct work_item {
+  std::shared_ptr<engine> runtime;
+  unique_function<> work;
+  bool is_callback;
+};
+
+/// oneTBB gets only a ticket per item, and each ticket runs whichever item is first. That is what lets urgent
+/// ones pass.
+handover& items() { return immortal<handover>(); }
+
+void run_one() {
+  const process::activity busy;
+  if (!busy) return;
+  void* popped = nullptr;
+  while (popped == nullptr) popped = items().pop();
+  const std::unique_ptr<work_item> item(static_cast<work_item*>(popped));
+  engine& runtime = *item->runtime;
+
+  thread_record& self = this_thread();
+  self.serving = &runtime;
+  self.is_worker = true;
+  if (item->is_callback) --runtime.callbacks_waiting;
+  try {
+    item->work();
+  } catch (...) {
+    runtime.counts.callback_errors.add();
+    const std::lock_guard lock(runtime.last_callback_error_guard);
+    runtime.last_callback_error = current_exception_text();
+  }
+  item->work = {};  // destructors are users' code too
+  self.serving = nullptr;
+  self.is_worker = false;
+  if (item->is_callback) runtime.admissions.leave();
+}
+
+}  // namespace
+
+void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<> work, bool is_callback) {
+  if (is_callback) {
+    runtime->admissions.add();
+    ++runtime->callbacks_waiting;
+  }
+  items().push(new work_item{std::move(runtime), std::move(work), is_callback}, level);
+  if (!process::exiting()) parallel::enqueue(run_one);
+}
+
+}  // namespace tasuki::detail
