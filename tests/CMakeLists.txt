@@ -1,0 +1,26 @@
+find_package(GTest 1.11 REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp backend/*.cpp memory/*.cpp order/*.cpp)
+if(TASUKI_WITH_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
+else()
+  set(cuda_sources without_cuda.cpp)
+endif()
+
+tasuki_add_program(tasuki_tests ${sources} ${cuda_sources})
+target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tasuki_tests PRIVATE GTest::gtest Boost::headers TBB::tbb)
+# Optimising the tests' own code takes far longer than it saves.
+target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+if(TASUKI_PRECOMPILE)
+  target_precompile_headers(tasuki_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support/support.hpp>")
+  if(NOT TASUKI_WITH_CUDA)
+    set_source_files_properties(support/kernels.cu PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+endif()
+gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+if(TASUKI_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

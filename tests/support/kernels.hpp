@@ -1,0 +1,45 @@
+#pragma once
+
+// Device work for the tests, on either backend. It is all in one .cu file so that the tests are plain C++.
+
+#include <chrono>
+#include <cstdint>
+#include <tasuki/tasuki.hpp>
+
+namespace tasuki::testing {
+
+using word = std::uint32_t;
+using words = device_span<word>;
+using const_words = device_span<const word>;
+
+void preload_kernels(runtime& rt);
+
+void fill(stream s, words to, word value);
+void add(stream s, words to, word amount);
+/// to[i] = from[i], as far as the shorter one goes.
+void copy(stream s, words to, const_words from);
+/// to[i] = to[i] * 3 + a[i % a.size()] + salt, where an empty `a` counts as zeros. Any change of order shows.
+/// The spans may overlap: one device thread goes through them in order.
+void mix(stream s, words to, const_words a, word salt);
+
+/// Keeps the stream busy for about this long.
+void busy(stream s, std::chrono::microseconds time);
+
+/// Loses the device: a wild store on a GPU, an exception on the CPU backend. On a GPU that is for the whole
+/// process, so call it in a child.
+void fault(stream s);
+
+/// A launch with more threads in a block than any GPU allows. Needs the CUDA backend.
+void bad_launch(stream s);
+
+struct gate_words {
+  word entered;
+  word open;
+  word expired;
+};
+/// Zeroed memory that both sides can reach for the rest of the process.
+gate_words* new_gate_words();
+/// Holds the stream until `open` is set, or sets `expired` after twenty seconds.
+void hold_stream(stream s, gate_words* gate);
+
+}  // namespace tasuki::testing

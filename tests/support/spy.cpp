@@ -1,0 +1,83 @@
+#include "support/spy.hpp"
+
+#include <utility>
+
+#include "queue/engine.hpp"
+#include "support/kernels.hpp"
+
+namespace tasuki::testing {
+
+struct spied_runtime::notes {
+  std::array<std::atomic<std::size_t>, static_cast<std::size_t>(operation::preload) + 1> calls{};
+  std::atomic<std::size_t> releases{0};
+  std::mutex guard;
+  std::function<void(operation)> hook;
+  std::vector<std::string> ranges;
+};
+
+class spied_runtime::spy final : public detail::forwarding_backend {
+ public:
+  spy(const options& settings, std::shared_ptr<notes> shared,
+      const std::function<void(detail::device_info&)>& adjust)
+      : forwarding_backend(detail::make_backend(settings.backend, settings.device)),
+        notes_(std::move(shared)),
+        info_(inner().info()) {
+    if (adjust) adjust(info_);
+  }
+
+  [[nodiscard]] detail::device_info info() const override { return info_; }
+
+  void release(detail::memory_kind kind, void* memory, std::size_t bytes) noexcept override {
+    ++notes_->releases;
+    forwarding_backend::release(kind, memory, bytes);
+  }
+
+  void begin_range(const std::string& name) noexcept override {
+    forwarding_backend::begin_range(name);
+    const std::lock_guard lock(notes_->guard);
+    notes_->ranges.push_back(name);
+  }
+
+ private:
+  void before(operation call) override {
+    ++notes_->calls[static_cast<std::size_t>(call)];
+    std::unique_lock lock(notes_->guard);
+    const std::function<void(operation)> hook = notes_->hook;
+    lock.unlock();
+    if (hook) hook(call);
+  }
+
+  std::shared_ptr<notes> notes_;
+  detail::device_info info_;
+};
+
+spied_runtime::spied_runtime(const options& settings, const std::function<void(detail::device_info&)>& adjust)
+    : notes_(std::make_shared<notes>()),
+      runtime_(detail::internals::make<runtime>(
+          detail::engine::start(settings, std::make_unique<spy>(settings, notes_, adjust)))) {
+  preload_kernels(runtime_);
+}
+
+std::size_t spied_runtime::calls(operation of) const {
+  return notes_->calls[static_cast<std::size_t>(of)].load();
+}
+
+std::size_t spied_runtime::releases() const { return notes_->releases.load(); }
+
+std::vector<std::string> spied_runtime::ranges() const {
+  const std::lock_guard lock(notes_->guard);
+  return notes_->ranges;
+}
+
+void spied_runtime::before_calls(std::function<void(operation)> hook) {
+  const std::lock_guard lock(notes_->guard);
+  notes_->hook = std::move(hook);
+}
+
+void spied_runtime::fail_next(operation call, errc code) {
+  before_calls([call, code, armed = std::make_shared<std::atomic<bool>>(true)](operation made) {
+    if (made == call && armed->exchange(false)) throw detail::failure(code, "an injected failure");
+  });
+}
+
+}  // namespace tasuki::testing

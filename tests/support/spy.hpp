@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <tasuki/tasuki.hpp>
+#include <vector>
+
+#include "backend/forwarding.hpp"
+
+namespace tasuki::testing {
+
+using detail::operation;
+
+/// A runtime whose backend calls a test can count, delay and fail.
+class spied_runtime {
+ public:
+  /// `adjust` can change what the device says of itself.
+  explicit spied_runtime(const options& settings = {},
+                         const std::function<void(detail::device_info&)>& adjust = {});
+
+  runtime* operator->() noexcept { return &runtime_; }
+  runtime& operator*() noexcept { return runtime_; }
+
+  [[nodiscard]] std::size_t calls(operation of) const;
+  /// Of memory, back to the driver.
+  [[nodiscard]] std::size_t releases() const;
+  /// The profiler ranges begun so far.
+  [[nodiscard]] std::vector<std::string> ranges() const;
+
+  /// Runs before each call from now on, on the calling thread. It may block, or throw `detail::failure`.
+  void before_calls(std::function<void(operation)> hook);
+  void fail_next(operation call, errc code = errc::job_failed);
+
+ private:
+  struct notes;
+  class spy;
+
+  std::shared_ptr<notes> notes_;
+  runtime runtime_;
+};
+
+}  // namespace tasuki::testing
