@@ -16,7 +16,8 @@ function(tasuki_configure target)
   if(TASUKI_SANITIZE)
     target_compile_options(${target} PRIVATE
       "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TASUKI_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
-    target_link_options(${target} PUBLIC "$<HOST_LINK:-fsanitize=${TASUKI_SANITIZE}>")
+    string(REPLACE "," "$<COMMA>" sanitizers "${TASUKI_SANITIZE}")
+    target_link_options(${target} PUBLIC "$<HOST_LINK:-fsanitize=${sanitizers}>")
   endif()
 
   if(NOT TASUKI_WITH_CUDA)

@@ -4,6 +4,7 @@
 #include "api/checks.hpp"
 #include "queue/calls.hpp"
 #include "queue/endings.hpp"
+#include "queue/progress.hpp"
 
 namespace tasuki {
 namespace {
@@ -45,6 +46,7 @@ bool job::cancel() const {
   const detail::no_cancellation uncancellable;
   if (!detail::doom(unwanted, errc::cancelled)) return false;
   // A dispatcher that has it in hand ends it after the driver call that it is in.
+  detail::expedite(unwanted);
   unwanted.changed.wait_until(detail::never, [&] { return unwanted.finished.load(); });
   return true;
 }

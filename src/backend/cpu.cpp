@@ -49,7 +49,7 @@ class cpu_backend final : public backend {
   }
 
   [[nodiscard]] device_info info() const override {
-    return {backend_kind::cpu, concat("CPU (", process::cores(), " cores)"), host_memory_bytes() / 2, true};
+    return {backend_kind::cpu, concat(process::cores(), "-core CPU"), host_memory_bytes() / 2, true};
   }
 
   stream_id create_stream(priority /*level*/) override {

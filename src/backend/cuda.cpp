@@ -74,7 +74,7 @@ class cuda_backend final : public backend {
 
   void record(event_id event, stream_id stream) override {
     const context_scope scope(context_);
-    check(cudaEventRecord(of(event), of(stream)), "cudaEventRecord");
+    check(context_.calls.record_event(of(event), of(stream)), "cuEventRecord");
   }
 
   void wait(stream_id stream, event_id event) override {

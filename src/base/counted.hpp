@@ -15,6 +15,13 @@ class counted {
   counted(const counted&) = delete;
   counted& operator=(const counted&) = delete;
 
+  /// The first reference to a new object, with no locked instruction.
+  template <class T>
+  static boost::intrusive_ptr<T> adopt(T* made) noexcept {
+    made->references_.store(1, std::memory_order_relaxed);  // no other thread knows of it yet
+    return {made, false};
+  }
+
   /// For a registry that lists objects without owning them: fails if the destructor has begun.
   [[nodiscard]] bool try_retain() const noexcept {
     std::uint32_t seen = references_.load();

@@ -35,6 +35,21 @@ void futex_wait(void* word, std::uint32_t value, const timespec* deadline) {
 
 }  // namespace
 
+time_point coarse_now() noexcept {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
+
+void spin_lock::lock_contended() noexcept {
+  // Yielding is not enough for a holder of lower priority to run. The nap is no cancellation point.
+  constexpr timespec nap{0, 50'000};
+  const auto take = [this] { return !held_.load() && !held_.exchange(true); };
+  while (!spin_until(clock::now() + std::chrono::microseconds(200), take)) {
+    syscall(SYS_nanosleep, &nap, nullptr);
+  }
+}
+
 void mutex::lock_contended() noexcept {
   constexpr int spins = 200;
   for (int i = 0; i != spins; ++i) {

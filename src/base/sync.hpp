@@ -12,6 +12,9 @@ using clock = std::chrono::steady_clock;
 using time_point = clock::time_point;
 inline constexpr time_point never = time_point::max();
 
+/// The steady clock as of the last scheduler tick: a few milliseconds behind, and five times cheaper.
+time_point coarse_now() noexcept;
+
 /// Keeps data that different threads write on different cache lines.
 inline constexpr std::size_t cache_line = 64;
 
@@ -23,8 +26,23 @@ inline void relax_cpu() noexcept {
 #endif
 }
 
-/// A lock for sections of a few instructions. Unlike `std::mutex` it spins before it sleeps, and a thread may
-/// hold hundreds at once under ThreadSanitizer, which stops at 64 of those.
+/// A lock for sections of a few instructions on the path of every job, where a locked instruction is a cost
+/// that shows: it takes one and a mutex two. Waiters poll, and then nap.
+class spin_lock {
+ public:
+  void lock() noexcept {
+    if (held_.exchange(true)) lock_contended();
+  }
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }  // pairs with the exchange
+
+ private:
+  void lock_contended() noexcept;
+
+  std::atomic<bool> held_{false};
+};
+
+/// Unlike `std::mutex` it spins before it sleeps, and a thread may hold hundreds at once under ThreadSanitizer,
+/// which stops at 64 of those.
 class mutex {
  public:
   void lock() noexcept {
@@ -116,6 +134,12 @@ class counter {
  private:
   std::atomic<std::uint64_t> value_{0};
 };
+
+/// For a count with one writer at a time. The release pairs with any load, as that of an increment would, but a
+/// later load may pass it: it must not be what a sleeper is woken for.
+inline void step(std::atomic<std::uint64_t>& count) noexcept {
+  count.store(count.load() + 1, std::memory_order_release);
+}
 
 template <class T>
 void raise_to(std::atomic<T>& value, T floor) noexcept {

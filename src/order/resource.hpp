@@ -144,7 +144,7 @@ class resource {
   void apply(const use& done, const failure_ptr& cause);
   void leave_note(claim_list::iterator before, const use& done, const failure_ptr& cause);
 
-  mutex guard_;
+  spin_lock guard_;
   claim_list queue_;                          // the granted claims, then those that wait
   claim_list::iterator next_ = queue_.end();  // the first that waits
   std::uint32_t readers_ = 0;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "base/sync.hpp"
 
@@ -11,45 +12,46 @@ namespace tasuki::detail {
 /// to new calls, then stopped once nothing is left and the service threads may go.
 class alignas(cache_line) admission {
  public:
-  [[nodiscard]] std::uint64_t next_id() noexcept { return ++last_id_; }
-
-  /// For a new call.
-  [[nodiscard]] bool enter() noexcept { return enter_unless(closed_bit); }
+  /// For a new call. Gives it a number for messages, which wraps around.
+  [[nodiscard]] std::optional<std::uint32_t> enter() noexcept { return enter_unless(closed_bit, one_call + 1); }
   /// For work that something accepted earlier gives rise to.
-  [[nodiscard]] bool extend() noexcept { return enter_unless(stopped_bit); }
+  [[nodiscard]] bool extend() noexcept { return enter_unless(stopped_bit, 1).has_value(); }
   /// For work that needs no service thread, or whose maker is itself still counted.
   void add() noexcept { ++word_; }
 
-  void leave() noexcept {
-    if ((--word_ & ~stopped_bit) == closed_bit) emptied.ring_all();
+  void leave(std::uint64_t count = 1) noexcept {
+    if (((word_ -= count) & (closed_bit | count_mask)) == closed_bit) emptied.ring_all();
   }
 
   void close() noexcept { word_ |= closed_bit; }
-  /// Succeeds only when closed and empty.
+  /// Succeeds only when empty.
   [[nodiscard]] bool stop() noexcept {
-    std::uint64_t expected = closed_bit;
-    return word_.compare_exchange_strong(expected, closed_bit | stopped_bit);
+    std::uint64_t expected = word_.load() & ~count_mask;
+    return word_.compare_exchange_strong(expected, expected | stopped_bit);
   }
 
   [[nodiscard]] bool closed() const noexcept { return (word_.load() & closed_bit) != 0; }
-  [[nodiscard]] bool empty() const noexcept { return (word_.load() & ~(closed_bit | stopped_bit)) == 0; }
+  [[nodiscard]] bool empty() const noexcept { return (word_.load() & count_mask) == 0; }
 
   bell emptied;
 
  private:
-  static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
-  static constexpr std::uint64_t stopped_bit = std::uint64_t{1} << 62;
+  // One word, so that a call costs one locked instruction: the calls so far, the two flags, and the count.
+  static constexpr std::uint64_t one_call = std::uint64_t{1} << 32;
+  static constexpr std::uint64_t closed_bit = one_call / 2;
+  static constexpr std::uint64_t stopped_bit = one_call / 4;
+  static constexpr std::uint64_t count_mask = stopped_bit - 1;
 
-  bool enter_unless(std::uint64_t bit) noexcept {
+  std::optional<std::uint32_t> enter_unless(std::uint64_t bit, std::uint64_t amount) noexcept {
     // Looking first keeps a stream of refused calls from holding the count above zero.
-    if ((word_.load() & bit) != 0) return false;
-    if ((word_++ & bit) == 0) return true;
+    if ((word_.load() & bit) != 0) return std::nullopt;
+    const std::uint64_t now = word_ += amount;
+    if ((now & bit) == 0) return static_cast<std::uint32_t>(now / one_call);
     leave();
-    return false;
+    return std::nullopt;
   }
 
   std::atomic<std::uint64_t> word_{0};
-  std::atomic<std::uint64_t> last_id_{0};
 };
 
 }  // namespace tasuki::detail

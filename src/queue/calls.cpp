@@ -56,9 +56,9 @@ class open_call {
     if (self.in_body && !allowed_in_body && kind_ != verb::make_buffer) {
       throw failure(errc::unsupported, "inside a body the only verbs allowed are try_submit and try_on_host");
     }
-    task_ = new task(request_, kind_, self);
-    request_.runtime.admit();
+    const std::uint32_t number = request_.runtime.admit();
     admitted_ = true;
+    task_ = counted::adopt(new task(request_, kind_, self, number));
     if (request_.options.stop.stop_possible()) {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});

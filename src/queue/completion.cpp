@@ -15,7 +15,7 @@ const microseconds shortest_nap(tune("NAP", 20));
 constexpr microseconds quick_nap(100);  // a nap up to this long is not worth interrupting
 const microseconds lazy_nap(tune("LAZY", 1000));
 
-/// A wait is noticed to have ended within this fraction of its length, up to the lazy nap.
+/// A wait is noticed to have ended within this fraction of its length, up to two lazy naps.
 constexpr int naps_per_wait = 8;
 
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
@@ -97,7 +97,7 @@ void completion::run() {
         std::uint64_t events = 0;
         for (const auto& each : engine_.lanes) events += each->recorded();
         quiet_rounds = std::exchange(events_seen, events) == events && !hurried ? quiet_rounds + 1 : 0;
-        next_round = clock::now() + lazy_nap;
+        next_round = clock::now() + (quiet_rounds < 2 * naps_per_wait ? lazy_nap : 2 * lazy_nap);
       }
     }
 

@@ -33,7 +33,12 @@ void release_unused(task& ended, const failure_ptr& cause) {
 
 void count_outcome(const task& job) {
   engine::counters& counts = job.runtime->counts;
-  if (!job.outcome) return counts.succeeded.add();
+  if (!job.outcome) {
+    // Only the thread that retires a lane's jobs gets here for them, so their count needs no locked
+    // instruction.
+    const mark position = job.position.load();
+    return position ? step(job.runtime->lanes.of(position).jobs_succeeded) : counts.succeeded_on_host.add();
+  }
   if (job.outcome->code == errc::cancelled) return counts.cancelled.add();
   if (job.outcome->code == errc::timed_out) return counts.timed_out.add();
   counts.failed.add();
@@ -44,6 +49,40 @@ void post_callback(task& job, unique_function<std::error_code> callback) {
     dispose(*ended);
     if (call) call(status_of(*ended));
   });
+}
+
+void finish(task& job) {
+  engine& runtime = *job.runtime;
+  task_ptr own_reference;
+  if (job.is_queued()) {
+    runtime.timer.remove(job);
+    job.stop.reset();
+    runtime.queue_room.jobs.remove(job);
+    own_reference.reset(&job, false);
+    runtime.queue_room.give_back();
+  }
+  std::vector<task_ptr> after;
+  std::vector<task_ptr> followers;
+  callback_list callbacks;
+  bool awaited = false;
+  {
+    const std::lock_guard lock(job.guard);
+    for (hold& each : job.holds) let_go(each);
+    after.swap(job.after);
+    followers.swap(job.followers);
+    callbacks.swap(job.callbacks);
+    count_outcome(job);
+    if (job.disposal.load() == task::disposal_state::done) {
+      job.body = {};  // no user code: its destructor is trivial, or has run
+    } else if (callbacks.empty()) {
+      callbacks.emplace_back();
+    }
+    awaited = job.awaited;
+    job.finished.store(true, awaited ? std::memory_order_seq_cst : std::memory_order_release);
+  }
+  if (awaited) job.changed.ring_all();
+  for (const task_ptr& each : followers) resume(*each);
+  for (auto& each : callbacks) post_callback(job, std::move(each));
 }
 
 }  // namespace
@@ -121,8 +160,7 @@ failure_ptr fail_unrun(task& job, const failure& why) {
     const std::lock_guard lock(job.guard);
     job.outcome = cause;
   }
-  finish(job);
-  job.runtime->queue_room.serve();
+  finish_on_host(job);
   return cause;
 }
 
@@ -148,37 +186,10 @@ void finish_on_device(task& job) {
   finish(job);
 }
 
-void finish(task& job) {
-  engine& runtime = *job.runtime;
-  task_ptr own_reference;
-  if (job.is_queued()) {
-    runtime.timer.remove(job);
-    job.stop.reset();
-    runtime.queue_room.jobs.remove(job);
-    own_reference.reset(&job, false);
-    runtime.queue_room.give_back();
-  }
-  std::vector<task_ptr> after;
-  std::vector<task_ptr> followers;
-  callback_list callbacks;
-  {
-    const std::lock_guard lock(job.guard);
-    for (hold& each : job.holds) let_go(each);
-    after.swap(job.after);
-    followers.swap(job.followers);
-    callbacks.swap(job.callbacks);
-    count_outcome(job);
-    if (job.disposal.load() == task::disposal_state::done) {
-      job.body = {};  // no user code: its destructor is trivial, or has run
-    } else if (callbacks.empty()) {
-      callbacks.emplace_back();
-    }
-    job.finished = true;
-  }
-  job.changed.ring_all();
-  for (const task_ptr& each : followers) resume(*each);
-  for (auto& each : callbacks) post_callback(job, std::move(each));
-  runtime.admissions.leave();
+void finish_on_host(task& job) {
+  finish(job);
+  job.runtime->queue_room.serve();
+  job.runtime->admissions.leave();
 }
 
 void dispose(task& job) {

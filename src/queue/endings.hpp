@@ -31,8 +31,9 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause);
 
 void resume_all(const ready_parties& ready);
 
-/// Publishes the end of a job whose claims have been released. Call `room::serve` afterwards.
-void finish(task& job);
+/// These publish the end of a job whose claims have been released. The second is for its lane, which then
+/// serves the room and leaves the admissions for all that it retired at once.
+void finish_on_host(task& job);
 void finish_on_device(task& job);
 
 /// Destroys the callable of a finished job, unless another thread has begun to.

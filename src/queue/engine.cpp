@@ -84,12 +84,14 @@ void engine::check_open() const {
   fault.check();
 }
 
-void engine::admit() {
+std::uint32_t engine::admit() {
   check_open();
-  if (!admissions.enter()) check_open();
+  const std::optional<std::uint32_t> call = admissions.enter();
+  if (!call) throw failure(errc::shut_down, "the runtime has been shut down");
   // If the runtime is a static object, its destructor was registered after the constructor's exit handler, and
   // would wait for work that `exit` may abandon.
   if (!used_.load() && !used_.exchange(true)) process::watch(on_exit);
+  return *call;
 }
 
 void engine::reclaim() {

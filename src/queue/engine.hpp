@@ -14,6 +14,7 @@
 #include "queue/memory_line.hpp"
 #include "queue/room.hpp"
 #include "queue/timers.hpp"
+#include "queue/turnstile.hpp"
 
 namespace tasuki::detail {
 
@@ -32,8 +33,8 @@ class engine : public std::enable_shared_from_this<engine> {
 
   /// Throws if no new call may begin.
   void check_open() const;
-  /// Counts a new call, or throws as `check_open`.
-  void admit();
+  /// Counts and numbers a new call, or throws as `check_open`.
+  std::uint32_t admit();
 
   /// Frees the memory of finished work and of spare staging.
   void reclaim();
@@ -45,7 +46,7 @@ class engine : public std::enable_shared_from_this<engine> {
   void stop();
 
   struct alignas(cache_line) counters {
-    counter succeeded, failed, cancelled, timed_out, leases, deadlocks, callback_errors;
+    counter succeeded_on_host, failed, cancelled, timed_out, leases, deadlocks, callback_errors;
     counter host_waits, nanoseconds_blocked;
     traffic uploads, downloads;
   };
@@ -64,6 +65,7 @@ class engine : public std::enable_shared_from_this<engine> {
   registry<tracked_buffer> buffers;
   room queue_room;
   lane_pool lanes{*this};
+  turnstile download_turns{tune("WIDTH", 4)};
   timers timer{*this};
   completion completer{*this};
   dispatchers dispatch{*this};

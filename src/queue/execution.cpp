@@ -65,20 +65,22 @@ void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready
   set_outcomes(job, cause != nullptr, true);
   std::vector<task_ptr> followers;
   mark position;
+  bool awaited = false;
   {
     // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
     // released.
     const std::lock_guard lock(job.guard);
     job.outcome = cause;
     position = on.publish(&job);
-    job.position = position;
+    job.position.store(position, std::memory_order_release);
+    awaited = job.awaited;
     on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
     for (hold& each : job.holds) each.target->release(each, {true, position, cause}, ready);
     followers.swap(job.followers);
   }
   runtime.lanes.offer(on);
   for (const task_ptr& each : followers) resume(*each);
-  if (job.awaited.load()) runtime.completer.want(position);
+  if (awaited) runtime.completer.want(position);
 }
 
 }  // namespace
@@ -137,8 +139,7 @@ void run_on_host(task& job) {
   }
   dispose(job);
   job.runner = nullptr;
-  finish(job);
-  job.runtime->queue_room.serve();
+  finish_on_host(job);
 }
 
 }  // namespace tasuki::detail

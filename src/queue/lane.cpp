@@ -48,7 +48,7 @@ void lane::follow(mark earlier) {
   if (!earlier || follows(earlier) || engine_.lanes.is_done(earlier)) return;
   engine_.device->wait(stream_, engine_.lanes.of(earlier).slot_for(earlier.sequence()).event);
   followed_[earlier.lane()].store(earlier.sequence(), std::memory_order_relaxed);
-  event_waits.add();
+  step(event_waits);
 }
 
 void lane::retain(const hold& used) {
@@ -75,7 +75,7 @@ mark lane::publish(task* ending) noexcept {
   const std::uint64_t sequence = recorded() + 1;
   if (ending != nullptr) {
     slot_for(sequence).job = ending;
-    ++jobs_published_;
+    step(jobs_published_);
   } else {
     engine_.admissions.add();
   }
@@ -116,10 +116,12 @@ void lane::poll() {
 void lane::retire_through(std::uint64_t sequence) {
   if (retired() >= sequence) return;
   raise_to(done_, sequence);
+  std::uint64_t count = 0;
   {
     const std::lock_guard lock(retiring_);
-    for (std::uint64_t next = retired() + 1; next <= sequence; ++next) retire(slot_for(next));
+    for (; retired() < sequence; ++count) retire(slot_for(retired() + 1));
   }
+  engine_.admissions.leave(count);
   engine_.queue_room.serve();
   engine_.lanes.offer(*this);
 }
@@ -133,13 +135,9 @@ void lane::retire(slot& ended) {
     ended.more->buffers.clear();
     watchers.swap(ended.more->watchers);
   }
-  if (job) ++jobs_retired_;
-  ++retired_;
-  if (job) {
-    finish_on_device(*job);
-  } else {
-    engine_.admissions.leave();
-  }
+  if (job) step(jobs_retired_);
+  step(retired_);
+  if (job) finish_on_device(*job);
   for (const task_ptr& each : watchers) resume(*each);
 }
 

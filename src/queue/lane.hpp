@@ -32,7 +32,9 @@ class lane {
   [[nodiscard]] bool has_room() const noexcept;
 
   [[nodiscard]] bool try_take() noexcept { return !taken() && !taken_.exchange(true); }
-  void give_back() noexcept { taken_ = false; }
+  /// The release pairs with `try_take`. A task that stalls at this very moment is left to the completion
+  /// thread.
+  void give_back() noexcept { taken_.store(false, std::memory_order_release); }
   [[nodiscard]] bool taken() const noexcept { return taken_.load(); }
 
   /// Whether new work here comes after `earlier` anyway.
@@ -67,7 +69,8 @@ class lane {
 
   std::atomic<std::uint64_t> wanted{0};  ///< The latest event that somebody waits for.
   stall_line stalled;                    ///< Jobs that belong behind this lane's work and found it full.
-  counter event_waits;
+  std::atomic<std::uint64_t> event_waits{0};
+  std::atomic<std::uint64_t> jobs_succeeded{0};
 
  private:
   struct extras {

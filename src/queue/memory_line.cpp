@@ -40,9 +40,10 @@ memory_line::region_list memory_line::missing_regions(task& needy) {
 heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool waits_its_turn) {
   if (waits_its_turn && !empty()) {
     const std::lock_guard lock(guard_);
-    const bool behind = std::any_of(entries_.begin(), entries_.lower_bound(needy.id), [&](const auto& earlier) {
-      return earlier.second.regions.front()->charged_to() == wanted.front()->charged_to();
-    });
+    const bool behind =
+        std::any_of(entries_.begin(), entries_.lower_bound(needy.memory_ticket), [&](const auto& earlier) {
+          return earlier.second.regions.front()->charged_to() == wanted.front()->charged_to();
+        });
     if (behind) return std::max(engine_.memory.consider(wanted).verdict, heap::outlook::later);
   }
   return engine_.memory.provide(wanted, [this] { engine_.reclaim(); });
@@ -63,7 +64,8 @@ obstacle memory_line::provide(task& needy) {
     }
     if (verdict == heap::outlook::later) {
       const std::lock_guard lock(guard_);
-      entries_.insert_or_assign(needy.id, entry{&needy, regions, waits_its_turn});
+      needy.memory_ticket = std::min(needy.memory_ticket, ++last_ticket_);
+      entries_.insert_or_assign(needy.memory_ticket, entry{&needy, regions, waits_its_turn});
       empty_ = false;
       needy.awaits_memory = true;
       return {.what = obstacle::kind::memory};
@@ -78,7 +80,7 @@ obstacle memory_line::provide(task& needy) {
 void memory_line::park(task& needy) {
   {
     const std::lock_guard lock(guard_);
-    const auto found = entries_.find(needy.id);
+    const auto found = entries_.find(needy.memory_ticket);
     if (found == entries_.end()) return;  // it was doomed and has been ended
     found->second.parked = true;
   }
@@ -92,7 +94,7 @@ void memory_line::leave(task& needy) {
   {
     const std::lock_guard lock(guard_);
     needy.awaits_memory = false;
-    entries_.erase(needy.id);
+    entries_.erase(needy.memory_ticket);
     empty_ = entries_.empty();
   }
   serve();
@@ -106,7 +108,7 @@ void memory_line::serve() {
   };
   std::array<tally, 2> sides;
   const std::lock_guard lock(guard_);
-  for (auto& [id, each] : entries_) {
+  for (auto& [ticket, each] : entries_) {
     tally& so_far = sides[static_cast<std::size_t>(each.regions.front()->charged_to())];
     const heap::forecast forecast = engine_.memory.consider(span_of(each.regions), so_far.promised);
     const bool may_take =
@@ -121,7 +123,7 @@ void memory_line::serve() {
 
 std::optional<memory_line::need> memory_line::need_of(const task& needy) {
   const std::lock_guard lock(guard_);
-  const auto found = entries_.find(needy.id);
+  const auto found = entries_.find(needy.memory_ticket);
   if (found == entries_.end()) return std::nullopt;
   const region_list& regions = found->second.regions;
   return need{regions.front()->charged_to(), engine_.memory.consider(span_of(regions))};
@@ -129,7 +131,7 @@ std::optional<memory_line::need> memory_line::need_of(const task& needy) {
 
 std::string memory_line::shortage_of(const task& needy) {
   const std::lock_guard lock(guard_);
-  const auto found = entries_.find(needy.id);
+  const auto found = entries_.find(needy.memory_ticket);
   return found == entries_.end() ? std::string() : engine_.memory.shortage(span_of(found->second.regions));
 }
 
@@ -137,7 +139,7 @@ std::vector<task_ptr> memory_line::tasks() {
   std::vector<task_ptr> found;
   const std::lock_guard lock(guard_);
   found.reserve(entries_.size());
-  for (const auto& [id, each] : entries_) found.push_back(each.needy);
+  for (const auto& [ticket, each] : entries_) found.push_back(each.needy);
   return found;
 }
 

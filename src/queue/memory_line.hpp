@@ -53,7 +53,8 @@ class memory_line {
 
   engine& engine_;
   mutex guard_;
-  std::map<std::uint64_t, entry> entries_;  // by task id, which is the order of arrival
+  std::map<std::uint64_t, entry> entries_;  // by ticket
+  std::uint64_t last_ticket_ = 0;
   std::atomic<bool> empty_{true};
 };
 

@@ -74,6 +74,11 @@ obstacle advance_on_host(task& user) {
   engine& runtime = *user.runtime;
   mark_set predecessors;
   if (!user.copies_started && needs_download(user, predecessors)) {
+    // Every closed loop passes here once per request.
+    const bool may_queue = user.may_wait && !user.is_queued();
+    runtime.download_turns.enter(may_queue ? runtime.settings.spin : std::chrono::microseconds(0),
+                                 user.deadline);
+    const scope_exit next_turn([&] { runtime.download_turns.leave(); });
     if (const obstacle no_lane = runtime.lanes.take(user, predecessors)) return no_lane;
     const scope_exit give_back([&] { runtime.lanes.give_back(*std::exchange(user.taken_lane, nullptr)); });
     start_copies(user, *user.taken_lane);
@@ -167,8 +172,10 @@ void resume(task& resumed) {
 }
 
 void expedite(task& job) {
-  // The job's driver stores the position and then reads the flag, so one of the two sees both.
-  job.awaited = true;
+  {
+    const std::lock_guard lock(job.guard);
+    job.awaited = true;
+  }
   if (const mark position = job.position.load()) job.runtime->completer.want(position);
 }
 

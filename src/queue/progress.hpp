@@ -25,7 +25,7 @@ void park(task& parked, const obstacle& at);
 /// Wakes the task's calling thread, or queues the task for a dispatcher.
 void resume(task& resumed);
 
-/// Asks to hear of the job's end promptly rather than lazily.
+/// Asks to hear of the job's end promptly rather than lazily. Only then does its end ring its bell.
 void expedite(task& job);
 
 }  // namespace tasuki::detail

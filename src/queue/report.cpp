@@ -69,7 +69,7 @@ std::string dump_lanes(engine& runtime) {
 std::string dump_queue(engine& runtime) {
   std::vector<task_ptr> jobs = runtime.queue_room.jobs.all();
   std::erase_if(jobs, [](const task_ptr& each) { return static_cast<bool>(each->position.load()); });
-  std::ranges::sort(jobs, {}, [](const task_ptr& each) { return each->id; });
+  std::ranges::sort(jobs, {}, [](const task_ptr& each) { return std::pair(each->created, each->id); });
   jobs.resize(std::min(jobs.size(), max_jobs_shown));
   std::string text = jobs.empty() ? "" : "oldest jobs on the host:\n";
   for (const task_ptr& job : jobs) {
@@ -98,7 +98,7 @@ std::string dump_threads(engine& runtime) {
 
 statistics gather_statistics(engine& runtime) {
   const engine::counters& counts = runtime.counts;
-  statistics now{.jobs_succeeded = counts.succeeded.read(),
+  statistics now{.jobs_succeeded = counts.succeeded_on_host.read(),
                  .jobs_failed = counts.failed.read(),
                  .jobs_cancelled = counts.cancelled.read(),
                  .jobs_timed_out = counts.timed_out.read(),
@@ -120,7 +120,8 @@ statistics gather_statistics(engine& runtime) {
     if (!job.control.was_entered()) ++now.jobs_queued;
   });
   for (const auto& each : runtime.lanes) {
-    now.event_waits += each->event_waits.read();
+    now.event_waits += each->event_waits.load();
+    now.jobs_succeeded += each->jobs_succeeded.load();
     each->for_each_job([&](const task& job, std::uint64_t /*sequence*/) {
       oldest = std::min(oldest, job.created);
       ++now.jobs_in_flight;

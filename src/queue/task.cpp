@@ -11,9 +11,9 @@
 namespace tasuki::detail {
 namespace {
 
-time_point deadline_of(const call_options& options, time_point now) {
+time_point deadline_of(const call_options& options) {
   const bool limited = options.timeout != std::chrono::nanoseconds::max();
-  return limited ? std::min(options.deadline, now + options.timeout) : options.deadline;
+  return limited ? std::min(options.deadline, clock::now() + options.timeout) : options.deadline;
 }
 
 void check_accesses(const call& request) {
@@ -33,14 +33,15 @@ void check_accesses(const call& request) {
 
 }  // namespace
 
-task::task(const call& request, verb called, thread_record& calling_thread)
+task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
     : runtime(request.runtime.shared_from_this()),
       caller(&calling_thread),
-      id(runtime->admissions.next_id()),
+      kept_caller(called == verb::lease ? caller : nullptr),
+      id(number),
       name(request.options.name),
       where(request.where),
-      created(clock::now()),
-      deadline(deadline_of(request.options, created)),
+      created(coarse_now()),
+      deadline(deadline_of(request.options)),
       kind(called),
       level(request.options.priority),
       droppable(request.options.droppable),
@@ -62,9 +63,10 @@ void task::add_holds(std::span<const flat_access> accesses) {
     uses.push_back({range, each.mode, effect::none, static_cast<std::uint32_t>(uses.size())});
   }
   const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
-  std::ranges::sort(uses, {}, [&](const use& each) {
-    return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
-  });
+  if (uses.size() > 1)
+    std::ranges::sort(uses, {}, [&](const use& each) {
+      return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
+    });
 
   for (use* first = uses.data(); first != uses.data() + uses.size();) {
     hold& added = holds.emplace_back();

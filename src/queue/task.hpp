@@ -49,7 +49,7 @@ struct hold : claim {
 class task final : public party, public registered {
  public:
   /// Throws `invalid_argument` for a handle that is empty or another runtime's.
-  task(const call& request, verb called, thread_record& calling_thread);
+  task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number);
 
   [[nodiscard]] bool is_queued() const noexcept { return kind == verb::submit || kind == verb::on_host; }
   [[nodiscard]] side runs_on() const noexcept {
@@ -58,11 +58,12 @@ class task final : public party, public registered {
 
   // Fixed at the start.
   const std::shared_ptr<engine> runtime;  // first, because what follows may need it to the last
-  const thread_ptr caller;
-  const std::uint64_t id;
+  thread_record* const caller;            ///< Valid during the call, and for a lease as long as the task.
+  const thread_ptr kept_caller;
+  const std::uint32_t id;
   const std::string name;
   const std::source_location where;
-  const time_point created;
+  const time_point created;  ///< By the coarse clock.
   const time_point deadline;
   const verb kind;
   const priority level;
@@ -80,7 +81,8 @@ class task final : public party, public registered {
   bool copies_started = false;
   lane* taken_lane = nullptr;
   stall_line* stalled_in = nullptr;
-  time_point entered_at;  ///< Only while tracing.
+  std::uint64_t memory_ticket = UINT64_MAX;  ///< Its place in the memory line, whose lock guards it.
+  time_point entered_at;                     ///< Only while tracing.
 
   struct on_stop {
     task* stopped;
@@ -100,13 +102,14 @@ class task final : public party, public registered {
   std::atomic<bool> awaits_memory{false};
   std::atomic<obstacle_kind> last_obstacle{obstacle_kind::none};  ///< This and the next are for messages.
   std::atomic<mark> last_event{};
-  std::atomic<bool> awaited{false};  ///< Somebody wants to know of its end promptly.
-  std::atomic<mark> position{};      ///< The end of its work on the device, once that is enqueued.
+  // These two are stored under the guard, with a release that pairs with loads outside it.
+  std::atomic<mark> position{};  ///< The end of its work on the device, once that is enqueued.
   std::atomic<bool> finished{false};
   std::atomic<const thread_record*> runner{nullptr};  ///< Who is running its host function or destructor.
 
   /// Guards the rest. It is taken before a resource's lock and after a lane's.
-  mutex guard;
+  spin_lock guard;
+  bool awaited = false;  ///< Somebody wants to know of its end promptly.
   std::vector<task_ptr> after;
   std::vector<task_ptr> followers;  ///< To resume when it is enqueued or ends.
   std::vector<unique_function<std::error_code>> callbacks;

@@ -90,7 +90,7 @@ void save() {
 void body(const task& job) { add(on_thread(this_thread(), span::kind::body, job)); }
 
 void device_work(task& job) {
-  span work = on_thread(*job.caller, span::kind::device, job);
+  span work = on_thread(this_thread(), span::kind::device, job);
   {
     const std::lock_guard lock(job.guard);  // its driver may still be publishing it
     work.row = concat("runtime ", work.runtime, " stream ", job.position.load().lane());

@@ -87,7 +87,7 @@ wait_analysis::node wait_analysis::of(task& call) {
 void wait_analysis::expand_task(node from, task& call) {
   if (const thread_record* const runner = call.runner.load()) return graph_.add_edge(from, of(*runner));
   if (call.control.was_entered() || call.control.is_doomed()) return;
-  const bool is_askers = !call.is_queued() && call.caller.get() == asker_;
+  const bool is_askers = !call.is_queued() && call.caller == asker_;
   if (call.deadline != never && !is_askers && asked_ != question::destruction) return;
 
   if (call.awaits_memory.load()) {

@@ -8,7 +8,7 @@ namespace tasuki::detail {
 template <class Rep, class Period>
 constexpr std::chrono::nanoseconds saturate(std::chrono::duration<Rep, Period> time) {
   const std::chrono::duration<double> seconds = time;
-  if (seconds <= seconds.zero()) return std::chrono::nanoseconds::zero();
+  if (seconds.count() <= 0) return std::chrono::nanoseconds::zero();
   if (seconds < std::chrono::years(100)) return std::chrono::ceil<std::chrono::nanoseconds>(time);
   return std::chrono::nanoseconds::max();
 }
