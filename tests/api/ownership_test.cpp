@@ -123,12 +123,11 @@ TEST_P(ownership, cell) {
 }
 
 std::string cell_name(const ::testing::TestParamInfo<ownership::ParamType>& cell) {
-  constexpr std::array placements{"mirrored", "device", "mapped", "managed"};
   constexpr std::array turns{"host_read",   "host_write",   "host_overwrite",
                              "device_read", "device_write", "device_overwrite"};
   const auto [where, held, requested] = cell.param;
-  return std::string(placements.at(static_cast<std::size_t>(where))) + '_' +
-         turns.at(static_cast<std::size_t>(held)) + "_then_" + turns.at(static_cast<std::size_t>(requested));
+  return placement_name({where, 0}) + '_' + turns.at(static_cast<std::size_t>(held)) + "_then_" +
+         turns.at(static_cast<std::size_t>(requested));
 }
 
 auto all_turns() {
@@ -136,10 +135,7 @@ auto all_turns() {
                            turn::device_write, turn::device_overwrite);
 }
 
-INSTANTIATE_TEST_SUITE_P(table, ownership,
-                         ::testing::Combine(::testing::Values(placement::mirrored, placement::device,
-                                                              placement::mapped, placement::managed),
-                                            all_turns(), all_turns()),
+INSTANTIATE_TEST_SUITE_P(table, ownership, ::testing::Combine(all_placements(), all_turns(), all_turns()),
                          cell_name);
 
 }  // namespace

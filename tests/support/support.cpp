@@ -99,6 +99,11 @@ void on_threads(std::size_t count, const std::function<void(std::size_t)>& work)
   for (std::size_t i = 0; i != count; ++i) threads.emplace_back(work, i);
 }
 
+std::string placement_name(const ::testing::TestParamInfo<placement>& where) {
+  constexpr std::array names{"mirrored", "device", "mapped", "managed"};
+  return names.at(static_cast<std::size_t>(where.param));
+}
+
 void run_and_exit(const std::function<void()>& scenario) {
   alarm(60);
   // A death test's child prints no failures, and its parent shows only what went to standard error.

@@ -85,6 +85,11 @@ void assign(const buffer<word>& to, word value);
 /// Calls `work(0)` to `work(count - 1)` on a thread each, and joins them.
 void on_threads(std::size_t count, const std::function<void(std::size_t)>& work);
 
+inline auto all_placements() {
+  return ::testing::Values(placement::mirrored, placement::device, placement::mapped, placement::managed);
+}
+std::string placement_name(const ::testing::TestParamInfo<placement>& where);
+
 inline constexpr auto nothing = [](auto&&...) {};
 
 /// Runs `scenario` in a fresh process, which must end with status 0. For faults, forks and exits.
