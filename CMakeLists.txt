@@ -4,7 +4,7 @@ project(tasuki VERSION 0.1.0 DESCRIPTION "Share a GPU safely between threads" LA
 set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is found")
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 option(TASUKI_WERROR "Treat warnings as errors" OFF)
-option(TASUKI_PRECOMPILE "Precompile headers, which clang-tidy cannot read" ON)
+option(TASUKI_PRECOMPILE "Precompile headers and merge hot sources; clang-tidy needs this off" ON)
 option(TASUKI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_BENCH "Build tasuki-bench, which needs CUDA" ${PROJECT_IS_TOP_LEVEL})

@@ -22,6 +22,15 @@ class counted {
     return {made, false};
   }
 
+  /// Whether the caller's reference is the only one. That lasts only if no registry lists the object.
+  [[nodiscard]] bool unique() const noexcept { return references_.load() == 1; }
+
+  /// Drops a reference that is `unique`, with no locked instruction.
+  template <class T>
+  static void destroy_unique(boost::intrusive_ptr<T> last) noexcept {
+    delete static_cast<const counted*>(last.detach());
+  }
+
   /// For a registry that lists objects without owning them: fails if the destructor has begun.
   [[nodiscard]] bool try_retain() const noexcept {
     std::uint32_t seen = references_.load();

@@ -36,11 +36,6 @@ storage::storage(heap& memory, placement kind, std::size_t bytes)
   settle();
 }
 
-region& storage::home(side where) noexcept {
-  if (kind_ == placement::mapped) return host_;
-  return kind_ == placement::managed || where == side::device ? device_ : host_;
-}
-
 region* storage::eager_region() noexcept {
   return kind_ == placement::mirrored ? nullptr : &home(side::device);
 }

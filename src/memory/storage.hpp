@@ -51,7 +51,10 @@ class storage {
   [[nodiscard]] bool staged() const noexcept { return kind_ == placement::device; }
 
   /// The memory that a side uses. Empty for the host's side of a staged buffer.
-  region& home(side where) noexcept;
+  region& home(side where) noexcept {
+    if (kind_ == placement::mapped) return host_;
+    return kind_ == placement::managed || where == side::device ? device_ : host_;
+  }
 
   /// What is allocated when the buffer is made, and then given to `initialize`. Null for a mirrored one.
   region* eager_region() noexcept;

@@ -21,6 +21,10 @@ constexpr int naps_per_wait = 8;
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
 constexpr int rounds_to_linger = 4;
 
+/// A lane that keeps getting work is polled only in one round of this many. Whoever fills it retires its jobs
+/// more cheaply, and a query from here contends with that thread's launches inside the driver.
+const std::uint64_t rounds_per_busy_poll = tune("BUSY", 8);
+
 /// A queue with this many places frees enough of them in each lazy round to keep any producer busy.
 constexpr std::size_t roomy_queue = 4096;
 
@@ -55,6 +59,20 @@ void completion::demand() noexcept {
   if (pace_.load() != pace::quick) changed_.ring_one();
 }
 
+/// True if any lane has had new work since the last round.
+bool completion::poll_lazily() {
+  const bool all = ++rounds_ % rounds_per_busy_poll == 0 || engine_.queue_room.has_line();
+  bool any_in_use = false;
+  recorded_.resize(static_cast<std::size_t>(engine_.lanes.end() - engine_.lanes.begin()));
+  for (const auto& each : engine_.lanes) {
+    const std::uint64_t recorded = each->recorded();
+    const bool in_use = std::exchange(recorded_[each->index()], recorded) != recorded;
+    if ((all || !in_use) && !each->idle()) each->poll();
+    any_in_use = any_in_use || in_use;
+  }
+  return any_in_use;
+}
+
 /// True if something is still wanted.
 bool completion::poll_wanted() {
   bool wanted = false;
@@ -67,7 +85,8 @@ bool completion::poll_wanted() {
 }
 
 bool completion::has_work() {
-  return std::ranges::any_of(engine_.lanes, [](const auto& each) { return !each->idle(); });
+  // In this order: work is published before its lane is given back.
+  return std::ranges::any_of(engine_.lanes, [](const auto& each) { return each->taken() || !each->idle(); });
 }
 
 void completion::run() {
@@ -75,7 +94,6 @@ void completion::run() {
   time_point next_round{};
   bool hurried = false;
   int quiet_rounds = 0;
-  std::uint64_t events_seen = 0;
   while (!stopped_.load()) {
     const time_point demanded = last_demand_.load();
     bool wanted = false;
@@ -84,8 +102,12 @@ void completion::run() {
       if (!busy) return;
       hurried = wants_all_.exchange(false) || hurried;
       const bool lazy_round = clock::now() >= next_round;
+      if (hurried) engine_.lanes.poll_all();
+      if (lazy_round) {
+        quiet_rounds = poll_lazily() || hurried ? 0 : quiet_rounds + 1;
+        next_round = clock::now() + (quiet_rounds < 2 * naps_per_wait ? lazy_nap : 2 * lazy_nap);
+      }
       if (hurried || lazy_round) {
-        engine_.lanes.poll_all();
         // The offer also covers a lane whose owner has ended, and a resumed task that was doomed on its way.
         const bool stalled = engine_.lanes.offer_all();
         const bool wants_room = engine_.queue_room.has_line() && engine_.queue_room.capacity() < roomy_queue;
@@ -93,12 +115,6 @@ void completion::run() {
       }
       wanted = poll_wanted() || hurried;
       engine_.fault.deal_with_loss();
-      if (lazy_round) {
-        std::uint64_t events = 0;
-        for (const auto& each : engine_.lanes) events += each->recorded();
-        quiet_rounds = std::exchange(events_seen, events) == events && !hurried ? quiet_rounds + 1 : 0;
-        next_round = clock::now() + (quiet_rounds < 2 * naps_per_wait ? lazy_nap : 2 * lazy_nap);
-      }
     }
 
     const time_point now = clock::now();

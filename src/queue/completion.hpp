@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "base/process.hpp"
 #include "base/sync.hpp"
@@ -21,7 +22,7 @@ class completion {
   void start();
   void stop();
 
-  /// Call after publishing work on a lane.
+  /// Call after taking a lane.
   void notice_work() noexcept {
     if (pace_.load() == pace::asleep) changed_.ring_one();
   }
@@ -37,6 +38,7 @@ class completion {
 
   void demand() noexcept;
   void run();
+  bool poll_lazily();
   bool poll_wanted();
   bool has_work();
 
@@ -46,6 +48,8 @@ class completion {
   std::atomic<bool> wants_all_{false};
   std::atomic<bool> stopped_{false};
   bell changed_;
+  std::vector<std::uint64_t> recorded_;  // per lane, as of the last lazy round
+  std::uint64_t rounds_ = 0;
   service_thread thread_;
 };
 

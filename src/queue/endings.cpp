@@ -176,14 +176,21 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
   resume_all(ready);
 }
 
-void finish_on_device(task& job) {
+void finish_on_device(task_ptr retired) {
+  task& job = *retired;
   if (job.runtime->fault.lost()) {
     auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
     const std::lock_guard lock(job.guard);
     job.outcome = std::move(cause);
   }
   if (trace::enabled()) trace::device_work(job);
-  finish(job);
+  // Most launches have had their handles dropped by now, and then there is nobody to tell.
+  if (job.unique() && job.callbacks.empty()) {
+    count_outcome(job);
+    counted::destroy_unique(std::move(retired));
+  } else {
+    finish(job);
+  }
 }
 
 void finish_on_host(task& job) {

@@ -65,7 +65,7 @@ class engine : public std::enable_shared_from_this<engine> {
   registry<tracked_buffer> buffers;
   room queue_room;
   lane_pool lanes{*this};
-  turnstile download_turns{tune("WIDTH", 4)};
+  turnstile download_turns{tune("WIDTH", 8)};
   timers timer{*this};
   completion completer{*this};
   dispatchers dispatch{*this};

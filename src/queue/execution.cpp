@@ -37,7 +37,8 @@ failure_ptr failure_from_body(task& job) {
 }
 
 void enqueue_prelude(task& job, lane& on) {
-  start_copies(job, on);
+  note_if_settled(job);
+  if (!job.settled) start_copies(job, on);
   mark_set predecessors;
   add_marks_of_after(job, predecessors);
   add_predecessors(job, predecessors);
@@ -63,24 +64,24 @@ void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready
   on.record();
   if (trace::enabled()) trace::body(job);
   set_outcomes(job, cause != nullptr, true);
-  std::vector<task_ptr> followers;
   mark position;
-  bool awaited = false;
   {
     // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
     // released.
     const std::lock_guard lock(job.guard);
-    job.outcome = cause;
+    if (cause) job.outcome = cause;
     position = on.publish(&job);
     job.position.store(position, std::memory_order_release);
-    awaited = job.awaited;
     on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
-    for (hold& each : job.holds) each.target->release(each, {true, position, cause}, ready);
-    followers.swap(job.followers);
+    const ending how{true, position, cause};
+    for (hold& each : job.holds) each.target->release(each, how, ready);
+    if (job.awaited) {
+      ready.insert(ready.end(), job.followers.begin(), job.followers.end());
+      job.followers.clear();
+      runtime.completer.want(position);
+    }
   }
   runtime.lanes.offer(on);
-  for (const task_ptr& each : followers) resume(*each);
-  if (awaited) runtime.completer.want(position);
 }
 
 }  // namespace
@@ -104,7 +105,7 @@ void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
   } catch (const failure& refused) {
     throw fail_unrun(job, refused)->to_error();
   }
-  commit(job);
+  if (!job.settled) commit(job);
   try {
     call_body(job, on, body);
   } catch (const failure& bad_launch) {

@@ -8,11 +8,6 @@
 #include "queue/progress.hpp"
 
 namespace tasuki::detail {
-namespace {
-
-constexpr std::size_t events_per_job = 2;  // one after its uploads, which other readers share, and its own
-
-}  // namespace
 
 lane::extras& lane::slot::extended() {
   if (!more) more = std::make_unique<extras>();
@@ -29,14 +24,10 @@ lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes)
   for (slot& each : slots_) each.event = owner.device->create_event();
 }
 
-std::size_t lane::jobs_in_flight() const noexcept {
-  const std::uint64_t ended = jobs_retired_.load();
-  return jobs_published_.load() - ended;
-}
-
-bool lane::has_room() const noexcept {
-  const std::uint64_t ended = retired();
-  return jobs_in_flight() < max_jobs_ && recorded() - ended + events_per_job <= slots_.size();
+bool lane::try_take() noexcept {
+  if (taken() || taken_.exchange(true)) return false;
+  engine_.completer.notice_work();
+  return true;
 }
 
 bool lane::follows(mark earlier) const noexcept {
@@ -79,8 +70,7 @@ mark lane::publish(task* ending) noexcept {
   } else {
     engine_.admissions.add();
   }
-  recorded_ = sequence;
-  engine_.completer.notice_work();
+  step(recorded_);
   return {index_, sequence};
 }
 
@@ -128,17 +118,15 @@ void lane::retire_through(std::uint64_t sequence) {
 
 void lane::retire(slot& ended) {
   // The slot is free before the job is seen to end, so that whoever waited for it finds room on the lane.
-  const task_ptr job = std::move(ended.job);
-  std::vector<task_ptr> watchers;
-  if (ended.more) {
-    ended.more->windows.clear();
-    ended.more->buffers.clear();
-    watchers.swap(ended.more->watchers);
-  }
+  task_ptr job = std::move(ended.job);
+  std::unique_ptr<extras> more = std::move(ended.more);
   if (job) step(jobs_retired_);
   step(retired_);
-  if (job) finish_on_device(*job);
-  for (const task_ptr& each : watchers) resume(*each);
+  if (job) finish_on_device(std::move(job));
+  if (!more) return;
+  more->windows.clear();
+  more->buffers.clear();
+  for (const task_ptr& each : more->watchers) resume(*each);
 }
 
 bool lane::watch(std::uint64_t sequence, task& watcher) {

@@ -27,11 +27,17 @@ class lane {
   [[nodiscard]] std::uint64_t done() const noexcept { return done_.load(); }
   [[nodiscard]] std::uint64_t retired() const noexcept { return retired_.load(); }
   [[nodiscard]] bool idle() const noexcept { return retired() == recorded(); }
-  [[nodiscard]] std::size_t jobs_in_flight() const noexcept;
+  [[nodiscard]] std::size_t jobs_in_flight() const noexcept {
+    const std::uint64_t ended = jobs_retired_.load();
+    return jobs_published_.load() - ended;
+  }
   /// For one more job and its copies.
-  [[nodiscard]] bool has_room() const noexcept;
+  [[nodiscard]] bool has_room() const noexcept {
+    const std::uint64_t ended = retired();
+    return jobs_in_flight() < max_jobs_ && recorded() - ended + events_per_job <= slots_.size();
+  }
 
-  [[nodiscard]] bool try_take() noexcept { return !taken() && !taken_.exchange(true); }
+  [[nodiscard]] bool try_take() noexcept;
   /// The release pairs with `try_take`. A task that stalls at this very moment is left to the completion
   /// thread.
   void give_back() noexcept { taken_.store(false, std::memory_order_release); }
@@ -73,15 +79,17 @@ class lane {
   std::atomic<std::uint64_t> jobs_succeeded{0};
 
  private:
+  static constexpr std::size_t events_per_job = 2;  // one after its uploads, which readers share, and its own
+
   struct extras {
-    std::vector<buffer_ptr> buffers;
+    boost::container::small_vector<buffer_ptr, 2> buffers;
     std::vector<window_ptr> windows;
     std::vector<task_ptr> watchers;
   };
   struct slot {
     event_id event = nullptr;
     task_ptr job;
-    std::unique_ptr<extras> more;  // kept for the next round once made
+    std::unique_ptr<extras> more;
 
     extras& extended();
   };

@@ -49,8 +49,7 @@ heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool
   return engine_.memory.provide(wanted, [this] { engine_.reclaim(); });
 }
 
-obstacle memory_line::provide(task& needy) {
-  if (needy.has_memory) return {};
+obstacle memory_line::provide_missing(task& needy) {
   const region_list regions = missing_regions(needy);
   if (!regions.empty()) {
     const bool waits_its_turn = !needy.placed && !needy.caller->holds_something();

@@ -23,7 +23,13 @@ class memory_line {
 
   /// For the task's driver. Throws `out_of_memory` if waiting would not help. After an obstacle the task is in
   /// the line, until a later call succeeds or it leaves.
-  obstacle provide(task& needy);
+  obstacle provide(task& needy) {
+    if (!needy.has_memory && needy.runs_on() == side::device && !needy.awaits_memory.load()) {
+      const auto is_there = [](const hold& each) { return !each.buffer->data.home(side::device).missing(); };
+      needy.has_memory = std::ranges::all_of(needy.holds, is_there);
+    }
+    return needy.has_memory ? obstacle{} : provide_missing(needy);
+  }
   void park(task& needy);
   void leave(task& needy);
 
@@ -48,6 +54,7 @@ class memory_line {
     bool parked = false;
   };
 
+  obstacle provide_missing(task& needy);
   static region_list missing_regions(task& needy);
   heap::outlook attempt(const task& needy, heap::regions wanted, bool waits_its_turn);
 

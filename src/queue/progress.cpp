@@ -140,6 +140,7 @@ void park(task& parked, const obstacle& at) {
       if (may_follow(parked, *at.job)) return resume(parked);
       sweep_doomed(at.job->followers);
       at.job->followers.emplace_back(&parked);
+      at.job->awaited = true;
       lock.unlock();
       expedite(*at.job);
       break;

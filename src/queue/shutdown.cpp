@@ -39,7 +39,6 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   if (self.in_body || self.serving != nullptr) {
     throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
   }
-  close(runtime);
   const wait for_what{runtime,
                       wait::goal::shutdown,
                       nullptr,
@@ -48,6 +47,8 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
                       deadline,
                       where,
                       uncancellable.was_enabled()};
+  deadlock_watch(self, for_what).check();  // before closing, so that a refusal leaves the runtime open
+  close(runtime);
   const bool drained = waiter(for_what).sleep();
   if (!drained) {
     runtime.doom_queued_jobs(errc::cancelled);

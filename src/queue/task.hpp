@@ -39,6 +39,8 @@ enum class obstacle_kind : std::uint8_t {
 /// A task's claim on one buffer, with what it keeps alive there. Other threads read the members declared here
 /// under the task's guard.
 struct hold : claim {
+  hold() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero it all first
+
   buffer_ptr buffer;                ///< Null once let go.
   std::vector<window_ptr> staging;  ///< In the order of their ranges.
   std::uint32_t leases = 0;         ///< Handles that the user has.
@@ -50,6 +52,9 @@ class task final : public party, public registered {
  public:
   /// Throws `invalid_argument` for a handle that is empty or another runtime's.
   task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number);
+
+  static void* operator new(std::size_t bytes) { return this_thread().spare_tasks.take(bytes); }
+  static void operator delete(void* block) noexcept { this_thread().spare_tasks.keep(block); }
 
   [[nodiscard]] bool is_queued() const noexcept { return kind == verb::submit || kind == verb::on_host; }
   [[nodiscard]] side runs_on() const noexcept {
@@ -79,6 +84,7 @@ class task final : public party, public registered {
   bool placed = false;
   bool has_memory = false;
   bool copies_started = false;
+  bool settled = false;  ///< None of its buffers needs a copy, or has one under way.
   lane* taken_lane = nullptr;
   stall_line* stalled_in = nullptr;
   std::uint64_t memory_ticket = UINT64_MAX;  ///< Its place in the memory line, whose lock guards it.

@@ -48,7 +48,7 @@ thread_record::thread_record() : number(++last_thread_number), tid(gettid()), na
 thread_record::~thread_record() { all_threads().remove(*this); }
 
 thread_record& this_thread() {
-  if (current == nullptr) {
+  if (current == nullptr) [[unlikely]] {
     current = thread_ptr(new thread_record).detach();
     pthread_setspecific(exit_key(), current);
   }

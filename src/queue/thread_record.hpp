@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/block_cache.hpp"
 #include "base/registry.hpp"
 
 namespace tasuki::detail {
@@ -50,6 +51,7 @@ class thread_record final : public counted, public registered {
     std::size_t lane;
   };
   std::vector<title> own_lanes;
+  block_cache spare_tasks;
 
   mutex guard;
   const wait* asleep_in = nullptr;  ///< Guarded, and valid only under the guard.

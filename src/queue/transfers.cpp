@@ -99,10 +99,14 @@ void open_windows(task& user, hold& staged) {
   staged.staging = std::move(windows);
 }
 
+void note_if_settled(task& user) {
+  user.settled = std::ranges::all_of(user.holds, [&](const hold& held) { return is_settled(user, held); });
+}
+
 void add_predecessors(task& user, mark_set& into) {
   for (const hold& held : user.holds) {
     held.target->add_predecessors(held, into);
-    if (is_settled(user, held)) continue;
+    if (user.settled || is_settled(user, held)) continue;
     storage& data = held.buffer->data;
     const storage_lock lock(data);
     for (const side where : {side::host, side::device}) {
@@ -190,7 +194,7 @@ view view_of(const task& user, const hold& held, const use& used) {
 }
 
 view_list views_of(const task& user) {
-  view_list views(user.uses.size());
+  view_list views(user.uses.size(), boost::container::default_init);
   for (const hold& held : user.holds) {
     for (const use& used : held.uses) views[used.argument] = view_of(user, held, used);
   }

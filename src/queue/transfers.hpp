@@ -12,6 +12,9 @@ namespace tasuki::detail {
 /// Gives a host task's hold on a staged buffer its windows: one per run of overlapping uses.
 void open_windows(task& user, hold& staged);
 
+/// Sets `user.settled`, which lets the steady state skip most of what follows.
+void note_if_settled(task& user);
+
 /// Adds the unfinished device work on its buffers that the task must follow.
 void add_predecessors(task& user, mark_set& into);
 
