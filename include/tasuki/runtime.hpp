@@ -60,7 +60,8 @@ class runtime {
   std::size_t trim();
 
   /// Refuses new calls with `shut_down`, then waits for accepted calls, jobs and callbacks. May be repeated.
-  /// Throws `would_deadlock` behind the caller's own lease, and `unsupported` in a body, host job or callback.
+  /// Throws `unsupported` in a body, host job or callback. Behind the caller's own lease it throws
+  /// `would_deadlock`, and the runtime stays open unless that cycle formed during the wait.
   void shutdown(location where = location::current());
 
   /// As `shutdown`, but when the time is up it cancels whatever has not begun and gives false. Work that has

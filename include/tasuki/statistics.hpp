@@ -15,8 +15,7 @@ struct memory_statistics {
   std::size_t limit = 0;
 };
 
-/// Counts since the runtime started, and its present load. Each figure is exact, but they are not read at one
-/// instant.
+/// Counts since the runtime started, and its present load. The figures are not read at one instant.
 struct statistics {
   std::uint64_t jobs_succeeded = 0;
   std::uint64_t jobs_failed = 0;  ///< For any reason but the next two.
@@ -28,7 +27,7 @@ struct statistics {
 
   std::size_t jobs_queued = 0;            ///< From `submit` and `on_host`, and not yet entered.
   std::size_t jobs_in_flight = 0;         ///< On a stream, and not yet seen to finish.
-  std::chrono::nanoseconds oldest_job{};  ///< The age of the oldest job that has not ended.
+  std::chrono::nanoseconds oldest_job{};  ///< The age of the oldest unfinished job, to a few milliseconds.
   std::size_t buffers = 0;                ///< Buffers and tokens that a handle, job or lease keeps.
 
   std::size_t threads_blocked = 0;          ///< Asleep in a wait now.

@@ -6,6 +6,9 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
 
 #include "base/unseen_sync.hpp"
 
@@ -28,7 +31,20 @@ pool& the_pool() {
   return *instance;
 }
 
+std::optional<int> status_from_worker;
+
+// The loader runs this after the program's exit handlers and static destructors, and before oneTBB's.
+[[gnu::destructor]] void finish_exit_from_worker() {
+  if (!status_from_worker) return;
+  static_cast<void>(std::fflush(nullptr));
+  std::_Exit(*status_from_worker);
+}
+
 }  // namespace
+
+void prepare_exit_from_worker() {
+  on_exit([](int status, void*) { status_from_worker = status; }, nullptr);
+}
 
 void enqueue(void (*run)()) {
   // Isolation keeps a callback that uses oneTBB itself from picking up another callback while it waits.

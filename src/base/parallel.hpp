@@ -9,6 +9,11 @@ namespace tasuki::detail::parallel {
 /// Has a worker call `run`, which must not throw, exactly once and never inside this call.
 void enqueue(void (*run)());
 
+/// Call it from an exit handler if `exit` was called on a worker. oneTBB's own finaliser takes the exiting
+/// thread for one of the application's and crashes (seen in 2021.8), so the process then ends just before that
+/// runs.
+void prepare_exit_from_worker();
+
 /// How many calls from `enqueue` can run at once.
 std::size_t workers();
 

@@ -11,9 +11,9 @@ namespace {
 
 using std::chrono::microseconds;
 
-const microseconds shortest_nap(tune("NAP", 20));
+constexpr microseconds shortest_nap(20);
 constexpr microseconds quick_nap(100);  // a nap up to this long is not worth interrupting
-const microseconds lazy_nap(tune("LAZY", 1000));
+constexpr microseconds lazy_nap(1000);
 
 /// A wait is noticed to have ended within this fraction of its length, up to two lazy naps.
 constexpr int naps_per_wait = 8;
@@ -23,7 +23,7 @@ constexpr int rounds_to_linger = 4;
 
 /// A lane that keeps getting work is polled only in one round of this many. Whoever fills it retires its jobs
 /// more cheaply, and a query from here contends with that thread's launches inside the driver.
-const std::uint64_t rounds_per_busy_poll = tune("BUSY", 8);
+constexpr std::uint64_t rounds_per_busy_poll = 8;
 
 /// A queue with this many places frees enough of them in each lazy round to keep any producer busy.
 constexpr std::size_t roomy_queue = 4096;

@@ -13,7 +13,7 @@ namespace {
 
 /// A dispatcher goes straight on with a job that its last one unblocked, which keeps a chain on one core and
 /// one stream and saves a wake-up. After this many it lets the others in the queue have a turn.
-const int max_in_a_row = static_cast<int>(tune("ROW", 64));
+constexpr int max_in_a_row = 64;
 
 constexpr std::chrono::microseconds max_search(50);
 

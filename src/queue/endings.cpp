@@ -95,12 +95,13 @@ bool doom(task& doomed, errc reason) {
 }
 
 void doom_all(std::vector<task_ptr> tasks, errc reason) {
-  std::erase_if(tasks, [&](const task_ptr& each) {
-    const bool ours = each->control.doom(reason) == task_control::doomed::yours_to_end;
-    if (!ours) each->changed.ring_all();
-    return !ours;
-  });
-  for (const task_ptr& job : tasks) fail_unrun(*job, failure_of_doom(*job));
+  // All are doomed before any ends, since an ending lets those behind it go on.
+  std::vector<task*> ours;
+  for (const task_ptr& each : tasks) {
+    if (each->control.doom(reason) == task_control::doomed::yours_to_end) ours.push_back(each.get());
+  }
+  for (const task_ptr& each : tasks) each->changed.ring_all();
+  for (task* job : ours) fail_unrun(*job, failure_of_doom(*job));
 }
 
 failure failure_of_doom(task& doomed) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "queue/endings.hpp"
@@ -28,12 +29,12 @@ options checked(options settings) {
   if (settings.spin.count() < 0 || settings.spin > std::chrono::hours(1)) {
     throw failure(errc::invalid_argument, "options::spin must be from 0 to an hour");
   }
-  if (settings.dispatchers == 0) settings.dispatchers = tune("DISP", std::clamp(process::cores() / 2, 4U, 8U));
-  settings.spin = std::chrono::microseconds(tune("SPIN", static_cast<unsigned>(settings.spin.count())));
+  if (settings.dispatchers == 0) settings.dispatchers = std::clamp(process::cores() / 2, 4U, 8U);
   return settings;
 }
 
 void on_exit() {
+  if (this_thread().is_worker) parallel::prepare_exit_from_worker();
   wake_sleepers(nullptr);
   trace::save();
 }
@@ -99,9 +100,10 @@ void engine::reclaim() {
   spares.clear();
 }
 
-void engine::doom_queued_jobs(errc reason) {
+void engine::doom_queued_jobs(errc reason, std::vector<task_ptr> with_them) {
   fate_of_queued = reason;
-  doom_all(queue_room.jobs.all(), reason);
+  for (task_ptr& job : queue_room.jobs.all()) with_them.push_back(std::move(job));
+  doom_all(std::move(with_them), reason);
 }
 
 void engine::stop() {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <memory>
 #include <string>
 
@@ -17,11 +17,6 @@
 #include "queue/turnstile.hpp"
 
 namespace tasuki::detail {
-
-inline unsigned tune(const char* name, unsigned value) {
-  const char* s = std::getenv((std::string("TT_") + name).c_str());
-  return s ? static_cast<unsigned>(std::atoi(s)) : value;
-}
 
 /// The parts of one runtime. Buffers and jobs share it, so it outlives the `runtime` object; its threads and
 /// idle memory go with that.
@@ -40,7 +35,7 @@ class engine : public std::enable_shared_from_this<engine> {
   void reclaim();
 
   /// Ends every queued job that has not been entered, and any that is still on its way into the queue.
-  void doom_queued_jobs(errc reason);
+  void doom_queued_jobs(errc reason, std::vector<task_ptr> with_them = {});
 
   /// Call when the admissions have stopped.
   void stop();
@@ -65,7 +60,7 @@ class engine : public std::enable_shared_from_this<engine> {
   registry<tracked_buffer> buffers;
   room queue_room;
   lane_pool lanes{*this};
-  turnstile download_turns{tune("WIDTH", 8)};
+  turnstile download_turns{std::max(2U, process::cores() / 2)};
   timers timer{*this};
   completion completer{*this};
   dispatchers dispatch{*this};

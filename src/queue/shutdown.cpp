@@ -50,10 +50,7 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   deadlock_watch(self, for_what).check();  // before closing, so that a refusal leaves the runtime open
   close(runtime);
   const bool drained = waiter(for_what).sleep();
-  if (!drained) {
-    runtime.doom_queued_jobs(errc::cancelled);
-    doom_all(blocked_calls(runtime), errc::cancelled);
-  }
+  if (!drained) runtime.doom_queued_jobs(errc::cancelled, blocked_calls(runtime));
   trace::save();
   return drained;
 }

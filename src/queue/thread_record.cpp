@@ -41,15 +41,16 @@ pthread_key_t exit_key() {
 
 }  // namespace
 
-thread_record::thread_record() : number(++last_thread_number), tid(gettid()), name(own_name()) {
+thread_record::thread_record(const char* role)
+    : number(++last_thread_number), tid(gettid()), name(role != nullptr ? role : own_name()) {
   all_threads().add(*this, number);
 }
 
 thread_record::~thread_record() { all_threads().remove(*this); }
 
-thread_record& this_thread() {
+thread_record& this_thread(const char* role) {
   if (current == nullptr) [[unlikely]] {
-    current = thread_ptr(new thread_record).detach();
+    current = thread_ptr(new thread_record(role)).detach();
     pthread_setspecific(exit_key(), current);
   }
   return *current;

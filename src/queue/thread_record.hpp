@@ -29,7 +29,8 @@ struct lane_titles {
 /// What the library knows of a thread that has called it.
 class thread_record final : public counted, public registered {
  public:
-  thread_record();
+  /// With no `role` it goes by the thread's name.
+  explicit thread_record(const char* role);
 
   /// Only a thread that others can be waiting for can be part of a deadlock.
   [[nodiscard]] bool holds_something() const noexcept { return leases.load() != 0 || serving != nullptr; }
@@ -62,7 +63,8 @@ class thread_record final : public counted, public registered {
 
 using thread_ptr = boost::intrusive_ptr<thread_record>;
 
-thread_record& this_thread();
+/// The role counts only in a thread's first call.
+thread_record& this_thread(const char* role = nullptr);
 registry<thread_record>& all_threads();
 
 }  // namespace tasuki::detail

@@ -49,7 +49,10 @@ span on_thread(const thread_record& thread, span::kind what, const task& call) {
           .end = clock::now()};
 }
 
-void add_buffers(span& into, const task& job) {
+void add_dependencies(span& into, const task& job) {
+  for (const task_ptr& each : job.after) {
+    if (into.after.size() != max_buffers_per_span) into.after.emplace_back(each->runtime->number, each->id);
+  }
   for (const hold& each : job.holds) {
     if (into.buffers.size() != max_buffers_per_span) into.buffers.push_back({each.buffer->id, each.exclusive});
   }
@@ -94,14 +97,14 @@ void device_work(task& job) {
   {
     const std::lock_guard lock(job.guard);  // its driver may still be publishing it
     work.row = concat("runtime ", work.runtime, " stream ", job.position.load().lane());
-    add_buffers(work, job);
+    add_dependencies(work, job);
   }
   add(std::move(work));
 }
 
 void host_job(const task& job) {
   span work = on_thread(this_thread(), span::kind::host, job);
-  add_buffers(work, job);
+  add_dependencies(work, job);
   add(std::move(work));
 }
 

@@ -24,15 +24,19 @@ std::set<arrow> find_arrows(const std::vector<span>& spans) {
     std::vector<std::size_t> readers;
   };
   std::map<std::uint64_t, users> buffers;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> bodies;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> latest;  // of each call
   std::set<arrow> arrows;
   for (std::size_t i = 0; i != spans.size(); ++i) {
     const span& each = spans[i];
     const auto add_arrow = [&](std::size_t from) {
       if (spans[from].row != each.row) arrows.emplace(i, from);
     };
-    if (each.what == span::kind::body) bodies[{each.runtime, each.call}] = i;
-    if (const auto body = bodies.find({each.runtime, each.call}); body != bodies.end()) add_arrow(body->second);
+    const auto follow = [&](const std::pair<std::uint64_t, std::uint64_t>& call) {
+      if (const auto found = latest.find(call); found != latest.end()) add_arrow(found->second);
+    };
+    if (each.what == span::kind::device) follow({each.runtime, each.call});
+    std::ranges::for_each(each.after, follow);
+    if (each.what != span::kind::wait) latest[{each.runtime, each.call}] = i;
     for (const auto& [buffer, exclusive] : each.buffers) {
       users& last = buffers[buffer];
       std::ranges::for_each(exclusive && !last.readers.empty() ? last.readers : last.writer, add_arrow);

@@ -27,6 +27,7 @@ struct span {
   time_point begin;
   time_point end;
   std::vector<buffer_use> buffers{};
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> after{};  ///< Each a runtime and a call.
 };
 
 /// Writes the Trace Event Format that Perfetto opens. The arrows are worked out here, from the order in which

@@ -16,11 +16,6 @@ constexpr std::chrono::milliseconds longest_recheck(200);
 
 std::atomic<unsigned> device_spinners{0};
 
-unsigned max_device_spinners() {
-  static const unsigned most = std::max(1U, process::cores() * tune("SPINNERS", 2) / 4);
-  return most;
-}
-
 void set_asleep(thread_record& self, const wait* in) {
   const std::lock_guard lock(self.guard);
   self.asleep_in = in;
@@ -44,8 +39,9 @@ time_point waiter::end_of_spin() const noexcept {
 bool waiter::spin() { return spin_until(end_of_spin(), std::ref(wait_.ready)); }
 
 bool waiter::spin_on_device(const std::function<bool()>& poll) {
+  static const unsigned cores = process::cores();
   const scope_exit uncount([] { --device_spinners; });
-  return device_spinners++ < max_device_spinners() && spin_until(end_of_spin(), std::ref(poll));
+  return device_spinners++ < cores && spin_until(end_of_spin(), std::ref(poll));
 }
 
 bool waiter::sleep() {
@@ -58,7 +54,7 @@ bool waiter::sleep() {
   deadlock_watch watch(self, wait_);
   for (clock::duration period = first_recheck;;
        period = std::min<clock::duration>(2 * period, longest_recheck)) {
-    const bool look_again = watch.check();
+    const bool look_again = !process::exiting() && watch.check();
     const time_point until = look_again ? std::min(wait_.deadline, clock::now() + period) : wait_.deadline;
     self.cancelled = true;  // stays so only if the sleep does not return
     wait_.signal.wait_until(until, [&] { return wait_.ready() || process::exiting(); }, wait_.cancellable);

@@ -26,7 +26,7 @@ void run_one() {
   const std::unique_ptr<work_item> item(static_cast<work_item*>(popped));
   engine& runtime = *item->runtime;
 
-  thread_record& self = this_thread();
+  thread_record& self = this_thread("worker");  // its own name is that of whichever thread spawned it
   self.serving = &runtime;
   self.is_worker = true;
   if (item->is_callback) --runtime.callbacks_waiting;
