@@ -21,6 +21,7 @@ if(TASUKI_PRECOMPILE)
 endif()
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
+add_subdirectory(docs)
 if(TASUKI_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

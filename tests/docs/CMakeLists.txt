@@ -1,0 +1,38 @@
+# Compiles the code in the README and the manual, so that it cannot go stale.
+
+# Sets `out` to the page's ```cpp blocks, and its ```cuda blocks for nvcc alone.
+function(code_of page out)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} text)
+  set(code "")
+  while(text MATCHES "```(cpp|cuda)\n(.*)")
+    set(language ${CMAKE_MATCH_1})
+    set(text "${CMAKE_MATCH_2}")
+    string(FIND "${text}" "```" end)
+    string(SUBSTRING "${text}" 0 ${end} block)
+    if(language STREQUAL cuda)
+      set(block "#ifdef __CUDACC__\n${block}#endif\n")
+    endif()
+    string(APPEND code "${block}")
+  endwhile()
+  set(${out} "${code}" PARENT_SCOPE)
+endfunction()
+
+code_of(${PROJECT_SOURCE_DIR}/README.md shown)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/quick_start.cu)
+file(READ ${PROJECT_SOURCE_DIR}/examples/quick_start.cu built)
+if(NOT shown STREQUAL built)
+  message(SEND_ERROR "The program in README.md is not examples/quick_start.cu")
+endif()
+
+set(manual "#include <algorithm>\n#include <cstdio>\n#include <cstdlib>\n#include <tasuki/tasuki.hpp>\n")
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+foreach(page IN LISTS pages)
+  code_of(${page} code)
+  string(APPEND manual "${code}")
+endforeach()
+file(CONFIGURE OUTPUT manual.cu CONTENT "@manual@" @ONLY)
+
+add_library(tasuki_manual OBJECT ${CMAKE_CURRENT_BINARY_DIR}/manual.cu)
+target_link_libraries(tasuki_manual PRIVATE tasuki::tasuki)
+tasuki_configure(tasuki_manual)
