@@ -44,6 +44,11 @@ struct options {
   std::size_t dispatchers = 0;
   /// How long a waiting thread may poll before it sleeps. 0 trades latency for CPU time.
   std::chrono::microseconds spin{1000};
+
+  /// Checking mode, for tests: see check.hpp. `TASUKI_CHECK=1` also turns it on.
+  bool check = false;
+  /// Turns checking on, and delays streams and threads by this seed. Where it is unset, `TASUKI_SEED` counts.
+  std::optional<std::uint64_t> jitter_seed{};
 };
 
 /// Where a buffer's elements live.

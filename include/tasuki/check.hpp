@@ -1,0 +1,62 @@
+#pragma once
+
+// Checking mode, for tests. `options::check` or TASUKI_CHECK=1 turns it on; docs/checking.md says what it sees.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <source_location>
+#include <string_view>
+#include <tasuki/device_span.hpp>
+#include <tasuki/runtime.hpp>
+#include <tasuki/stream.hpp>
+#include <type_traits>
+
+namespace tasuki {
+
+namespace detail {
+void note_touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
+}
+
+namespace check {
+
+struct finding {
+  enum class kind : std::uint8_t {
+    race,            ///< Two conflicting uses of memory with no ordering between them.
+    bad_pointer,     ///< A pointer used after its lease, or to write through a read lease.
+    reentrant_read,  ///< A thread waits to read what it holds, which deadlocks once a writer comes between.
+  };
+
+  kind what;
+  std::string_view text;  ///< Valid during the call.
+};
+
+/// Replaces what happens at a finding, for the whole process. By default it is printed and the process aborts;
+/// an empty function brings that back. If the handler returns, the program goes on with the faulty access.
+///
+/// It runs on the thread at fault, for `bad_pointer` inside a signal handler. It must not throw or call tasuki.
+void on_finding(std::function<void(const finding&)> handler);
+
+/// Says, inside a body, that its work uses this memory although the job does not name it: a span kept from
+/// another job, or an allocation of your own. Const elements are read, and others written. Without checking it
+/// does nothing.
+template <class T>
+void touches(device_span<T> memory, std::source_location where = std::source_location::current()) {
+  detail::note_touch(memory.data(), memory.size_bytes(), !std::is_const_v<T>, where);
+}
+
+// Fault injection. These are thread-safe, and throw `unsupported` for a runtime that is not checking. The calls
+// that count are those that can fail: allocations, copies, bodies, and the recording, awaiting and querying of
+// events.
+
+/// How many the runtime has made.
+std::uint64_t backend_calls(const runtime& rt);
+
+/// The `nth` call from now fails, once. The next is 1.
+void fail_call(runtime& rt, std::uint64_t nth);
+
+/// The device is lost from the `nth` call from now on. Only this runtime is affected.
+void lose_device(runtime& rt, std::uint64_t nth = 1);
+
+}  // namespace check
+}  // namespace tasuki
