@@ -1,11 +1,13 @@
 # Each folder uses only those listed after it.
 add_library(tasuki
   api/buffer.cpp
+  api/check.cpp
   api/job.cpp
   api/lease.cpp
   api/runtime.cpp
 
   queue/calls.cpp
+  queue/checks.cpp
   queue/completion.cpp
   queue/deadlock.cpp
   queue/describe.cpp
@@ -43,6 +45,11 @@ add_library(tasuki
   order/resource.cpp
   order/wait_graph.cpp
 
+  backend/checking/checking_backend.cpp
+  backend/checking/findings.cpp
+  backend/checking/jitter.cpp
+  backend/checking/lease_pages.cpp
+  backend/checking/ordering.cpp
   backend/cpu.cpp
   backend/cpu_stream.cpp
   backend/select.cpp
@@ -68,7 +75,7 @@ if(TASUKI_PRECOMPILE)
 endif()
 
 if(TASUKI_WITH_CUDA)
-  target_sources(tasuki PRIVATE backend/cuda.cpp backend/cuda_context.cpp)
+  target_sources(tasuki PRIVATE backend/cuda.cpp backend/cuda_context.cpp backend/cuda_stall.cpp)
   target_compile_definitions(tasuki PUBLIC TASUKI_WITH_CUDA)
   target_link_libraries(tasuki PUBLIC CUDA::cudart_static)
   # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device.

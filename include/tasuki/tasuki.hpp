@@ -4,6 +4,7 @@
 
 #include <tasuki/access.hpp>
 #include <tasuki/buffer.hpp>
+#include <tasuki/check.hpp>
 #include <tasuki/device_span.hpp>
 #include <tasuki/error.hpp>
 #include <tasuki/for_each.hpp>

@@ -1,6 +1,6 @@
 #include <tasuki/buffer.hpp>
 
-#include "api/checks.hpp"
+#include "api/entry.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
 

@@ -1,7 +1,7 @@
 #include <tasuki/detail/call.hpp>
 #include <tasuki/job.hpp>
 
-#include "api/checks.hpp"
+#include "api/entry.hpp"
 #include "queue/calls.hpp"
 #include "queue/endings.hpp"
 #include "queue/progress.hpp"

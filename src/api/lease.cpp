@@ -2,7 +2,7 @@
 #include <tasuki/detail/call.hpp>
 #include <tasuki/detail/lease_ref.hpp>
 
-#include "api/checks.hpp"
+#include "api/entry.hpp"
 #include "queue/calls.hpp"
 #include "queue/leases.hpp"
 #include "queue/transfers.hpp"

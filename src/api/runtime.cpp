@@ -2,7 +2,7 @@
 #include <tasuki/preload.hpp>
 #include <tasuki/runtime.hpp>
 
-#include "api/checks.hpp"
+#include "api/entry.hpp"
 #include "base/scope_exit.hpp"
 #include "queue/calls.hpp"
 #include "queue/describe.hpp"

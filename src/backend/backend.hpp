@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -56,9 +57,23 @@ class backend {
   /// May stall the whole device.
   virtual void release(memory_kind kind, void* memory, std::size_t bytes) noexcept = 0;
 
+  /// The pools say when a block goes to a new owner and when it comes back. Only checking has a use for that.
+  virtual void note_reused(memory_kind /*kind*/, void* /*memory*/, std::size_t /*bytes*/) noexcept {}
+  virtual void note_freed(memory_kind /*kind*/, void* /*memory*/, std::size_t /*bytes*/) noexcept {}
+
+  /// Makes whole pages that the caller has mapped count as pinned memory. False if it cannot.
+  virtual bool pin(void* memory, std::size_t bytes) = 0;
+  virtual void unpin(void* memory) noexcept = 0;
+
+  /// The runtime has given the device up and will let go of everything, perhaps while work still runs.
+  virtual void halt() noexcept = 0;
+
+  /// Keeps the stream busy for about this long.
+  virtual void stall(stream_id stream, std::chrono::nanoseconds time) = 0;
+
   /// Between pinned and device memory.
   virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
-  virtual void zero(stream_id stream, void* device_memory, std::size_t bytes) = 0;
+  virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
 
   /// A user's body, and how to read the last CUDA error in the module that holds it.

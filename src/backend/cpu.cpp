@@ -3,6 +3,7 @@
 #include <cstring>
 #include <deque>
 #include <mutex>
+#include <thread>
 
 #include "backend/backend.hpp"
 #include "backend/cpu_stream.hpp"
@@ -75,7 +76,7 @@ class cpu_backend final : public backend {
     // In this order, because operations skipped after a fault count as completed.
     const bool reached = of(event).get().reached();
     fault_.report();
-    return reached && !fault_.raised();
+    return reached;
   }
 
   void drain(stream_id stream) override { of(stream).wait_for(of(stream).enqueued()); }
@@ -95,8 +96,17 @@ class cpu_backend final : public backend {
     of(stream).enqueue([=] { std::memcpy(to, from, bytes); });
   }
 
-  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
-    of(stream).enqueue([=] { std::memset(device_memory, 0, bytes); });
+  void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
+    of(stream).enqueue([=] { std::memset(device_memory, value, bytes); });
+  }
+
+  bool pin(void* /*memory*/, std::size_t /*bytes*/) override { return true; }
+  void unpin(void* /*memory*/) noexcept override {}
+
+  void halt() noexcept override { fault_.halt(); }
+
+  void stall(stream_id stream, std::chrono::nanoseconds time) override {
+    of(stream).enqueue([time] { std::this_thread::sleep_for(time); });
   }
 
   void prefetch(stream_id /*stream*/, void* /*memory*/, std::size_t /*bytes*/, side /*destination*/) override {}

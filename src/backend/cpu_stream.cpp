@@ -26,15 +26,17 @@ void cpu_fault::raise(const std::string& reason) {
   const std::lock_guard lock(guard_);
   if (raised()) return;
   reason_ = reason;
-  when_ = clock::now();
   raised_ = true;
 }
 
 void cpu_fault::report() const {
-  constexpr std::chrono::milliseconds grace(200);
-  if (raised() && (running.load() == 0 || clock::now() > when_ + grace)) {
-    throw failure(errc::device_lost, reason_);
-  }
+  if (raised()) throw failure(errc::device_lost, reason_);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void cpu_fault::halt() noexcept {
+  raise("the runtime gave the device up");
+  spin_until(clock::now() + std::chrono::milliseconds(200), [this] { return running.load() == 0; });
 }
 
 void cpu_stream::enqueue(std::function<void()> operation) { push({std::move(operation), false}); }

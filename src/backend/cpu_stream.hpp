@@ -17,18 +17,19 @@ class cpu_fault {
   void raise(const std::string& reason);
   [[nodiscard]] bool raised() const noexcept { return raised_.load(); }
 
-  /// Throws `device_lost` once the fault may be reported. A GPU kills its kernels at a fault and a thread
-  /// cannot be killed, so work that is running gets a moment to end before its owners are told to let go of its
-  /// data.
+  /// Throws `device_lost` if there has been a fault.
   void report() const;
+
+  /// Skips all work from now on. A GPU kills its kernels at a fault and a thread cannot be killed, so work that
+  /// is running gets a moment to end before its owners let go of its data.
+  void halt() noexcept;
 
   std::atomic<int> running{0};
 
  private:
   mutex guard_;
   std::atomic<bool> raised_{false};
-  std::string reason_;  // this and the next are written once, before `raised_`
-  time_point when_;
+  std::string reason_;  // written once, before `raised_`
 };
 
 /// Runs operations in order on a thread of its own, which starts with the first one.

@@ -5,6 +5,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/cuda_context.hpp"
+#include "backend/cuda_stall.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/sync.hpp"
@@ -20,6 +21,15 @@ using cuda::context_scope;
 cudaStream_t of(stream_id id) { return reinterpret_cast<cudaStream_t>(id); }
 cudaEvent_t of(event_id id) { return reinterpret_cast<cudaEvent_t>(id); }
 
+bool was_granted(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return false;
+  }
+  check(status, "allocating memory");
+  return true;
+}
+
 class cuda_backend final : public backend {
  public:
   explicit cuda_backend(int device) : context_(device) {}
@@ -32,6 +42,7 @@ class cuda_backend final : public backend {
     for (cudaEvent_t event : events_) cudaEventDestroy(event);
     for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
     if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
+    stall_kernel_.unload();
     cudaGetLastError();
   }
 
@@ -98,17 +109,12 @@ class cuda_backend final : public backend {
   void* allocate(memory_kind kind, std::size_t bytes) override {
     const capture_safe_scope scope(context_);
     void* memory = nullptr;
-    const cudaError_t status = allocate_into(memory, kind, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-      cudaGetLastError();
-      return nullptr;
-    }
-    check(status, "allocating memory");
-    return memory;
+    return was_granted(allocate_into(memory, kind, bytes)) ? memory : nullptr;
   }
 
   void release(memory_kind kind, void* memory, std::size_t /*bytes*/) noexcept override {
     const capture_safe_scope scope(context_);
+    if (halted_.load() && cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
     cudaError_t status = cudaSuccess;
     if (kind == memory_kind::pinned) {
       status = cudaFreeHost(memory);
@@ -128,9 +134,26 @@ class cuda_backend final : public backend {
     check(cudaMemcpyAsync(to, from, bytes, direction, of(stream)), "cudaMemcpyAsync");
   }
 
-  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
+  void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     const context_scope scope(context_);
-    check(cudaMemsetAsync(device_memory, 0, bytes, of(stream)), "cudaMemsetAsync");
+    check(cudaMemsetAsync(device_memory, value, bytes, of(stream)), "cudaMemsetAsync");
+  }
+
+  bool pin(void* memory, std::size_t bytes) override {
+    const capture_safe_scope scope(context_);
+    return was_granted(cudaHostRegister(memory, bytes, cudaHostRegisterMapped));
+  }
+
+  void unpin(void* memory) noexcept override {
+    const capture_safe_scope scope(context_);
+    if (cudaHostUnregister(memory) != cudaSuccess) cudaGetLastError();
+  }
+
+  void halt() noexcept override { halted_ = true; }
+
+  void stall(stream_id stream, std::chrono::nanoseconds time) override {
+    const capture_safe_scope scope(context_);
+    stall_kernel_.launch(of(stream), time);
   }
 
   void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
@@ -190,6 +213,8 @@ class cuda_backend final : public backend {
   int urgent_priority_ = 0;
   cudaMemPool_t pool_ = nullptr;
   cudaStream_t pool_stream_ = nullptr;
+  cuda::stall_kernel stall_kernel_;
+  std::atomic<bool> halted_{false};
   mutex guard_;
   std::vector<cudaStream_t> streams_;
   std::vector<cudaEvent_t> events_;

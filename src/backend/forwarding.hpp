@@ -18,7 +18,7 @@ enum class operation : std::uint8_t {
   drain,
   allocate,
   copy,
-  zero,
+  fill,
   prefetch,
   run,
   preload,
@@ -47,11 +47,22 @@ class forwarding_backend : public backend {
     inner_->release(kind, memory, bytes);
   }
 
+  void note_reused(memory_kind kind, void* memory, std::size_t bytes) noexcept override {
+    inner_->note_reused(kind, memory, bytes);
+  }
+  void note_freed(memory_kind kind, void* memory, std::size_t bytes) noexcept override {
+    inner_->note_freed(kind, memory, bytes);
+  }
+  bool pin(void* memory, std::size_t bytes) override { return via(operation::allocate).pin(memory, bytes); }
+  void unpin(void* memory) noexcept override { inner_->unpin(memory); }
+  void halt() noexcept override { inner_->halt(); }
+  void stall(stream_id stream, std::chrono::nanoseconds time) override { inner_->stall(stream, time); }
+
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
     via(operation::copy).copy(stream, to, from, bytes, destination);
   }
-  void zero(stream_id stream, void* device_memory, std::size_t bytes) override {
-    via(operation::zero).zero(stream, device_memory, bytes);
+  void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
+    via(operation::fill).fill(stream, device_memory, value, bytes);
   }
   void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
     via(operation::prefetch).prefetch(stream, managed_memory, bytes, destination);

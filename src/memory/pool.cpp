@@ -24,6 +24,12 @@ pool::~pool() {
 }
 
 pool::block pool::allocate(std::size_t bytes) {
+  const block found = find_or_grow(bytes);
+  if (found.data != nullptr) device_.note_reused(kind_, found.data, found.bytes);
+  return found;
+}
+
+pool::block pool::find_or_grow(std::size_t bytes) {
   const tier own = bytes <= largest_small_block ? tier::small : tier::large;
   {
     const std::lock_guard lock(guard_);
@@ -61,6 +67,7 @@ pool::block pool::split(block whole, std::size_t bytes) {
 }
 
 void pool::free(const block& freed) {
+  device_.note_freed(kind_, freed.data, freed.bytes);
   const std::lock_guard lock(guard_);
   block merged = freed;
   const auto after = by_address_.find(freed.data + freed.bytes);

@@ -61,6 +61,7 @@ class pool {
   using size_index = std::set<std::pair<std::size_t, std::byte*>>;
   using address_index = std::map<std::byte*, block>;
 
+  block find_or_grow(std::size_t bytes);
   block take(tier from, std::size_t bytes);
   block grow(tier serves, std::size_t slab_bytes, std::size_t bytes);
   block split(block whole, std::size_t bytes);

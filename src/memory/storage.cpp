@@ -98,7 +98,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
       copy(channel, to, home(other).data() + part.begin, part.size(), where);
       residency_.filled(part, where);
     } else if (where == side::device) {
-      channel.device.zero(channel.stream, to, part.size());
+      channel.device.fill(channel.stream, to, 0, part.size());
       residency_.filled(part, where);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
@@ -59,6 +60,7 @@ class open_call {
     const std::uint32_t number = request_.runtime.admit();
     admitted_ = true;
     task_ = counted::adopt(new task(request_, kind_, self, number));
+    if (request_.runtime.checker != nullptr) checks::look_for_reentrant_read(*task_);
     if (request_.options.stop.stop_possible()) {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});
@@ -197,6 +199,7 @@ task_ptr take_lease(const call& request) {
   task_ptr lease = opened.hand_on(false);
   if (trace::enabled()) lease->entered_at = clock::now();
   commit(*lease);
+  if (request.runtime.checker != nullptr) checks::begin_host_turn(*lease);
   set_outcomes(*lease, false, true);
   lease->caller->leases += lease->uses.size();
   request.runtime.counts.leases.add();

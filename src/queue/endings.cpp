@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
 #include "queue/progress.hpp"
@@ -166,6 +167,7 @@ failure_ptr fail_unrun(task& job, const failure& why) {
 }
 
 void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
+  if (user.runtime->checker != nullptr) checks::end_host_turn(user, held);
   const ending how = write_back(user, held, cause);
   ready_parties ready;
   held.target->release(held, how, ready);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/checking/checking_backend.hpp"
 #include "base/parallel.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
@@ -30,6 +31,7 @@ options checked(options settings) {
     throw failure(errc::invalid_argument, "options::spin must be from 0 to an hour");
   }
   if (settings.dispatchers == 0) settings.dispatchers = std::clamp(process::cores() / 2, 4U, 8U);
+  settle_checking(settings);
   return settings;
 }
 
@@ -53,6 +55,7 @@ engine::engine(const options& checked, std::unique_ptr<backend> backend_to_use)
     : number(++last_runtime_number),
       settings(checked),
       device(std::move(backend_to_use)),
+      checker(checked.check ? static_cast<checking_backend*>(device.get()) : nullptr),
       info(device->info()),
       memory(*device, settings, [this] { memory_waits.serve(); }),
       queue_room(settings.max_pending_jobs) {}
@@ -64,6 +67,7 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
   std::shared_ptr<engine> made;
   try {
     if (!device) device = make_backend(valid.backend, valid.device);
+    if (valid.check) device = std::make_unique<checking_backend>(std::move(device), valid.jitter_seed);
     made.reset(new engine(valid, std::move(device)), destroy);
   } catch (const failure& why) {
     if (why.code != errc::job_failed) throw;

@@ -18,6 +18,8 @@
 
 namespace tasuki::detail {
 
+class checking_backend;
+
 /// The parts of one runtime. Buffers and jobs share it, so it outlives the `runtime` object; its threads and
 /// idle memory go with that.
 class engine : public std::enable_shared_from_this<engine> {
@@ -49,6 +51,7 @@ class engine : public std::enable_shared_from_this<engine> {
   const std::uint64_t number;  ///< Counts the runtimes of the process.
   const options settings;
   const std::unique_ptr<backend> device;
+  checking_backend* const checker;  ///< The same object as `device`, or null unless checking.
   const device_info info;
   fault_state fault{*this};
   std::atomic<errc> fate_of_queued{};

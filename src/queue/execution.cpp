@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
@@ -52,6 +53,7 @@ void call_body(task& job, const lane& on, const borrowed_body& body) {
   thread_record& self = this_thread();
   self.in_body = true;
   const scope_exit left([&] { self.in_body = false; });
+  const checks::body_scope checked(job, on);
   job.runtime->device->run(
       on.stream(),
       {&invoke, [](void* object, stream where) { (*static_cast<decltype(invoke)*>(object))(where); },
@@ -123,6 +125,7 @@ void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
 void run_on_host(task& job) {
   if (trace::enabled()) job.entered_at = clock::now();
   commit(job);
+  if (job.runtime->checker != nullptr) checks::begin_host_turn(job);
   failure_ptr cause;
   job.runner = &this_thread();
   try {

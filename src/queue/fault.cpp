@@ -20,6 +20,7 @@ void fault_state::declare(const failure& why) {
       return true;
     });
   }
+  engine_.device->halt();
   lost_ = true;
   post_handlers();
   engine_.completer.hurry();

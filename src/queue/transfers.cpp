@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/scope_exit.hpp"
+#include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
 
@@ -183,7 +184,7 @@ void commit(task& user) {
   }
 }
 
-view view_of(const task& user, const hold& held, const use& used) {
+view memory_of(const task& user, const hold& held, const use& used) {
   if (held.staging.empty()) {
     std::byte* const base = held.buffer->data.home(user.runs_on()).data();
     return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
@@ -191,6 +192,11 @@ view view_of(const task& user, const hold& held, const use& used) {
   if (used.range.empty()) return {};
   const window& staging = window_of(held, used);
   return {staging.pinned.data() + (used.range.begin - staging.range.begin), used.range.size()};
+}
+
+view view_of(const task& user, const hold& held, const use& used) {
+  const view memory = memory_of(user, held, used);
+  return user.runtime->checker == nullptr ? memory : checks::guarded(user, held, memory);
 }
 
 view_list views_of(const task& user) {

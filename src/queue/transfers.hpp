@@ -29,6 +29,8 @@ void start_copies(task& user, lane& on);
 void commit(task& user);
 
 using view_list = boost::container::small_vector<view, 4>;
+/// Where a use's bytes are, and where the user's code is to reach them, which differs only in checking mode.
+view memory_of(const task& user, const hold& held, const use& used);
 view view_of(const task& user, const hold& held, const use& used);
 view_list views_of(const task& user);
 

@@ -1,0 +1,42 @@
+#pragma once
+
+// Tells the checking backend what bodies and leases use. All but `body_scope` are only for a runtime that
+// checks.
+
+#include <source_location>
+
+#include "queue/engine.hpp"
+
+namespace tasuki::detail::checks {
+
+/// Lasts while a job's body runs.
+class body_scope {
+ public:
+  body_scope(task& job, const lane& on) : checking_(job.runtime->checker != nullptr) {
+    if (checking_) begin(job, on);
+  }
+  body_scope(const body_scope&) = delete;
+  body_scope& operator=(const body_scope&) = delete;
+  ~body_scope() {
+    if (checking_) end();
+  }
+
+ private:
+  static void begin(task& job, const lane& on);
+  static void end() noexcept;
+
+  bool checking_;
+};
+
+/// Does nothing outside the body of a job that is being checked.
+void touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
+
+void begin_host_turn(task& user);
+void end_host_turn(task& user, const hold& held);
+
+/// Where the user's code is to reach this memory.
+view guarded(const task& user, const hold& held, view memory);
+
+void look_for_reentrant_read(task& call);
+
+}  // namespace tasuki::detail::checks
