@@ -1,0 +1,49 @@
+#pragma once
+
+// The one operation that every scenario is built from, for the device and for the host.
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <tasuki/tasuki.hpp>
+
+namespace stress {
+
+/// Unsigned, so that sums wrap and stay exact.
+using word = std::uint32_t;
+
+/// `to[i] = keep * to[i] + gain * from[i] + offset + slope * i`, where a missing `from` counts as zeros.
+struct update {
+  word keep = 0;
+  word gain = 0;
+  word offset = 0;
+  word slope = 0;
+  /// Tiny kernels end before the next can start, which would hide a missing wait. So some begin late.
+  std::chrono::microseconds delay{};
+
+  /// Differs by index, so that a copy to the wrong place shows.
+  static constexpr update fill(word seed) { return {.offset = seed, .slope = 0x9e3779b1}; }
+  static constexpr update add(word amount) { return {.keep = 1, .offset = amount}; }
+  static constexpr update copy() { return {.gain = 1}; }
+  static constexpr update accumulate() { return {.keep = 1, .gain = 1}; }
+  /// Two of these do not commute, so that a wrong order shows. Odd factors never lose an earlier error.
+  static constexpr update mix(word salt) { return {.keep = 3, .gain = 5, .offset = salt, .slope = 1}; }
+
+  template <class To, class From>
+  TASUKI_HOST_DEVICE void at(std::size_t i, To to, From from) const {
+    to[i] = (keep == 0 ? 0 : keep * to[i]) + (from.empty() ? 0 : gain * from[i]) + offset +
+            (slope * static_cast<word>(i));
+  }
+};
+
+/// Stands where a stream would, for work on the calling thread.
+struct host {};
+
+void apply(tasuki::stream where, const update& change, tasuki::device_span<word> to,
+           tasuki::device_span<const word> from = {});
+void apply(host where, const update& change, std::span<word> to, std::span<const word> from = {});
+
+void preload_kernels(tasuki::runtime& rt);
+
+}  // namespace stress

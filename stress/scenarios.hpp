@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "trial.hpp"
+
+namespace stress {
+
+// ownership.cpp
+void staging(trial& t);
+void readers(trial& t);
+void cycles(trial& t);
+
+// ordering.cpp
+void pipeline(trial& t);
+void transfers(trial& t);
+void graphs(trial& t);
+
+// pressure.cpp
+void flood(trial& t);
+void cancellation(trial& t);
+void overload(trial& t);
+
+// lifetimes.cpp
+void allocation(trial& t);
+void thread_churn(trial& t);
+void shutdown(trial& t);
+
+struct scenario {
+  std::string_view name;
+  std::string_view summary;
+  void (*run)(trial&);
+  bool has_racy_form = false;
+  int shares = 1;  ///< Of the whole run's time.
+};
+
+inline constexpr std::array scenarios{
+    scenario{"staging", "refill a buffer that earlier jobs may still be reading", staging, true},
+    scenario{"readers", "one writer among many readers, who must see whole and recent versions", readers, true},
+    scenario{"pipeline", "producers and consumers pass on slots whose jobs have not ended", pipeline, true},
+    scenario{"transfers", "transfers between accounts, with audits of the conserved sum", transfers, true},
+    scenario{"graphs", "random job graphs over shared slices, against a model", graphs},
+    scenario{"allocation", "buffers made and dropped in mid-use, under a memory limit", allocation},
+    scenario{"threads", "short-lived threads that leave their jobs behind", thread_churn},
+    scenario{"cancellation", "storms of cancellation, stop requests and timeouts", cancellation},
+    scenario{"cycles", "lease cycles, which must be refused, beside waits that must not be", cycles},
+    scenario{"overload", "more work than a short queue and a few streams can take", overload},
+    scenario{"shutdown", "runtimes shut down while every thread is calling them", shutdown},
+    // Faults that need a counter to wrap or a rare interleaving show only after very many jobs.
+    scenario{"flood", "long chains of tiny jobs, as fast as they go", flood, false, 8},
+};
+
+}  // namespace stress
