@@ -202,7 +202,7 @@ std::string growth(const outcome& result) {
 
 /// Prints the table, and gives the exit status.
 int report(std::span<const row> rows, seconds elapsed) {
-  const auto print = [](auto name, auto threads, auto jobs, auto leases, auto grown, auto last) {
+  const auto print = [](auto name, auto threads, auto jobs, auto leases, const auto& grown, const auto& last) {
     std::cout << std::left << std::setw(13) << name << std::right << std::setw(7) << threads << std::setw(12)
               << jobs << std::setw(11) << leases << std::setw(12) << grown << "  " << last << '\n';
   };

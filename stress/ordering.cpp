@@ -186,7 +186,7 @@ void transfers(trial& t) {
         } else {
           me.track(call(any_verb(me), rt.with(writes(all[from]), writes(all[to])), move));
         }
-        accounts[from].booked.add(-amount);
+        accounts[from].booked.add(0 - amount);
         accounts[to].booked.add(amount);
         if (me.one_in(16 * all.size())) audit(t, rt, me, all, zeros);
       }

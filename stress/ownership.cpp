@@ -42,7 +42,7 @@ bool move_by_two_leases(worker& me, account& from, account& to) {
     const word amount = me.any();
     apply(host{}, update::add(-amount), first);
     apply(host{}, update::add(amount), second);
-    from.booked.add(-amount);
+    from.booked.add(0 - amount);
     to.booked.add(amount);
   });
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <stop_token>
+#include <tuple>
 
 #include "scenarios.hpp"
 #include "work.hpp"
@@ -160,7 +161,7 @@ void cancellation(trial& t) {
         cancel(t, exchange.swap(me.pick(burst).job));
         stop.request_stop();
 
-        refusal({errc::timed_out, errc::cancelled}, [&] {
+        std::ignore = refusal({errc::timed_out, errc::cancelled}, [&] {
           const verb how = me.one_in(2) ? verb::launch : verb::lease;
           const doubtful_job direct = start_doubtful(rt, me, how, target.real, stop.get_token());
           target.booked.add(direct.amount);

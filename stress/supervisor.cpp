@@ -19,6 +19,12 @@ using namespace std::chrono_literals;
 /// How long all threads together may go without a step before that counts as a hang.
 constexpr auto patience = 30s;
 
+#ifdef TASUKI_STRESS_SANITIZED
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
+
 /// Keeps the first finding. `record` may run in a signal handler, so it neither locks nor allocates.
 class first_finding {
  public:
@@ -61,7 +67,7 @@ class memory_watch {
   /// Pools and queues grow in a few steps, since each thread's unfinished work is bounded, and runtimes that
   /// come and go leave the lowest level where it was. Only a leak lifts that level in every part.
   [[nodiscard]] bool leaking() const {
-    if (sanitized || length_ < shortest_judged) return false;
+    if (length_ < shortest_judged) return false;
     const auto levels_off = [](auto before, auto after) {
       return !before || !after || *after - *before < least_rise;
     };
@@ -73,12 +79,6 @@ class memory_watch {
   static constexpr std::size_t warm_up_parts = 3;
   static constexpr std::int64_t least_rise = 4 << 20;
   static constexpr auto shortest_judged = 3s;
-  // Sanitizers hold freed memory back, and keep histories of their own.
-#ifdef TASUKI_STRESS_SANITIZED
-  static constexpr bool sanitized = true;
-#else
-  static constexpr bool sanitized = false;
-#endif
 
   clock::time_point start_ = clock::now();
   std::chrono::duration<double> length_;
@@ -140,7 +140,9 @@ outcome supervise(const scenario& which, const plan& asked, const std::function<
   }
   add_failure(t->failure());
   if (result.hung) add_failure(describe_hang(t));
-  if (memory.leaking()) add_failure("resident memory kept growing after the warm-up");
+  // Sanitizers and checking mode hold freed memory back, and keep histories of their own.
+  if (!sanitized && !asked.check && memory.leaking())
+    add_failure("resident memory kept growing after the warm-up");
   return result;
 }
 
