@@ -1,7 +1,7 @@
 find_package(GTest 1.11 REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp backend/*.cpp memory/*.cpp order/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp checking/*.cpp memory/*.cpp order/*.cpp)
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
 else()

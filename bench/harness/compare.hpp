@@ -9,8 +9,8 @@
 namespace bench {
 
 struct schedule {
-  unsigned rounds = 5;
-  std::chrono::milliseconds round_time{150};
+  unsigned rounds = 11;
+  std::chrono::milliseconds round_time{70};
 };
 
 /// Calls `make` on a thread that then ends. A thread that uses a runtime may keep one of its streams for as

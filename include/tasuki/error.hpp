@@ -39,7 +39,7 @@ class error : public std::system_error {
 
   [[nodiscard]] const char* what() const noexcept override { return text_.what(); }
 
-  /// For `job_failed` and `dependency_failed`, the exception that began the failure. Otherwise null.
+  /// The exception from a body or host job that began the failure, if one did. Otherwise null.
   [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
 
  private:

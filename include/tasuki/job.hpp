@@ -15,8 +15,8 @@ namespace detail {
 class task;
 }
 
-/// A handle to accepted work. It stays true for ever, also after its runtime has gone, and holds no buffers
-/// once the work has ended. Dropping it neither waits nor cancels.
+/// A handle to accepted work. It keeps the outcome for ever, also after its runtime has gone, and holds no
+/// buffers once the work has ended. Dropping it neither waits nor cancels.
 ///
 /// Copies name the same job; any thread may call the const members at once. On an empty handle they throw
 /// `invalid_argument`, and in a forked child `forked`.

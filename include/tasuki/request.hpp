@@ -29,62 +29,77 @@ namespace tasuki {
 /// come from the runtime's state; wrong arguments and a body's own failure are still thrown. Inside a body only
 /// `try_submit` and `try_on_host` are allowed, and the other verbs throw `unsupported`.
 ///
-/// A request may be kept and used again, from any number of threads, but not after its runtime has gone.
+/// A request may be kept and used again, but not after its runtime has gone. Any number of threads may call its
+/// verbs at once. Options change the request itself, so copy a shared one first.
 template <class... Accesses>
 class request {
   using location = std::source_location;
 
  public:
   /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
-  request& after(job earlier) {
+  request& after(job earlier) & {
     options_.after.push_back(std::move(earlier));
     return *this;
   }
+  request after(job earlier) && { return std::move(after(std::move(earlier))); }
 
   /// Bounds the call's waits, counted from the verb. A queued job that has not been entered by then fails
   /// with `timed_out`. Work that has begun is never interrupted.
   template <class Rep, class Period>
-  request& timeout(std::chrono::duration<Rep, Period> limit) {
+  request& timeout(std::chrono::duration<Rep, Period> limit) & {
     options_.timeout = detail::saturate(limit);
     return *this;
+  }
+  template <class Rep, class Period>
+  request timeout(std::chrono::duration<Rep, Period> limit) && {
+    return std::move(timeout(limit));
   }
 
   /// As `timeout`, on any clock. With both, the earlier one counts.
   template <class Clock, class Duration>
-  request& deadline(std::chrono::time_point<Clock, Duration> time) {
+  request& deadline(std::chrono::time_point<Clock, Duration> time) & {
     options_.deadline = detail::to_steady(time);
     return *this;
   }
+  template <class Clock, class Duration>
+  request deadline(std::chrono::time_point<Clock, Duration> time) && {
+    return std::move(deadline(time));
+  }
 
   /// A stop request ends the call's waits, or the queued job, with `cancelled`.
-  request& stop_token(std::stop_token token) {
+  request& stop_token(std::stop_token token) & {
     options_.stop = std::move(token);
     return *this;
   }
+  request stop_token(std::stop_token token) && { return std::move(stop_token(std::move(token))); }
 
-  request& priority(tasuki::priority level) {
+  request& priority(tasuki::priority level) & {
     options_.priority = level;
     return *this;
   }
+  request priority(tasuki::priority level) && { return std::move(priority(level)); }
 
   /// Shown in errors, dumps, traces and NVTX ranges.
-  request& name(std::string text) {
+  request& name(std::string text) & {
     options_.name = std::move(text);
     return *this;
   }
+  request name(std::string text) && { return std::move(name(std::move(text))); }
 
   /// If the body never runs, what the job `writes` stays usable. What it `overwrites` is marked all the same.
-  request& droppable() {
+  request& droppable() & {
     options_.droppable = true;
     return *this;
   }
+  request droppable() && { return std::move(droppable()); }
 
   /// Keeps the job on the host, where it can still expire or be cancelled, until the jobs before it have
   /// finished on the GPU.
-  request& when_ready() {
+  request& when_ready() & {
     options_.when_ready = true;
     return *this;
   }
+  request when_ready() && { return std::move(when_ready()); }
 
   /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
   /// the stream's limit, but not for the GPU. The body may capture by reference; the work that it enqueues must
@@ -113,23 +128,24 @@ class request {
 
   template <class Body>
   result<job> try_launch(Body&& body, location where = location::current()) const {
-    return attempt([&](auto* refused) { return launch_as(std::forward<Body>(body), where, refused); });
+    return attempt(where, [&](auto* refused) { return launch_as(std::forward<Body>(body), where, refused); });
   }
 
   /// A refused callable is not moved from.
   template <class Body>
   result<job> try_submit(Body&& body, location where = location::current()) const {
-    return attempt([&](auto* refused) { return queue_as<true>(std::forward<Body>(body), where, refused); });
+    return attempt(where,
+                   [&](auto* refused) { return queue_as<true>(std::forward<Body>(body), where, refused); });
   }
 
   template <class F>
   result<job> try_on_host(F&& fn, location where = location::current()) const {
-    return attempt([&](auto* refused) { return queue_as<false>(std::forward<F>(fn), where, refused); });
+    return attempt(where, [&](auto* refused) { return queue_as<false>(std::forward<F>(fn), where, refused); });
   }
 
   /// Where only a copy is missing, starts it and says `busy`.
   [[nodiscard]] auto try_lease(location where = location::current()) const {
-    return attempt([&](auto* refused) { return lease_as(where, refused); });
+    return attempt(where, [&](auto* refused) { return lease_as(where, refused); });
   }
 
  private:
@@ -138,11 +154,11 @@ class request {
       : runtime_(&runtime), accesses_(std::move(accesses)...) {}
 
   template <class Verb>
-  static auto attempt(Verb verb) {
+  static auto attempt(location where, Verb verb) {
     detail::refusal refused;
     auto value = verb(&refused);
     using outcome = result<decltype(value)>;
-    return refused.code == errc{} ? outcome(std::move(value)) : outcome(refused.code, refused.details);
+    return refused.code == errc{} ? outcome(std::move(value)) : outcome(refused.code, where, refused.details);
   }
 
   [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
@@ -150,6 +166,7 @@ class request {
   template <class Body>
   job launch_as(Body&& body, location where, detail::refusal* refused) const {
     using bound = detail::bound_body<true, Body&&, Accesses...>;
+    static_assert(bound::check_signature());
     bound borrowed{std::forward<Body>(body), std::tuple<detail::shape<Accesses>...>(accesses_)};
     const auto invoke = [](void* object, stream on, const detail::view* views) {
       (*static_cast<bound*>(object))(on, views);
@@ -161,6 +178,7 @@ class request {
   template <bool OnDevice, class F>
   job queue_as(F&& f, location where, detail::refusal* refused) const {
     using bound = detail::bound_body<OnDevice, std::decay_t<F>, Accesses...>;
+    static_assert(bound::check_signature());
     auto take = [&] {
       return detail::owned_body(std::in_place,
                                 bound{std::forward<F>(f), std::tuple<detail::shape<Accesses>...>(accesses_)});

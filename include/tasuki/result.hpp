@@ -2,6 +2,8 @@
 
 #include <exception>
 #include <optional>
+#include <source_location>
+#include <string>
 #include <tasuki/error.hpp>
 #include <utility>
 
@@ -14,8 +16,8 @@ class [[nodiscard]] result {
   explicit result(T value) : value_(std::move(value)) {}
 
   /// `details`, if given, is what `value()` throws.
-  explicit result(errc code, std::exception_ptr details = nullptr) noexcept
-      : code_(code), details_(std::move(details)) {}
+  result(errc code, std::source_location where, std::exception_ptr details = nullptr) noexcept
+      : code_(code), where_(where), details_(std::move(details)) {}
 
   [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
   explicit operator bool() const noexcept { return has_value(); }
@@ -39,11 +41,14 @@ class [[nodiscard]] result {
   static auto& checked(Self& self) {
     if (self.value_) return *self.value_;
     if (self.details_) std::rethrow_exception(self.details_);
-    throw tasuki::error(self.code_, "a try_ call was refused, so its result has no value");
+    throw tasuki::error(self.code_, std::string("the try_ call at ") + self.where_.file_name() + ':' +
+                                        std::to_string(self.where_.line()) +
+                                        " was refused, so its result has no value");
   }
 
   std::optional<T> value_;
   errc code_{};
+  std::source_location where_;
   std::exception_ptr details_;
 };
 

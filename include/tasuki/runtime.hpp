@@ -50,8 +50,9 @@ class runtime {
 
   /// Begins a call with any number of `reads`, `writes` and `overwrites`.
   template <class... Accesses>
-    requires(detail::is_access<Accesses> && ...)
   [[nodiscard]] request<Accesses...> with(Accesses... accesses) {
+    static_assert((detail::is_access<Accesses> && ...),
+                  "wrap each buffer in reads(), writes() or overwrites()");
     return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);
   }
 

@@ -21,7 +21,7 @@ std::size_t checked_size(const detail::engine& runtime, std::size_t count, std::
                          const buffer_options& settings) {
   const auto subject = [&] {
     const std::string name = settings.name.empty() ? "" : ' ' + detail::quote(settings.name);
-    return concat("buffer", name, " of ", count, " elements of ", element_size, " bytes");
+    return concat("buffer", name, " (", count, " elements of size ", element_size, ")");
   };
   if (settings.placement > placement::managed)
     throw failure(errc::invalid_argument, subject() + " has no valid placement");

@@ -45,7 +45,7 @@ std::string current_exception_text() {
   try {
     throw;
   } catch (const std::exception& thrown) {
-    return escape(thrown.what());
+    return escape_message(thrown.what());
   } catch (...) {
     return "an exception that is no std::exception";
   }

@@ -46,6 +46,8 @@ void prepare_exit_from_worker() {
   on_exit([](int status, void*) { status_from_worker = status; }, nullptr);
 }
 
+void start() { static_cast<void>(tbb::this_task_arena::max_concurrency()); }
+
 void enqueue(void (*run)()) {
   // Isolation keeps a callback that uses oneTBB itself from picking up another callback while it waits.
   the_pool().arena.enqueue([run] { tbb::this_task_arena::isolate([run] { run(); }); });

@@ -6,6 +6,10 @@
 
 namespace tasuki::detail::parallel {
 
+/// Has oneTBB look at the machine before the library's threads exist. It would do so safely on first use, but
+/// by means that ThreadSanitizer cannot see.
+void start();
+
 /// Has a worker call `run`, which must not throw, exactly once and never inside this call.
 void enqueue(void (*run)());
 

@@ -1,6 +1,7 @@
 #include "base/process.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/thread/thread_only.hpp>
@@ -19,13 +20,26 @@ std::atomic<void (*)()> exit_hook{nullptr};
 std::atomic<int> activities{0};
 thread_local int own_activities = 0;  // `exit` may be called from a body or a callback
 bell activity_ended;
+thread_local bool called_exit = false;
+std::atomic<time_point> exit_began{};
 
 void on_exit() {
-  if (forked() || is_exiting.exchange(true)) return;
+  if (forked() || exiting()) return;
+  called_exit = true;
+  exit_began = clock::now();
+  is_exiting = true;
   exit_hook.load()();
   activity_ended.wait_until(clock::now() + std::chrono::seconds(1),
                             [] { return activities.load() == own_activities; });
 }
+
+/// The main thread's thread-locals are destroyed only by `exit`, and before any static object.
+struct main_thread_sentinel {
+  main_thread_sentinel() = default;
+  main_thread_sentinel(const main_thread_sentinel&) = delete;
+  main_thread_sentinel& operator=(const main_thread_sentinel&) = delete;
+  ~main_thread_sentinel() { on_exit(); }
+};
 
 }  // namespace
 
@@ -35,6 +49,16 @@ std::atomic<bool> is_exiting{false};
 void watch(void (*wake_waiters)()) {
   if (exit_hook.exchange(wake_waiters) == nullptr) pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   static_cast<void>(std::atexit(on_exit));
+  if (gettid() == getpid()) {
+    thread_local const main_thread_sentinel sentinel;
+  }
+}
+
+void refuse_for_exit() {
+  if (!called_exit && own_activities == 0) {
+    bell().wait_until(exit_began.load() + std::chrono::seconds(2), [] { return false; });
+  }
+  throw failure(errc::shut_down, "the process is exiting");
 }
 
 activity::activity() noexcept {
@@ -64,6 +88,7 @@ service_thread::~service_thread() { join(); }
 service_thread& service_thread::operator=(service_thread&& other) noexcept {
   join();
   thread_ = std::move(other.thread_);
+  claimed_ = std::move(other.claimed_);
   return *this;
 }
 
@@ -77,9 +102,12 @@ service_thread::service_thread(const std::string& name, std::function<void()> ru
   }
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   try {
-    thread_ = std::make_unique<boost::thread>([name, run = std::move(run)] {
+    claimed_ = std::make_shared<std::atomic<bool>>(false);
+    thread_ = std::make_unique<boost::thread>([name, run = std::move(run), claimed = claimed_] {
       pthread_setname_np(pthread_self(), name.c_str());
       run();
+      // Nobody will join it now, which ThreadSanitizer would report in users' programs.
+      if (process::exiting() && !claimed->exchange(true)) pthread_detach(pthread_self());
     });
   } catch (const std::exception& refusal) {
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -88,14 +116,22 @@ service_thread::service_thread(const std::string& name, std::function<void()> ru
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): Boost throws only for a thread that joins itself
-void service_thread::join() noexcept {
-  if (!thread_) return;
-  const no_cancellation uncancellable;
-  const boost::this_thread::disable_interruption uninterruptible;
-  std::exchange(thread_, nullptr)->join();
+std::unique_ptr<boost::thread> service_thread::claim() noexcept {
+  if (thread_ && claimed_->exchange(true)) static_cast<void>(thread_.release());
+  return std::move(thread_);
 }
 
-void service_thread::detach() noexcept { std::exchange(thread_, nullptr)->detach(); }
+// NOLINTNEXTLINE(bugprone-exception-escape): Boost throws only for a thread that joins itself
+void service_thread::join() noexcept {
+  const auto thread = claim();
+  if (!thread) return;
+  const no_cancellation uncancellable;
+  const boost::this_thread::disable_interruption uninterruptible;
+  thread->join();
+}
+
+void service_thread::detach() noexcept {
+  if (const auto thread = claim()) thread->detach();
+}
 
 }  // namespace tasuki::detail

@@ -26,6 +26,11 @@ inline bool forked() noexcept { return is_forked.load(); }
 /// True once `exit` has reached the library's handler. Pending work is abandoned from then on.
 inline bool exiting() noexcept { return is_exiting.load(); }
 
+/// Throws `shut_down`, for a call or wait that finds the process exiting. The application's other threads first
+/// sleep for two seconds. Usually the process is gone by then, and an exception that they do not expect cannot
+/// turn a clean exit into an abort; but a static destructor that joins one of them still gets it back.
+[[noreturn]] void refuse_for_exit();
+
 /// Installs the fork handler once, and an exit handler each time: `exit` runs handlers and static destructors
 /// in reverse order, so only one registered after a static object was made can run before its destructor.
 /// `wake_waiters` is called when `exiting()` turns true.
@@ -86,7 +91,11 @@ class service_thread {
   void detach() noexcept;
 
  private:
+  /// Null if the thread has detached itself, which it does when `exit` ends it.
+  std::unique_ptr<boost::thread> claim() noexcept;
+
   std::unique_ptr<boost::thread> thread_;
+  std::shared_ptr<std::atomic<bool>> claimed_;
 };
 
 }  // namespace tasuki::detail

@@ -18,9 +18,7 @@ bool is_invisible(utf::code_point c) {
   return control || breaks_or_reorders;
 }
 
-}  // namespace
-
-std::string escape(std::string_view text) {
+std::string escaped(std::string_view text, bool as_message) {
   std::string out;
   for (const auto* at = text.begin(); at != text.end();) {
     const auto* const start = at;
@@ -28,15 +26,23 @@ std::string escape(std::string_view text) {
     if (c == utf::illegal || c == utf::incomplete) {
       out += "\\\\x" + hex(static_cast<unsigned char>(*start), 2);
       at = start + 1;
+    } else if (as_message && c == '\n') {
+      out += "\n    ";
     } else if (is_invisible(c)) {
       out += "\\u" + hex(c, 4);
     } else {
-      if (c == '"' || c == '\\') out += '\\';
+      if (!as_message && (c == '"' || c == '\\')) out += '\\';
       out.append(start, at);
     }
   }
   return out;
 }
+
+}  // namespace
+
+std::string escape(std::string_view text) { return escaped(text, false); }
+
+std::string escape_message(std::string_view text) { return escaped(text, true); }
 
 std::string quote(std::string_view text) { return '"' + escape(text) + '"'; }
 

@@ -21,6 +21,9 @@ std::string concat(const Parts&... parts) {
 /// that reorder text become `\uXXXX`, and a byte that is not UTF-8 becomes `\\xNN`.
 std::string escape(std::string_view text);
 
+/// The same for a message within a message: quotes and backslashes stay, and new lines are indented.
+std::string escape_message(std::string_view text);
+
 /// `escape`, between double quotes.
 std::string quote(std::string_view text);
 

@@ -83,6 +83,8 @@ void touch(const void* data, std::size_t bytes, bool writes, std::source_locatio
   current.job->runtime->checker->uses.enqueue(current.stream, {data, bytes, writes, who});
 }
 
+void before_copies(const task& user, const hold& held) { checking_backend::copy_for(*label_of(user, held)); }
+
 void begin_host_turn(task& user) {
   for (const hold& held : user.holds) {
     const use_label who = label_of(user, held);

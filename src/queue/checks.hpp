@@ -31,6 +31,8 @@ class body_scope {
 /// Does nothing outside the body of a job that is being checked.
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
 
+void before_copies(const task& user, const hold& held);
+
 void begin_host_turn(task& user);
 void end_host_turn(task& user, const hold& held);
 

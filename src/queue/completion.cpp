@@ -28,6 +28,8 @@ constexpr std::uint64_t rounds_per_busy_poll = 8;
 /// A queue with this many places frees enough of them in each lazy round to keep any producer busy.
 constexpr std::size_t roomy_queue = 4096;
 
+bool is_cramped(const room& queue) { return queue.capacity() < roomy_queue; }
+
 }  // namespace
 
 void completion::start() {
@@ -51,7 +53,7 @@ void completion::hurry() noexcept {
 }
 
 void completion::hurry_for_room() noexcept {
-  if (engine_.queue_room.capacity() < roomy_queue) hurry();
+  if (is_cramped(engine_.queue_room)) hurry();
 }
 
 void completion::demand() noexcept {
@@ -110,7 +112,7 @@ void completion::run() {
       if (hurried || lazy_round) {
         // The offer also covers a lane whose owner has ended, and a resumed task that was doomed on its way.
         const bool stalled = engine_.lanes.offer_all();
-        const bool wants_room = engine_.queue_room.has_line() && engine_.queue_room.capacity() < roomy_queue;
+        const bool wants_room = engine_.queue_room.has_line() && is_cramped(engine_.queue_room);
         hurried = stalled || ((wants_room || !engine_.memory_waits.empty()) && has_work());
       }
       wanted = poll_wanted() || hurried;

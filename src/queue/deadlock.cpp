@@ -15,6 +15,7 @@ using question = wait_analysis::question;
 struct sleepers {
   std::mutex guard;
   blocked_threads threads;
+  std::atomic<std::uint64_t> alerts{0};
 };
 
 std::string spell_out(const std::vector<std::string>& steps) {
@@ -50,28 +51,45 @@ deadlock_watch::~deadlock_watch() {
   all.threads.erase(&self_);
 }
 
+/// Needs the lock.
+void deadlock_watch::list() {
+  immortal<sleepers>().threads[&self_] = &wait_;
+  listed_ = true;
+}
+
+std::uint64_t deadlock_watch::alerts() noexcept { return immortal<sleepers>().alerts.load(); }
+
+void deadlock_watch::alert_others() {
+  if (!self_.holds_something()) return;
+  auto& all = immortal<sleepers>();
+  {
+    const std::lock_guard lock(all.guard);
+    list();
+  }
+  ++all.alerts;
+  wake_sleepers(nullptr);
+}
+
 bool deadlock_watch::check() {
   // A timed shutdown ends by cancelling whatever is in its way.
   if (!self_.holds_something() || (wait_.what == wait::goal::shutdown && wait_.deadline != never)) return false;
   auto& all = immortal<sleepers>();
   const std::lock_guard lock(all.guard);
-  all.threads[&self_] = &wait_;
-  listed_ = true;
+  list();
 
   wait_analysis analysis(question::thread_wait, all.threads, &self_);
   const auto self = analysis.of(self_);
   analysis.solve();
   const std::vector<std::string> cycle = analysis.cycle_through(self);
-  const bool is_own_call = wait_.what == wait::goal::turn || wait_.what == wait::goal::room;
   if (cycle.empty()) {
     // If it is stuck all the same, that is behind a cycle which one of its members is about to find.
-    return analysis.is_stuck(self) || wait_.what == wait::goal::room || wait_.what == wait::goal::shutdown ||
-           (is_own_call && wait_.subject->awaits_memory.load());
+    return analysis.is_stuck(self) || analysis.may_change();
   }
   // From here on the others must see this thread and its call as going on.
   all.threads.erase(&self_);
   listed_ = false;
-  if (is_own_call) wait_.subject->control.doom(errc::would_deadlock);
+  if (wait_.what == wait::goal::turn || wait_.what == wait::goal::room)
+    wait_.subject->control.doom(errc::would_deadlock);
   wait_.runtime.counts.deadlocks.add();
   throw failure(errc::would_deadlock, spell_out(cycle));
 }

@@ -24,7 +24,14 @@ class deadlock_watch {
   /// come free can be taken by a job that gets stuck, which closes a cycle without any thread falling asleep.
   bool check();
 
+  /// For a wait that cannot be refused, which is the destructor's. It lists the thread and has every sleeper
+  /// check again, so that another member of any cycle is refused instead.
+  void alert_others();
+  static std::uint64_t alerts() noexcept;
+
  private:
+  void list();
+
   const thread_record& self_;
   const wait& wait_;
   bool listed_ = false;

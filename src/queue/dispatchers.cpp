@@ -28,7 +28,12 @@ void run_body(task& job, ready_parties& ready) {
 }
 
 void drive(task& job, ready_parties& ready) {
-  if (!job.control.begin_driving()) return;
+  if (!job.control.begin_driving()) {
+    if (!job.finished.load() || !job.left_to_dispatcher.exchange(false)) return;
+    dispose(job);
+    job.runtime->admissions.leave();
+    return;
+  }
   obstacle next;
   try {
     next = advance(job);
@@ -109,7 +114,7 @@ void dispatchers::serve() {
           (in_a_row < max_in_a_row || size_.load() == 0) && urgent_.load() == 0 && !process::exiting();
       for (const auto& each : ready) {
         task& unblocked = static_cast<task&>(*each);
-        if (!job && may_go_on && unblocked.is_queued()) {
+        if (!job && may_go_on && unblocked.is_queued() && unblocked.runtime.get() == &engine_) {
           job = &unblocked;
         } else {
           resume(unblocked);

@@ -75,6 +75,11 @@ void finish(task& job) {
     count_outcome(job);
     if (job.disposal.load() == task::disposal_state::done) {
       job.body = {};  // no user code: its destructor is trivial, or has run
+    } else if (callbacks.empty() && runtime.callbacks_waiting.load() >= runtime.queue_room.capacity()) {
+      // The workers are far behind, and callables must not pile up with all that they have captured.
+      runtime.admissions.add();
+      job.left_to_dispatcher = true;
+      followers.emplace_back(&job);
     } else if (callbacks.empty()) {
       callbacks.emplace_back();
     }
@@ -113,7 +118,7 @@ failure failure_of_doom(task& doomed) {
     case errc::out_of_memory:
       return {reason, doomed.runtime->memory_waits.shortage_of(doomed) + ", which wait for this job in turn"};
     case errc::cancelled:
-      return {reason, "it was cancelled before it began"};
+      return {reason, "cancel(), its stop token or shutdown_for ended it before it began"};
     case errc::shut_down:
       return {reason, "the runtime was destroyed while " + describe_wait(doomed)};
     default:

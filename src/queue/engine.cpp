@@ -61,9 +61,10 @@ engine::engine(const options& checked, std::unique_ptr<backend> backend_to_use)
       queue_room(settings.max_pending_jobs) {}
 
 std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<backend> device) {
-  if (process::exiting()) throw failure(errc::shut_down, "the process is exiting");
+  if (process::exiting()) process::refuse_for_exit();
   const options valid = checked(settings);
   trace::start();
+  parallel::start();
   std::shared_ptr<engine> made;
   try {
     if (!device) device = make_backend(valid.backend, valid.device);
@@ -84,7 +85,7 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
 }
 
 void engine::check_open() const {
-  if (process::exiting()) throw failure(errc::shut_down, "the process is exiting");
+  if (process::exiting()) process::refuse_for_exit();
   if (admissions.closed()) throw failure(errc::shut_down, "the runtime has been shut down");
   fault.check();
 }

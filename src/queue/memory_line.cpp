@@ -37,6 +37,24 @@ memory_line::region_list memory_line::missing_regions(task& needy) {
   return found;
 }
 
+/// Staging is shared, so a task that kept its part while it waited could be keeping the very bytes that it or
+/// an earlier task waits for. It waits for all of its staging afresh, and these windows, which nobody
+/// allocates, say how much that is.
+std::vector<window_ptr> memory_line::let_go_of_staging(task& needy, region_list& regions) {
+  std::vector<window_ptr> stand_ins;
+  for (hold& each : needy.holds) {
+    std::unique_lock lock(needy.guard);
+    const std::vector<window_ptr> staging = std::exchange(each.staging, {});
+    lock.unlock();
+    for (const window_ptr& shared : staging) {
+      regions.erase(std::remove(regions.begin(), regions.end(), &shared->pinned), regions.end());
+      regions.push_back(
+          &stand_ins.emplace_back(std::make_shared<window>(engine_.memory, shared->range))->pinned);
+    }
+  }
+  return stand_ins;
+}
+
 heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool waits_its_turn) {
   if (waits_its_turn && !empty()) {
     const std::lock_guard lock(guard_);
@@ -50,7 +68,7 @@ heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool
 }
 
 obstacle memory_line::provide_missing(task& needy) {
-  const region_list regions = missing_regions(needy);
+  region_list regions = missing_regions(needy);
   if (!regions.empty()) {
     const bool waits_its_turn = !needy.placed && !needy.caller->holds_something();
     heap::outlook verdict = attempt(needy, span_of(regions), waits_its_turn);
@@ -58,13 +76,19 @@ obstacle memory_line::provide_missing(task& needy) {
       engine_.reclaim();
       verdict = attempt(needy, span_of(regions), waits_its_turn);
     }
+    std::vector<window_ptr> stand_ins;
+    if (verdict == heap::outlook::later && needy.runs_on() == side::host) {
+      stand_ins = let_go_of_staging(needy, regions);
+      verdict = std::max(engine_.memory.consider(span_of(regions)).verdict, verdict);
+    }
     if (verdict == heap::outlook::hopeless) {
       throw failure(errc::out_of_memory, engine_.memory.shortage(span_of(regions)));
     }
     if (verdict == heap::outlook::later) {
       const std::lock_guard lock(guard_);
       needy.memory_ticket = std::min(needy.memory_ticket, ++last_ticket_);
-      entries_.insert_or_assign(needy.memory_ticket, entry{&needy, regions, waits_its_turn});
+      entries_.insert_or_assign(needy.memory_ticket,
+                                entry{&needy, regions, std::move(stand_ins), waits_its_turn});
       empty_ = false;
       needy.awaits_memory = true;
       return {.what = obstacle::kind::memory};

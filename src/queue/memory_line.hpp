@@ -50,12 +50,14 @@ class memory_line {
   struct entry {
     task_ptr needy;
     region_list regions;  // valid, because a task leaves before it lets go of its buffers
+    std::vector<window_ptr> stand_ins;
     bool waits_its_turn;
     bool parked = false;
   };
 
   obstacle provide_missing(task& needy);
   static region_list missing_regions(task& needy);
+  std::vector<window_ptr> let_go_of_staging(task& needy, region_list& regions);
   heap::outlook attempt(const task& needy, heap::regions wanted, bool waits_its_turn);
 
   engine& engine_;

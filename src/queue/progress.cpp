@@ -15,7 +15,7 @@ namespace {
 [[noreturn]] void inherit(const std::string& what, const failure_ptr& cause) {
   const failure_ptr first = first_cause(cause);
   throw failure(errc::dependency_failed,
-                what + "; the first cause was " + make_error_code(first->code).message() + ": " + first->text,
+                what + "; the first cause (" + make_error_code(first->code).message() + "): " + first->text,
                 first->exception, first);
 }
 
@@ -31,6 +31,10 @@ obstacle check_after(task& follower) {
       earlier->runtime->lanes.poll(position);
     }
     if (!may_follow(follower, *earlier)) return {.what = obstacle::kind::predecessor, .job = earlier};
+  }
+  // Only now, so that a job waits for all of them whatever their order, which is what the deadlock check
+  // assumes.
+  for (const task_ptr& earlier : follower.after) {
     failure_ptr cause;
     {
       const std::lock_guard lock(earlier->guard);
@@ -43,7 +47,9 @@ obstacle check_after(task& follower) {
 
 void check_data(const task& user) {
   for (const hold& each : user.holds) {
-    if (each.inherited) inherit(describe(*each.buffer) + " was left unwritten by a failure", each.inherited);
+    if (each.inherited)
+      inherit(describe(*each.buffer) + " is marked as failed until an overwrite or clear_error()",
+              each.inherited);
   }
 }
 

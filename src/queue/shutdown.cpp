@@ -16,14 +16,29 @@ void close(engine& runtime) {
   runtime.completer.hurry();
 }
 
+wait wait_for_all(engine& runtime, time_point deadline, std::source_location where, bool cancellable) {
+  return {runtime,
+          wait::goal::shutdown,
+          nullptr,
+          runtime.admissions.emptied,
+          [&runtime] { return runtime.admissions.empty() || process::exiting(); },
+          deadline,
+          where,
+          cancellable};
+}
+
 void drain_and_stop(engine& runtime) {
+  const wait for_what = wait_for_all(runtime, never, std::source_location::current(), false);
+  constexpr std::chrono::milliseconds first_period(1);
   constexpr std::chrono::milliseconds longest_period(100);
   // Calls that were admitted a moment ago may not be behind their lease yet, so one look is not enough.
-  for (std::chrono::milliseconds period(1); !runtime.admissions.stop();
+  for (std::chrono::milliseconds period = first_period; !runtime.admissions.stop();
        period = std::min(2 * period, longest_period)) {
     if (process::exiting()) return;
     doom_all(tasks_behind_leases(runtime), errc::shut_down);
-    runtime.admissions.emptied.wait_until(clock::now() + period, [&] { return runtime.admissions.empty(); });
+    deadlock_watch watch(this_thread(), for_what);
+    if (period > first_period) watch.alert_others();  // those on other runtimes, behind this thread's leases
+    for_what.signal.wait_until(clock::now() + period, std::ref(for_what.ready));
   }
   const process::activity busy;
   if (!busy) return;
@@ -39,14 +54,7 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   if (self.in_body || self.serving != nullptr) {
     throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
   }
-  const wait for_what{runtime,
-                      wait::goal::shutdown,
-                      nullptr,
-                      runtime.admissions.emptied,
-                      [&runtime] { return runtime.admissions.empty() || process::exiting(); },
-                      deadline,
-                      where,
-                      uncancellable.was_enabled()};
+  const wait for_what = wait_for_all(runtime, deadline, where, uncancellable.was_enabled());
   deadlock_watch(self, for_what).check();  // before closing, so that a refusal leaves the runtime open
   close(runtime);
   const bool drained = waiter(for_what).sleep();

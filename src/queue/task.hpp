@@ -102,6 +102,8 @@ class task final : public party, public registered {
   enum class disposal_state : std::uint8_t { done, due, running };
   std::atomic<disposal_state> disposal{disposal_state::done};
 
+  std::atomic<bool> left_to_dispatcher{false};  ///< To dispose of, in place of a worker.
+
   /// Rung for every change that a thread can be waiting for.
   bell changed;
   std::atomic<bool> resumed{false};  ///< The obstacle that its calling thread waits at has gone.

@@ -59,7 +59,9 @@ void add_copy_predecessors(const hold& held, mark_set& into) {
     into.add(held.buffer->data.arrivals(side::device));  // zeros that another is making
 }
 
-copy_channel channel_of(engine& runtime, const lane& on) {
+copy_channel channel_for(const task& user, const hold& held, const lane& on) {
+  engine& runtime = *user.runtime;
+  if (runtime.checker != nullptr) checks::before_copies(user, held);
   return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads};
 }
 
@@ -159,7 +161,7 @@ void start_copies(task& user, lane& on) {
     mark_set predecessors;
     add_copy_predecessors(held, predecessors);
     for (const mark each : predecessors) on.follow(each);
-    fetch(channel_of(*user.runtime, on), held, where);
+    fetch(channel_for(user, held, on), held, where);
   }
 }
 
@@ -221,7 +223,7 @@ ending write_back(task& user, hold& held, failure_ptr cause) {
     if (used.mode == access_mode::read || used.range.empty()) continue;
     const storage_lock lock(data);
     try {
-      data.write_back(channel_of(runtime, on), window_of(held, used), used.range);
+      data.write_back(channel_for(user, held, on), window_of(held, used), used.range);
     } catch (const failure& refused) {
       runtime.fault.declare_if_fatal(refused);
       window_of(held, used).current = false;

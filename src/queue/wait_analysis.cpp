@@ -69,6 +69,7 @@ void wait_analysis::expand_wait(node from, const thread_record& thread, const wa
 }
 
 void wait_analysis::expand_shutdown(node from, engine& runtime) {
+  may_change_ = true;
   for (const task_ptr& job : runtime.queue_room.jobs.all()) graph_.add_edge(from, of(*job));
   for (const task_ptr& call : blocked_calls(runtime)) graph_.add_edge(from, of(*call));
   for (const auto& [thread, in] : blocked_) {
@@ -91,6 +92,7 @@ void wait_analysis::expand_task(node from, task& call) {
   if (call.deadline != never && !is_askers && asked_ != question::destruction) return;
 
   if (call.awaits_memory.load()) {
+    may_change_ = true;
     if (!call.is_queued() || asked_ != question::thread_wait) graph_.add_edge(from, of_memory(call));
     return;
   }
@@ -103,13 +105,24 @@ void wait_analysis::expand_task(node from, task& call) {
     }
     after = call.after;
   }
+  bool will_fail = false;  // and then it needs no worker
   for (const auto& [buffer, wanted] : claims) {
-    if (!buffer->order.is_granted(*wanted)) graph_.add_edge(from, of_grant(buffer, *wanted));
+    if (buffer->order.is_granted(*wanted)) {
+      const std::lock_guard lock(call.guard);
+      will_fail = will_fail || wanted->inherited;
+    } else {
+      graph_.add_edge(from, of_grant(buffer, *wanted));
+    }
   }
   for (const task_ptr& earlier : after) {
-    if (!earlier->finished.load()) graph_.add_edge(from, of(*earlier));
+    if (earlier->finished.load()) {
+      will_fail = will_fail || earlier->outcome;
+    } else {
+      graph_.add_edge(from, of(*earlier));
+    }
   }
-  if (call.kind == verb::on_host) graph_.add_edge(from, of_worker());
+  // It may have failed and let go of its marks since the first look.
+  if (call.kind == verb::on_host && !will_fail && !call.control.is_doomed()) graph_.add_edge(from, of_worker());
 }
 
 wait_analysis::queue_view& wait_analysis::view_of(const buffer_ptr& buffer) {
@@ -160,6 +173,7 @@ wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {
 }
 
 wait_analysis::node wait_analysis::of_room(engine& runtime) {
+  may_change_ = true;
   room& queue = runtime.queue_room;
   if (const auto known = known_.find(&queue); known != known_.end()) return known->second;
   const auto expand = [this, &queue](node self) {
@@ -171,7 +185,7 @@ wait_analysis::node wait_analysis::of_room(engine& runtime) {
     graph_.tolerate(self, jobs.size() - 1);
   };
   return known_[&queue] = add(expand, [&queue] {
-           return concat("room in the queue, whose ", queue.capacity(), " jobs are all stuck");
+           return concat("room in the queue, where every job is stuck (its limit is ", queue.capacity(), ")");
          });
 }
 
@@ -186,8 +200,8 @@ wait_analysis::node wait_analysis::of_worker() {
     for (const thread_record* each : asleep) graph_.add_edge(self, of(*each));
     graph_.tolerate(self, asleep.size() - 1);
   };
-  return worker_.emplace(
-      add(expand, [] { return concat("a worker, all ", parallel::workers(), " being stuck"); }));
+  return worker_.emplace(add(
+      expand, [] { return concat("a worker, and every one is stuck (there are ", parallel::workers(), ")"); }));
 }
 
 const wait_analysis::returning_memory& wait_analysis::returning(engine& runtime, side which) {

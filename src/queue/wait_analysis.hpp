@@ -41,6 +41,9 @@ class wait_analysis {
   void solve();
   [[nodiscard]] bool is_stuck(node asked) const { return graph_.is_stuck(asked); }
 
+  /// Whether the answer rests on room, memory or a shutdown, and so can change while every thread sleeps.
+  [[nodiscard]] bool may_change() const noexcept { return may_change_; }
+
   /// One line per step of a cycle through this node, or none if there is no such cycle.
   [[nodiscard]] std::vector<std::string> cycle_through(node start) const;
 
@@ -73,6 +76,7 @@ class wait_analysis {
   question asked_;
   const blocked_threads& blocked_;
   const thread_record* asker_;
+  bool may_change_ = false;
   wait_graph graph_;
   std::vector<std::pair<node, std::function<void(node)>>> unexpanded_;
   std::unordered_map<node, std::function<std::string()>> labels_;

@@ -54,13 +54,18 @@ bool waiter::sleep() {
   deadlock_watch watch(self, wait_);
   for (clock::duration period = first_recheck;;
        period = std::min<clock::duration>(2 * period, longest_recheck)) {
+    const std::uint64_t alerts = deadlock_watch::alerts();
     const bool look_again = !process::exiting() && watch.check();
     const time_point until = look_again ? std::min(wait_.deadline, clock::now() + period) : wait_.deadline;
-    self.cancelled = true;  // stays so only if the sleep does not return
-    wait_.signal.wait_until(until, [&] { return wait_.ready() || process::exiting(); }, wait_.cancellable);
-    self.cancelled = false;
+    const auto woken = [&] {
+      return wait_.ready() || process::exiting() || deadlock_watch::alerts() != alerts;
+    };
+    const bool was_cancelled =
+        std::exchange(self.cancelled, true);  // stays so only if the sleep does not return
+    wait_.signal.wait_until(until, woken, wait_.cancellable);
+    self.cancelled = was_cancelled;
     if (wait_.ready()) return true;
-    if (process::exiting()) throw failure(errc::shut_down, "the process is exiting");
+    if (process::exiting()) process::refuse_for_exit();
     if (clock::now() >= wait_.deadline) return false;
   }
 }

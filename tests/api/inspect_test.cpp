@@ -178,7 +178,7 @@ TEST(dump, stays_short_however_much_is_queued) {
 
 TEST(dump, stats_and_health_answer_while_any_driver_call_is_stuck) {
   using enum operation;
-  for (const operation stuck : {allocate, zero, copy, run, record, query, wait}) {
+  for (const operation stuck : {allocate, fill, copy, run, record, query, wait}) {
     SCOPED_TRACE(static_cast<int>(stuck));
     spied_runtime rt(small);
     const gate driver;

@@ -66,7 +66,8 @@ class world {
       : rt_({.max_pending_jobs = seed % 2 == 0 ? 8U : 1000U,
              .max_streams = 1 + (seed % 7),
              .max_jobs_per_stream = seed % 3 == 0 ? 2U : 64U,
-             .spin = seed % 4 == 0 ? 0us : 100us}),
+             .spin = seed % 4 == 0 ? 0us : 100us,
+             .jitter_seed = seed % 5 == 1 ? std::optional(seed) : std::nullopt}),
         model_(buffer_count, std::vector<word>(length)) {
     for (std::size_t i = 0; i != buffer_count; ++i) {
       buffers_.push_back(rt_.make_buffer<word>(length, {.placement = static_cast<placement>((i + seed) % 4)}));

@@ -130,7 +130,7 @@ void leave_work_pending(runtime& rt) {
     rt.with(reads(*leased)).timeout(1h).on_host(nothing);
   }
   for (int i = 0; i != 2; ++i) {
-    std::thread([] { code_of([] { return leased->host_read(); }); }).detach();
+    std::thread([] { static_cast<void>(leased->host_read()); }).detach();  // catches nothing
   }
   EXPECT_TRUE(blocked_threads(rt, 2));
 }
@@ -237,6 +237,38 @@ TEST(exit, may_be_called_from_the_fault_handler) {
 TEST(exit, may_be_called_from_a_callback) {
   TASUKI_EXPECT_IN_CHILD(
       [] { exit_from([](runtime& rt, auto f) { rt.with().launch(nothing).then([f](auto) { f(); }); }); });
+}
+
+void exit_with_a_static_that_used_its_runtime_at_once() {
+  struct service {
+    service() { rt.with().launch(nothing).wait(); }
+    test_runtime rt{small};
+  };
+  static service one;
+  static std::atomic<bool> entered{false};
+  one.rt.with().on_host([] {
+    for (entered = true;;) std::this_thread::sleep_for(1h);
+  });
+  EXPECT_TRUE(eventually([] { return entered.load(); }));
+}
+
+TEST(exit, does_not_wait_for_endless_work_in_a_static_destructor) {
+  TASUKI_EXPECT_IN_CHILD(exit_with_a_static_that_used_its_runtime_at_once);
+}
+
+void exit_with_a_static_thread() {
+  static std::jthread producer;
+  static auto* const rt = new test_runtime(small);
+  producer = std::jthread([] {
+    if (code_of([] {
+          for (;;) rt->with().launch(nothing).wait();
+        }) != errc::shut_down)
+      _exit(2);
+  });
+}
+
+TEST(exit, lets_a_static_destructor_join_a_thread_that_uses_the_library) {
+  TASUKI_EXPECT_IN_CHILD(exit_with_a_static_thread);
 }
 
 }  // namespace

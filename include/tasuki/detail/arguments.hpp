@@ -100,32 +100,47 @@ struct bound_body {
   F f;
   std::tuple<shape<Accesses>...> shapes;
 
-  void operator()([[maybe_unused]] stream where, [[maybe_unused]] const view* views) {
-    std::apply(
-        [&](const auto&... each) {
-          // Braces, because they are evaluated from left to right.
-          if constexpr (OnDevice) {
-            call(std::tuple{std::tuple<stream>(where), std::tuple<>(),
-                            each.template argument<device_span>(views)...});
-          } else {
-            call(std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...});
-          }
-        },
-        shapes);
+  /// For the verb to assert, so that the compiler's trace reaches the caller's line.
+  static constexpr bool check_signature() {
+    static_assert(is_callable(),
+                  "a body takes a tasuki::stream and then a device_span per access, and a host job a "
+                  "std::span per access; reads give const elements, and tokens give no argument");
+    return true;
+  }
+
+  void operator()(stream where, const view* views) {
+    if constexpr (is_callable()) {
+      auto all = arguments(shapes, where, views);
+      std::apply([this](auto&... each) { static_cast<void>(std::invoke(f, each...)); }, all);
+    }
   }
 
  private:
-  template <class... Groups>
-  void call(std::tuple<Groups...> groups) {
-    auto arguments = std::apply([](auto&... group) { return std::tuple_cat(std::move(group)...); }, groups);
-    std::apply(
-        [this](auto&... argument) {
-          static_assert(std::is_invocable_v<F&, decltype(argument)...>,
-                        "a body takes a tasuki::stream and then a device_span per access, and a host job a "
-                        "std::span per access; reads give const elements, and tokens give no argument");
-          static_cast<void>(std::invoke(f, argument...));
+  static auto arguments(const std::tuple<shape<Accesses>...>& from, [[maybe_unused]] stream where,
+                        [[maybe_unused]] const view* views) {
+    auto groups = std::apply(
+        [&](const auto&... each) {
+          // Braces, because they are evaluated from left to right. The empty tuples keep a lone group from
+          // being taken for the whole.
+          if constexpr (OnDevice) {
+            return std::tuple{std::tuple<stream>(where), std::tuple<>(),
+                              each.template argument<device_span>(views)...};
+          } else {
+            return std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...};
+          }
         },
-        arguments);
+        from);
+    return std::apply([](auto&... group) { return std::tuple_cat(std::move(group)...); }, groups);
+  }
+
+  template <class... Arguments>
+  static constexpr bool takes(const std::tuple<Arguments...>* /*types*/) {
+    return std::is_invocable_v<F&, Arguments&...>;
+  }
+
+  static constexpr bool is_callable() {
+    using all = decltype(arguments(std::declval<decltype(shapes)>(), std::declval<stream>(), nullptr));
+    return takes(static_cast<const all*>(nullptr));
   }
 };
 

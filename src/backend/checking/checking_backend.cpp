@@ -1,5 +1,6 @@
 #include "backend/checking/checking_backend.hpp"
 
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
@@ -23,7 +24,12 @@ std::optional<std::uint64_t> number_from_environment(const char* name, std::uint
                 concat(name, " is ", quote(value), ", but must be a number from 0 to ", most));
 }
 
-use_label label(const char* text) { return std::make_shared<const std::string>(text); }
+// Not a std::string, which would be destroyed before the leases that a thread's other thread-locals hold.
+thread_local std::array<char, 512> errand{};
+
+use_label label(const char* what) {
+  return std::make_shared<const std::string>(concat(what, " for ", errand.data()));
+}
 
 }  // namespace
 
@@ -34,14 +40,14 @@ void settle_checking(options& settings) {
 }
 
 checking_backend::checking_backend(std::unique_ptr<backend> checked, std::optional<std::uint64_t> seed)
-    : forwarding_backend(std::move(checked)),
-      spoiler_(inner().create_stream(priority::urgent)),
-      upload_(label("an upload")),
-      download_(label("a download")),
-      zeroing_(label("the zeroing of a new buffer")) {
+    : forwarding_backend(std::move(checked)), spoiler_(inner().create_stream(priority::urgent)) {
   if (!seed) return;
   jitter_.emplace(*seed);
   inner().stall(spoiler_, {});  // loads its kernel, which would later wait for all others
+}
+
+void checking_backend::copy_for(const std::string& whom) {
+  errand[whom.copy(errand.data(), errand.size() - 1)] = '\0';
 }
 
 void checking_backend::before(operation call) {
@@ -138,7 +144,7 @@ void checking_backend::halt() noexcept {
 void checking_backend::copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) {
   delay(stream);
   forwarding_backend::copy(stream, to, from, bytes, destination);
-  const use_label& who = destination == side::device ? upload_ : download_;
+  const use_label who = label(destination == side::device ? "an upload" : "a download");
   uses.enqueue(stream, {from, bytes, false, who});
   uses.enqueue(stream, {to, bytes, true, who});
 }
@@ -146,7 +152,7 @@ void checking_backend::copy(stream_id stream, void* to, const void* from, std::s
 void checking_backend::fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) {
   delay(stream);
   forwarding_backend::fill(stream, device_memory, value, bytes);
-  uses.enqueue(stream, {device_memory, bytes, true, zeroing_});
+  uses.enqueue(stream, {device_memory, bytes, true, label("the zeros")});
 }
 
 void checking_backend::run(stream_id stream, const body& work) {

@@ -41,6 +41,9 @@ class checking_backend final : public forwarding_backend {
     inner().fill(stream, memory, pattern, bytes);
   }
 
+  /// Says whom the calling thread's next copies are for, so that findings can name them.
+  static void copy_for(const std::string& whom);
+
   ordering uses;
   lease_pages pages{uses};
   fault_plan faults;
@@ -53,7 +56,6 @@ class checking_backend final : public forwarding_backend {
   std::optional<jitter> jitter_;
   stream_id spoiler_;  // fills freed device memory
   std::atomic<bool> halted_{false};
-  use_label upload_, download_, zeroing_;
 };
 
 }  // namespace tasuki::detail
