@@ -20,7 +20,12 @@ class block_cache {
   void* take(std::size_t bytes) {
     if (first_ == nullptr) return ::operator new(bytes);
     --count_;
-    return std::exchange(first_, first_->next);
+    void* const taken = std::exchange(first_, first_->next);
+    // The next was last touched hundreds of jobs ago. Fetching it now hides that behind this job's launch.
+    for (std::size_t at = 0; first_ != nullptr && at < bytes; at += 64) {
+      __builtin_prefetch(reinterpret_cast<char*>(first_) + at, 1);
+    }
+    return taken;
   }
 
   void keep(void* block) noexcept {

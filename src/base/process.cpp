@@ -7,6 +7,7 @@
 #include <boost/thread/thread_only.hpp>
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <utility>
 
 #include "base/failure.hpp"
@@ -21,12 +22,24 @@ std::atomic<int> activities{0};
 thread_local int own_activities = 0;  // `exit` may be called from a body or a callback
 bell activity_ended;
 thread_local bool called_exit = false;
-std::atomic<time_point> exit_began{};
+thread_local bool was_refused = false;
+std::atomic<std::terminate_handler> earlier_terminate{nullptr};
+
+/// A thread that does not catch the `shut_down` of an exit must not turn that exit into an abort, so it waits
+/// to be ended with the process. If the process is still there long after, something is waiting for this
+/// thread.
+[[noreturn]] void on_terminate() {
+  if (was_refused && !called_exit)
+    bell().wait_until(clock::now() + std::chrono::seconds(30), [] { return false; });
+  if (const std::terminate_handler earlier = earlier_terminate.load()) earlier();
+  std::abort();
+}
 
 void on_exit() {
-  if (forked() || exiting()) return;
+  static std::atomic<bool> handled{false};
+  if (forked() || handled.exchange(true)) return;
   called_exit = true;
-  exit_began = clock::now();
+  earlier_terminate = std::set_terminate(on_terminate);
   is_exiting = true;
   exit_hook.load()();
   activity_ended.wait_until(clock::now() + std::chrono::seconds(1),
@@ -55,9 +68,7 @@ void watch(void (*wake_waiters)()) {
 }
 
 void refuse_for_exit() {
-  if (!called_exit && own_activities == 0) {
-    bell().wait_until(exit_began.load() + std::chrono::seconds(2), [] { return false; });
-  }
+  was_refused = true;
   throw failure(errc::shut_down, "the process is exiting");
 }
 

@@ -26,9 +26,7 @@ inline bool forked() noexcept { return is_forked.load(); }
 /// True once `exit` has reached the library's handler. Pending work is abandoned from then on.
 inline bool exiting() noexcept { return is_exiting.load(); }
 
-/// Throws `shut_down`, for a call or wait that finds the process exiting. The application's other threads first
-/// sleep for two seconds. Usually the process is gone by then, and an exception that they do not expect cannot
-/// turn a clean exit into an abort; but a static destructor that joins one of them still gets it back.
+/// Throws `shut_down`, for a call or wait that finds the process exiting.
 [[noreturn]] void refuse_for_exit();
 
 /// Installs the fork handler once, and an exit handler each time: `exit` runs handlers and static destructors

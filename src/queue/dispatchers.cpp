@@ -114,7 +114,7 @@ void dispatchers::serve() {
           (in_a_row < max_in_a_row || size_.load() == 0) && urgent_.load() == 0 && !process::exiting();
       for (const auto& each : ready) {
         task& unblocked = static_cast<task&>(*each);
-        if (!job && may_go_on && unblocked.is_queued() && unblocked.runtime.get() == &engine_) {
+        if (!job && may_go_on && unblocked.is_queued() && unblocked.runtime == &engine_) {
           job = &unblocked;
         } else {
           resume(unblocked);

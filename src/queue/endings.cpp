@@ -46,7 +46,7 @@ void count_outcome(const task& job) {
 }
 
 void post_callback(task& job, unique_function<std::error_code> callback) {
-  post_callback(job.runtime, job.level, [ended = task_ptr(&job), call = std::move(callback)] {
+  post_callback(job.kept_runtime, job.level, [ended = task_ptr(&job), call = std::move(callback)] {
     dispose(*ended);
     if (call) call(status_of(*ended));
   });
@@ -54,6 +54,7 @@ void post_callback(task& job, unique_function<std::error_code> callback) {
 
 void finish(task& job) {
   engine& runtime = *job.runtime;
+  job.keep_runtime();
   task_ptr own_reference;
   if (job.is_queued()) {
     runtime.timer.remove(job);
@@ -142,6 +143,7 @@ void resume_all(const ready_parties& ready) {
 
 void withdraw(task& refused) {
   engine& runtime = *refused.runtime;
+  refused.keep_runtime();
   refused.control.doom(errc::busy);  // so that the lists that it is parked on pass it over
   refused.stop.reset();
   release_unused(refused, nullptr);
@@ -211,7 +213,7 @@ void dispose(task& job) {
   auto due = task::disposal_state::due;
   if (!job.disposal.compare_exchange_strong(due, task::disposal_state::running)) return;
   thread_record& self = this_thread();
-  const engine* const before = std::exchange(self.serving, job.runtime.get());
+  const engine* const before = std::exchange(self.serving, job.runtime);
   const thread_record* const runner = job.runner.exchange(&self);
   job.body = {};
   job.runner = runner;

@@ -162,7 +162,7 @@ void park(task& parked, const obstacle& at) {
       runtime.completer.hurry();
       break;
     case obstacle::kind::worker:
-      post_to_worker(parked.runtime, parked.level, [job = task_ptr(&parked)] {
+      post_to_worker(parked.kept_runtime, parked.level, [job = task_ptr(&parked)] {
         if (job->control.begin_driving() && enter_queued(*job)) run_on_host(*job);
       });
       break;

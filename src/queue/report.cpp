@@ -1,6 +1,7 @@
 #include "queue/report.hpp"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "base/text.hpp"
@@ -70,9 +71,10 @@ std::string dump_queue(engine& runtime) {
   std::vector<task_ptr> jobs = runtime.queue_room.jobs.all();
   std::erase_if(jobs, [](const task_ptr& each) { return static_cast<bool>(each->position.load()); });
   std::ranges::sort(jobs, {}, [](const task_ptr& each) { return std::pair(each->created, each->id); });
-  jobs.resize(std::min(jobs.size(), max_jobs_shown));
   std::string text = jobs.empty() ? "" : "oldest jobs on the host:\n";
+  std::array<std::size_t, 2> shown{};  // of those that wait and those that run, so that neither hides the other
   for (const task_ptr& job : jobs) {
+    if (shown[job->control.was_entered() ? 1 : 0]++ >= max_jobs_shown) continue;
     text += concat("  ", describe(*job), ", ", to_text(clock::now() - job->created),
                    " old: ", job->control.was_entered() ? "running" : "so far " + describe_wait(*job), '\n');
   }

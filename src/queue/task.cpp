@@ -34,7 +34,7 @@ void check_accesses(const call& request) {
 }  // namespace
 
 task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
-    : runtime(request.runtime.shared_from_this()),
+    : runtime(&request.runtime),
       caller(&calling_thread),
       kept_caller(called == verb::lease ? caller : nullptr),
       id(number),
@@ -49,12 +49,17 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       may_wait(request.refused == nullptr) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");
+  if (kind != verb::launch) keep_runtime();
   check_accesses(request);
   add_holds(request.accesses);
   for (const job& earlier : request.options.after) {
     if (!earlier) throw failure(errc::invalid_argument, ".after was given an empty job handle");
     after.emplace_back(internals::of(earlier));
   }
+}
+
+void task::keep_runtime() {
+  if (!kept_runtime) kept_runtime = runtime->shared_from_this();
 }
 
 void task::add_holds(std::span<const flat_access> accesses) {

@@ -61,9 +61,16 @@ class task final : public party, public registered {
     return kind == verb::launch || kind == verb::submit ? side::device : side::host;
   }
 
+  /// For the thread that ends it, before it leaves the admissions.
+  void keep_runtime();
+
   // Fixed at the start.
-  const std::shared_ptr<engine> runtime;  // first, because what follows may need it to the last
-  thread_record* const caller;            ///< Valid during the call, and for a lease as long as the task.
+  engine* const runtime;
+  /// First, because what follows may need the engine to the last. While a launch is counted in the admissions
+  /// the runtime cannot go, and most are destroyed before they leave, so a launch takes its share only if it
+  /// lives on.
+  std::shared_ptr<engine> kept_runtime;
+  thread_record* const caller;  ///< Valid during the call, and for a lease as long as the task.
   const thread_ptr kept_caller;
   const std::uint32_t id;
   const std::string name;
