@@ -165,5 +165,19 @@ TEST_F(undeclared_use, that_outlasts_its_buffer_is_a_race_with_the_pool) {
   EXPECT_TRUE(contains(found_.first(race), "\"straggler\""));
 }
 
+TEST(checked_library, keeps_a_dropped_buffer_for_a_copy_that_outlasts_its_job) {
+  const findings found;
+  test_runtime rt(checked);
+  for (int round = 0; round != 20; ++round) {  // the completion thread may happen to see both end at once
+    auto data = rt.make_buffer<word>(64);
+    const gate pause;
+    const job writer = rt.with(writes(data)).launch(pause.body());
+    EXPECT_FALSE(rt.with(reads(std::exchange(data, {}))).try_lease());
+    pause.open();
+    writer.wait();
+  }
+  EXPECT_EQ(found.count(), 0) << found.first(race);
+}
+
 }  // namespace
 }  // namespace tasuki::testing

@@ -18,7 +18,7 @@ void settle_checking(options& settings);
 /// what bodies and leases use.
 class checking_backend final : public forwarding_backend {
  public:
-  /// Every byte of memory that is freed, or about to be overwritten. As a float it is about -2e16.
+  /// Every byte of memory that is freed, or about to be overwritten. As a float it is about -3e16.
   static constexpr std::uint8_t pattern = 0xda;
 
   checking_backend(std::unique_ptr<backend> checked, std::optional<std::uint64_t> seed);
