@@ -92,12 +92,13 @@ if(TASUKI_PRECOMPILE)
     queue/thread_record.cpp queue/tracked_buffer.cpp queue/transfers.cpp
     PROPERTIES UNITY_GROUP launch_path)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT TASUKI_SANITIZE)
-    # GCC's default budgets leave some thirty calls in a launch, which are a sixth of its instructions.
+    # GCC's default budgets leave some thirty calls in a launch, which are a sixth of its instructions. The
+    # steps that a launch rarely takes are marked noinline. A precompiled header would bring the defaults back.
     set(budgets max-inline-insns-auto=400 max-inline-insns-single=600 inline-unit-growth=300
                 large-function-growth=400 large-stack-frame-growth=2000)
     list(TRANSFORM budgets PREPEND --param=)
     set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/tasuki.dir/Unity/unity_launch_path_cxx.cxx
-      PROPERTIES COMPILE_OPTIONS "${budgets}")
+      PROPERTIES COMPILE_OPTIONS "${budgets}" SKIP_PRECOMPILE_HEADERS ON)
   endif()
 endif()
 

@@ -1,6 +1,7 @@
 // Buffers, threads and runtimes that end while their work goes on.
 
 #include <future>
+#include <mutex>
 
 #include "scenarios.hpp"
 #include "work.hpp"
@@ -94,11 +95,14 @@ void allocation(trial& t) {
     sums.reserve(t.threads());
     while (sums.size() != t.threads()) sums.emplace_back(make_words(rt, "sum", tasuki::placement::mapped));
 
+    // With only so many handles alive, what they keep always fits, and any refusal is a fault.
+    std::vector<std::mutex> shares(largest_that_fit);
     t.on_threads([&](worker& me) {
       modelled& sum = sums[me.index()];
       while (me.going()) {
+        const std::lock_guard share(shares[me.index() % shares.size()]);
         const bool refused = bool(refusal({errc::out_of_memory}, [&] { use_and_drop(rt, me, sum); }));
-        t.expect(!refused || t.threads() > largest_that_fit, "memory that was about to come back was refused");
+        t.expect(!refused, "memory that was about to come back was refused");
         if (me.one_in(64)) sum.verify(t);
       }
       sum.verify(t);

@@ -29,7 +29,8 @@ Runs many threads against tasuki, and checks their data, hangs and leaks.
   --seed N          for the scenarios' choices and the jitter (default: random)
   --backend B       automatic, cuda or cpu (default automatic)
   --check           use checking mode with jitter, and fail on a finding; so does TASUKI_CHECK=1
-  --racy            bypass the protection on purpose, and pass only if checking mode catches each scenario
+  --racy            bypass the protection on purpose, and pass only if checking mode catches that;
+                    --list --racy names the scenarios that can
   --help            show this
 
 A seed repeats the choices, but not the timing of the threads.
@@ -85,7 +86,8 @@ const scenario* parse_scenario(std::string_view text) {
 
 bool checking_by_environment() {
   const char* value = std::getenv("TASUKI_CHECK");  // NOLINT(concurrency-mt-unsafe): no other thread runs yet
-  return value != nullptr && std::string_view(value) == "1";
+  const char* seed = std::getenv("TASUKI_SEED");    // NOLINT(concurrency-mt-unsafe): likewise
+  return (value != nullptr && std::string_view(value) == "1") || (seed != nullptr && *seed != '\0');
 }
 
 command parse(std::span<char*> arguments) {
@@ -197,7 +199,7 @@ std::string growth(const outcome& result) {
   std::ostringstream text;
   text << std::showpos << std::fixed << std::setprecision(1) << static_cast<double>(*result.growth) / (1 << 20)
        << " MiB";
-  return text.str();
+  return result.growth_judged ? text.str() : '(' + text.str() + ')';
 }
 
 /// Prints the table, and gives the exit status.

@@ -64,10 +64,11 @@ class memory_watch {
     return warm_ ? std::optional(latest_ - *warm_) : std::nullopt;
   }
 
+  [[nodiscard]] bool long_enough() const { return length_ >= shortest_judged; }
+
   /// Pools and queues grow in a few steps, since each thread's unfinished work is bounded, and runtimes that
   /// come and go leave the lowest level where it was. Only a leak lifts that level in every part.
   [[nodiscard]] bool leaking() const {
-    if (length_ < shortest_judged) return false;
     const auto levels_off = [](auto before, auto after) {
       return !before || !after || *after - *before < least_rise;
     };
@@ -141,8 +142,8 @@ outcome supervise(const scenario& which, const plan& asked, const std::function<
   add_failure(t->failure());
   if (result.hung) add_failure(describe_hang(t));
   // Sanitizers and checking mode hold freed memory back, and keep histories of their own.
-  if (!sanitized && !asked.check && memory.leaking())
-    add_failure("resident memory kept growing after the warm-up");
+  result.growth_judged = !sanitized && !asked.check && memory.long_enough();
+  if (result.growth_judged && memory.leaking()) add_failure("resident memory kept growing after the warm-up");
   return result;
 }
 

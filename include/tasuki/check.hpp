@@ -37,9 +37,9 @@ struct finding {
 /// It runs on the thread at fault, for `bad_pointer` inside a signal handler. It must not throw or call tasuki.
 void on_finding(std::function<void(const finding&)> handler);
 
-/// Says, inside a body, that its work uses this memory although the job does not name it: a span kept from
-/// another job, or an allocation of your own. Const elements are read, and others written. Without checking it
-/// does nothing.
+/// Says, inside a body or host job, that its work uses this memory although the job does not name it: a span
+/// kept from another job, or an allocation of your own. Const elements are read, and others written. Without
+/// checking it does nothing.
 template <class T>
 void touches(device_span<T> memory, std::source_location where = std::source_location::current()) {
   detail::note_touch(memory.data(), memory.size_bytes(), !std::is_const_v<T>, where);

@@ -67,6 +67,8 @@ class backend {
 
   /// The runtime has given the device up and will let go of everything, perhaps while work still runs.
   virtual void halt() noexcept = 0;
+  /// Whether memory may be unmapped: always, unless work that was given up is still running. May wait for that.
+  virtual bool may_unmap() noexcept = 0;
 
   /// Keeps the stream busy for about this long.
   virtual void stall(stream_id stream, std::chrono::nanoseconds time) = 0;

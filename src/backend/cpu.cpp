@@ -87,9 +87,7 @@ class cpu_backend final : public backend {
   }
 
   void release(memory_kind /*kind*/, void* memory, std::size_t bytes) noexcept override {
-    // After a fault, work that could not be killed may still be writing here.
-    if (fault_.raised() && fault_.running.load() != 0) return;
-    munmap(memory, bytes);
+    if (may_unmap()) munmap(memory, bytes);
   }
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side /*destination*/) override {
@@ -104,6 +102,8 @@ class cpu_backend final : public backend {
   void unpin(void* /*memory*/) noexcept override {}
 
   void halt() noexcept override { fault_.halt(); }
+
+  bool may_unmap() noexcept override { return !fault_.raised() || fault_.running.load() == 0; }
 
   void stall(stream_id stream, std::chrono::nanoseconds time) override {
     of(stream).enqueue([time] { std::this_thread::sleep_for(time); });

@@ -36,7 +36,8 @@ void cpu_fault::report() const {
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 void cpu_fault::halt() noexcept {
   raise("the runtime gave the device up");
-  spin_until(clock::now() + std::chrono::milliseconds(200), [this] { return running.load() == 0; });
+  const time_point end = clock::now() + std::chrono::milliseconds(200);
+  spin_until(never, [&] { return running.load() == 0 || clock::now() > end; });
 }
 
 void cpu_stream::enqueue(std::function<void()> operation) { push({std::move(operation), false}); }

@@ -114,7 +114,7 @@ class cuda_backend final : public backend {
 
   void release(memory_kind kind, void* memory, std::size_t /*bytes*/) noexcept override {
     const capture_safe_scope scope(context_);
-    if (halted_.load() && cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
+    may_unmap();
     cudaError_t status = cudaSuccess;
     if (kind == memory_kind::pinned) {
       status = cudaFreeHost(memory);
@@ -150,6 +150,12 @@ class cuda_backend final : public backend {
   }
 
   void halt() noexcept override { halted_ = true; }
+
+  bool may_unmap() noexcept override {
+    const capture_safe_scope scope(context_);
+    if (halted_.load() && cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
+    return true;
+  }
 
   void stall(stream_id stream, std::chrono::nanoseconds time) override {
     const capture_safe_scope scope(context_);

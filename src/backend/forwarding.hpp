@@ -56,6 +56,7 @@ class forwarding_backend : public backend {
   bool pin(void* memory, std::size_t bytes) override { return via(operation::allocate).pin(memory, bytes); }
   void unpin(void* memory) noexcept override { inner_->unpin(memory); }
   void halt() noexcept override { inner_->halt(); }
+  bool may_unmap() noexcept override { return inner_->may_unmap(); }
   void stall(stream_id stream, std::chrono::nanoseconds time) override { inner_->stall(stream, time); }
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {

@@ -128,6 +128,7 @@ service_thread::service_thread(const std::string& name, std::function<void()> ru
 }
 
 std::unique_ptr<boost::thread> service_thread::claim() noexcept {
+  // NOLINTNEXTLINE(bugprone-unused-return-value): destroying it would detach the thread a second time
   if (thread_ && claimed_->exchange(true)) static_cast<void>(thread_.release());
   return std::move(thread_);
 }

@@ -41,6 +41,16 @@ time_point coarse_now() noexcept {
   return time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
 }
 
+bool yield_if_wise(time_point now) noexcept {
+  constexpr std::chrono::milliseconds time_slice(2);
+  constexpr std::chrono::milliseconds abstention(50);
+  thread_local time_point not_before;
+  if (now < not_before) return false;
+  sched_yield();
+  if (const time_point back = clock::now(); back - now > time_slice) not_before = back + abstention;
+  return true;
+}
+
 void spin_lock::lock_contended() noexcept {
   // Yielding is not enough for a holder of lower priority to run. The nap is no cancellation point.
   constexpr timespec nap{0, 50'000};

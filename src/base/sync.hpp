@@ -108,19 +108,26 @@ class bell {
   std::atomic<std::uint32_t> sleepers_{0};
 };
 
-/// Polls `ready` until `end`. After the first few microseconds it offers the core to other threads between
-/// looks, since the thread that it waits for may need one.
+/// Offers the core to other threads, unless that has lately cost this thread a whole time slice. It does where
+/// they compute rather than wait, and then sleeping is quicker, since a thread that is woken goes first.
+bool yield_if_wise(time_point now) noexcept;
+
+/// Polls `ready` until `end`, or until it is better to sleep. After the first few microseconds it offers the
+/// core to other threads between looks, since the thread that it waits for may need one.
 template <class Ready>
 bool spin_until(time_point end, Ready ready) {
   constexpr int looks_before_yielding = 32;
   constexpr int pauses_per_look = 4;
   for (int looks = 0;; ++looks) {
     if (ready()) return true;
-    if (clock::now() >= end) return false;
-    if (looks >= looks_before_yielding) {
-      sched_yield();
-    } else {
+    const time_point now = clock::now();
+    if (now >= end) return false;
+    if (looks < looks_before_yielding) {
       for (int i = 0; i != pauses_per_look; ++i) relax_cpu();
+    } else if (end == never) {
+      sched_yield();
+    } else if (!yield_if_wise(now)) {
+      return false;
     }
   }
 }

@@ -128,9 +128,8 @@ heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim
   }
 }
 
-std::string heap::shortage(regions wanted) {
+std::string heap::shortage(side which, regions wanted) {
   const std::lock_guard lock(guard_);
-  const side which = wanted.front()->charged_to();
   const account& now = account_of(which);
   return concat(consider_locked(wanted, 0).needed, " ", name_of(which), " bytes are needed, but ", now.used,
                 " of the limit of ", now.limit, " are in use, ", now.returning,

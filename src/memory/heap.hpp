@@ -79,7 +79,7 @@ class heap {
   outlook provide(regions wanted, const std::function<void()>& reclaim);
 
   /// Why these do not fit, with the figures.
-  [[nodiscard]] std::string shortage(regions wanted);
+  [[nodiscard]] std::string shortage(side which, regions wanted);
 
   [[nodiscard]] std::size_t limit(side which) const noexcept { return account_of(which).limit; }
   [[nodiscard]] memory_statistics statistics(side which);

@@ -25,7 +25,7 @@ class mark {
 };
 
 /// The latest mark of each of some lanes.
-class mark_set {
+class mark_set {  // NOLINT(bugprone-exception-escape): moving a small_vector allocates nothing
  public:
   void add(mark added) {
     if (!added) return;

@@ -36,7 +36,7 @@ void resource::grant(claim& granted) noexcept {
   }
 }
 
-void resource::grant_waiting(ready_parties& ready) {
+[[gnu::noinline]] void resource::grant_waiting(ready_parties& ready) {
   while (next_ != queue_.end() && is_free_for(*next_)) {
     claim& front = *next_;
     if (front.owner == nullptr) {
@@ -51,7 +51,7 @@ void resource::grant_waiting(ready_parties& ready) {
   }
 }
 
-void resource::apply(const use& done, const failure_ptr& cause) {
+[[gnu::noinline]] void resource::apply(const use& done, const failure_ptr& cause) {
   if (done.outcome == effect::mark) {
     failures_.mark(done.range, cause);
   } else if (!failures_.empty()) {
@@ -59,7 +59,8 @@ void resource::apply(const use& done, const failure_ptr& cause) {
   }
 }
 
-void resource::leave_note(claim_list::iterator before, const use& done, const failure_ptr& cause) {
+[[gnu::noinline]] void resource::leave_note(const claim_list::iterator& before, const use& done,
+                                            const failure_ptr& cause) {
   // Jobs that keep expiring behind a stuck lease must not grow the queue, so look for a note that says it all.
   constexpr int look_back = 16;
   auto earlier = before;
@@ -103,7 +104,7 @@ void resource::release(claim& ended, const ending& how, ready_parties& ready) {
   }
   if (next_ == place) ++next_;
   queue_.erase(place);
-  grant_waiting(ready);
+  if (next_ != queue_.end()) grant_waiting(ready);
 }
 
 void resource::clear_failures(byte_range range) {

@@ -111,6 +111,11 @@ class resource {
     into.add(last_write_);
     if (granted.exclusive) into.add(reads_);
   }
+  /// Whether all of that is on this lane, and so needs no wait from it.
+  [[nodiscard]] bool is_behind(const claim& granted, std::size_t lane) const noexcept {
+    const auto is_there = [lane](mark each) { return !each || each.lane() == lane; };
+    return is_there(last_write_) && (!granted.exclusive || std::ranges::all_of(reads_, is_there));
+  }
   [[nodiscard]] mark last_write() const noexcept { return last_write_; }
 
   struct entry {
@@ -118,7 +123,7 @@ class resource {
     const claim* place;
     bool granted;
   };
-  struct snapshot {
+  struct snapshot {  // NOLINT(bugprone-exception-escape): as mark_set
     std::vector<entry> queue;
     mark last_write;
     mark_set reads;
@@ -142,7 +147,7 @@ class resource {
   void grant(claim& granted) noexcept;
   void grant_waiting(ready_parties& ready);
   void apply(const use& done, const failure_ptr& cause);
-  void leave_note(claim_list::iterator before, const use& done, const failure_ptr& cause);
+  void leave_note(const claim_list::iterator& before, const use& done, const failure_ptr& cause);
 
   spin_lock guard_;
   claim_list queue_;                          // the granted claims, then those that wait

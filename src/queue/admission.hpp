@@ -20,7 +20,8 @@ class alignas(cache_line) admission {
   void add() noexcept { ++word_; }
 
   void leave(std::uint64_t count = 1) noexcept {
-    if (((word_ -= count) & (closed_bit | count_mask)) == closed_bit) emptied.ring_all();
+    const std::uint64_t now = word_ -= count;
+    if ((now & (closed_bit | count_mask)) == closed_bit) emptied.ring_all();
   }
 
   void close() noexcept { word_ |= closed_bit; }

@@ -67,7 +67,7 @@ class open_call {
     }
   }
 
-  bool take_room() {
+  [[gnu::noinline]] bool take_room() {
     room& queue = request_.runtime.queue_room;
     if (queue.try_take()) return true;
     request_.runtime.lanes.poll_all();
@@ -93,7 +93,7 @@ class open_call {
   }
 
   /// Returns when the obstacle may have gone, and throws if the wait ends any other way.
-  void await(const obstacle& at) {
+  [[gnu::noinline]] void await(const obstacle& at) {
     task& own = *task_;
     engine& runtime = request_.runtime;
     if (own.caller->in_body) {  // only make_buffer gets here
@@ -128,7 +128,7 @@ class open_call {
     return false;
   }
 
-  bool refuse(const failure& why) {
+  [[gnu::noinline]] bool refuse(const failure& why) {
     request_.runtime.fault.declare_if_fatal(why);
     failure_ptr reported;
     if (kind_ == verb::launch && why.code == errc::dependency_failed) {

@@ -13,10 +13,6 @@
 namespace tasuki::detail::checks {
 namespace {
 
-struct running_body {
-  task* job = nullptr;
-  stream_id stream = nullptr;
-};
 thread_local running_body current;
 
 use_label label_of(const task& user, const hold& held) {
@@ -59,9 +55,7 @@ bool is_held_here(const resource::entry& claim, const thread_record& self) {
   return !claim.place->exclusive && (leased || owner.runner.load() == &self);
 }
 
-}  // namespace
-
-void body_scope::begin(task& job, const lane& on) {
+void declare_uses(task& job, const lane& on) {
   checking_backend& checker = *job.runtime->checker;
   for (const hold& held : job.holds) {
     const use_label who = label_of(job, held);
@@ -71,16 +65,28 @@ void body_scope::begin(task& job, const lane& on) {
         checker.spoil(on.stream(), memory_of(job, held, used).data, used.range.size());
     }
   }
-  current = {&job, on.stream()};
 }
 
-void body_scope::end() noexcept { current = {}; }
+}  // namespace
+
+void body_scope::begin(task& job, const lane* on) {
+  if (on != nullptr) declare_uses(job, *on);
+  before_ = std::exchange(current, {&job, on == nullptr ? nullptr : on->stream()});  // a host job may launch
+}
+
+void body_scope::end() noexcept {
+  current.job->runtime->checker->uses.close(current.job);
+  current = before_;
+}
 
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where) {
   if (current.job == nullptr) return;
-  const auto who =
-      std::make_shared<const std::string>(describe(*current.job) + ", by its word at " + to_text(where) + ',');
-  current.job->runtime->checker->uses.enqueue(current.stream, {data, bytes, writes, who});
+  const memory_use use{data, bytes, writes,
+                       std::make_shared<const std::string>(describe(*current.job) +
+                                                           " through check::touches at " + to_text(where))};
+  ordering& uses = current.job->runtime->checker->uses;
+  if (current.stream == nullptr) return uses.open(current.job, use);
+  uses.enqueue(current.stream, use);
 }
 
 void before_copies(const task& user, const hold& held) { checking_backend::copy_for(*label_of(user, held)); }

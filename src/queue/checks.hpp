@@ -9,10 +9,15 @@
 
 namespace tasuki::detail::checks {
 
-/// Lasts while a job's body runs.
+struct running_body {
+  task* job = nullptr;
+  stream_id stream = nullptr;
+};
+
+/// Lasts while a job's body runs, or with no lane its host function.
 class body_scope {
  public:
-  body_scope(task& job, const lane& on) : checking_(job.runtime->checker != nullptr) {
+  body_scope(task& job, const lane* on) : checking_(job.runtime->checker != nullptr) {
     if (checking_) begin(job, on);
   }
   body_scope(const body_scope&) = delete;
@@ -22,13 +27,14 @@ class body_scope {
   }
 
  private:
-  static void begin(task& job, const lane& on);
-  static void end() noexcept;
+  void begin(task& job, const lane* on);
+  void end() noexcept;
 
   bool checking_;
+  running_body before_;
 };
 
-/// Does nothing outside the body of a job that is being checked.
+/// Does nothing outside the body or host function of a job that is being checked.
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
 
 void before_copies(const task& user, const hold& held);

@@ -28,12 +28,7 @@ void run_body(task& job, ready_parties& ready) {
 }
 
 void drive(task& job, ready_parties& ready) {
-  if (!job.control.begin_driving()) {
-    if (!job.finished.load() || !job.left_to_dispatcher.exchange(false)) return;
-    dispose(job);
-    job.runtime->admissions.leave();
-    return;
-  }
+  if (!job.control.begin_driving()) return;
   obstacle next;
   try {
     next = advance(job);

@@ -52,16 +52,27 @@ void post_callback(task& job, unique_function<std::error_code> callback) {
   });
 }
 
-void finish(task& job) {
+/// The caller has a reference of its own.
+void leave_queue(task& job) {
+  job.runtime->queue_room.jobs.remove(job);
+  job.runtime->queue_room.give_back();
+  intrusive_ptr_release(&job);
+}
+
+[[gnu::noinline]] void finish(task& job) {
   engine& runtime = *job.runtime;
   job.keep_runtime();
-  task_ptr own_reference;
   if (job.is_queued()) {
     runtime.timer.remove(job);
     job.stop.reset();
-    runtime.queue_room.jobs.remove(job);
-    own_reference.reset(&job, false);
-    runtime.queue_room.give_back();
+    // When the workers are far behind, callables would pile up with all that they have captured. So the job
+    // keeps its place in the queue until its callable's turn comes.
+    if (job.disposal.load() == task::disposal_state::due &&
+        runtime.callbacks_waiting.load() >= runtime.queue_room.capacity()) {
+      job.keeps_room = true;
+    } else {
+      leave_queue(job);
+    }
   }
   std::vector<task_ptr> after;
   std::vector<task_ptr> followers;
@@ -76,11 +87,6 @@ void finish(task& job) {
     count_outcome(job);
     if (job.disposal.load() == task::disposal_state::done) {
       job.body = {};  // no user code: its destructor is trivial, or has run
-    } else if (callbacks.empty() && runtime.callbacks_waiting.load() >= runtime.queue_room.capacity()) {
-      // The workers are far behind, and callables must not pile up with all that they have captured.
-      runtime.admissions.add();
-      job.left_to_dispatcher = true;
-      followers.emplace_back(&job);
     } else if (callbacks.empty()) {
       callbacks.emplace_back();
     }
@@ -101,7 +107,7 @@ bool doom(task& doomed, errc reason) {
   return result != task_control::doomed::too_late;
 }
 
-void doom_all(std::vector<task_ptr> tasks, errc reason) {
+void doom_all(const std::vector<task_ptr>& tasks, errc reason) {
   // All are doomed before any ends, since an ending lets those behind it go on.
   std::vector<task*> ours;
   for (const task_ptr& each : tasks) {
@@ -111,7 +117,7 @@ void doom_all(std::vector<task_ptr> tasks, errc reason) {
   for (task* job : ours) fail_unrun(*job, failure_of_doom(*job));
 }
 
-failure failure_of_doom(task& doomed) {
+[[gnu::noinline]] failure failure_of_doom(task& doomed) {
   const errc reason = doomed.control.reason();
   switch (reason) {
     case errc::device_lost:
@@ -141,7 +147,7 @@ void resume_all(const ready_parties& ready) {
   for (const auto& each : ready) resume(static_cast<task&>(*each));
 }
 
-void withdraw(task& refused) {
+[[gnu::noinline]] void withdraw(task& refused) {
   engine& runtime = *refused.runtime;
   refused.keep_runtime();
   refused.control.doom(errc::busy);  // so that the lists that it is parked on pass it over
@@ -157,7 +163,7 @@ void withdraw(task& refused) {
   refused.after.clear();
 }
 
-failure_ptr fail_unrun(task& job, const failure& why) {
+[[gnu::noinline]] failure_ptr fail_unrun(task& job, const failure& why) {
   job.runtime->fault.declare_if_fatal(why);
   job.control.doom(why.code);
   const bool overtaken = job.control.is_doomed() && job.control.reason() != why.code;
@@ -212,6 +218,10 @@ void finish_on_host(task& job) {
 void dispose(task& job) {
   auto due = task::disposal_state::due;
   if (!job.disposal.compare_exchange_strong(due, task::disposal_state::running)) return;
+  if (job.keeps_room.exchange(false)) {
+    leave_queue(job);
+    job.runtime->queue_room.serve();
+  }
   thread_record& self = this_thread();
   const engine* const before = std::exchange(self.serving, job.runtime);
   const thread_record* const runner = job.runner.exchange(&self);

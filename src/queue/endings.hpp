@@ -11,7 +11,7 @@ namespace tasuki::detail {
 bool doom(task& doomed, errc reason);
 
 /// Dooms them all before it ends any, or ending one would let the next start or fail for another reason.
-void doom_all(std::vector<task_ptr> tasks, errc reason);
+void doom_all(const std::vector<task_ptr>& tasks, errc reason);
 
 /// What a doomed task's driver reports. It names what the task was waiting for.
 failure failure_of_doom(task& doomed);
@@ -34,7 +34,7 @@ void resume_all(const ready_parties& ready);
 /// These publish the end of a job whose claims have been released. The second is for its lane, which then
 /// serves the room and leaves the admissions for all that it retired at once.
 void finish_on_host(task& job);
-void finish_on_device(task_ptr job);
+void finish_on_device(task_ptr retired);
 
 /// Destroys the callable of a finished job, unless another thread has begun to.
 void dispose(task& job);

@@ -108,7 +108,7 @@ void engine::reclaim() {
 void engine::doom_queued_jobs(errc reason, std::vector<task_ptr> with_them) {
   fate_of_queued = reason;
   for (task_ptr& job : queue_room.jobs.all()) with_them.push_back(std::move(job));
-  doom_all(std::move(with_them), reason);
+  doom_all(with_them, reason);
 }
 
 void engine::stop() {

@@ -42,6 +42,11 @@ void enqueue_prelude(task& job, lane& on) {
   if (!job.settled) start_copies(job, on);
   mark_set predecessors;
   add_marks_of_after(job, predecessors);
+  if (job.settled &&
+      std::ranges::all_of(job.holds,
+                          [&](const hold& each) { return each.target->is_behind(each, on.index()); }) &&
+      predecessors.empty())
+    return;
   add_predecessors(job, predecessors);
   for (const mark each : predecessors) on.follow(each);
 }
@@ -53,7 +58,7 @@ void call_body(task& job, const lane& on, const borrowed_body& body) {
   thread_record& self = this_thread();
   self.in_body = true;
   const scope_exit left([&] { self.in_body = false; });
-  const checks::body_scope checked(job, on);
+  const checks::body_scope checked(job, &on);
   job.runtime->device->run(
       on.stream(),
       {&invoke, [](void* object, stream where) { (*static_cast<decltype(invoke)*>(object))(where); },
@@ -130,6 +135,7 @@ void run_on_host(task& job) {
   job.runner = &this_thread();
   try {
     const named_range range(job);
+    const checks::body_scope checked(job, nullptr);
     job.body({backend_kind::cpu, nullptr}, views_of(job).data());
   } catch (...) {
     cause = failure_from_body(job);

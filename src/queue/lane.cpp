@@ -91,7 +91,7 @@ bool lane::poll(std::uint64_t sequence) {
   return true;
 }
 
-void lane::poll() {
+[[gnu::noinline]] void lane::poll() {
   // A query costs ten times more when the answer is yes, and most of a lane has usually finished. So step back
   // from the newest event in growing strides, and then bisect.
   std::uint64_t happened = done();

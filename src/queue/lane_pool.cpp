@@ -51,7 +51,7 @@ lane* lane_pool::own_lane(thread_record& thread) noexcept {
   return nullptr;
 }
 
-lane* lane_pool::adopt_lane(thread_record& thread) {
+[[gnu::noinline]] lane* lane_pool::adopt_lane(thread_record& thread) {
   if (titles_->count.load() >= max_owned_) return nullptr;
   if (titles_->count++ < max_owned_) {
     for (std::size_t i = normal_.first; i != normal_.end; ++i) {
@@ -125,7 +125,8 @@ lane* lane_pool::take_any(group& among) {
   return nullptr;
 }
 
-obstacle lane_pool::borrow(task& taker, const mark_set& predecessors, const stall_line* came_from) {
+[[gnu::noinline]] obstacle lane_pool::borrow(task& taker, const mark_set& predecessors,
+                                             const stall_line* came_from) {
   group& among = taker.level == priority::urgent ? urgent_ : normal_;
   const auto must_queue = [&](const stall_line& line) { return !line.empty() && came_from != &line; };
   lane* const own = taker.is_queued() || &among == &urgent_ ? nullptr : own_lane(*taker.caller);

@@ -55,7 +55,7 @@ class lane_pool {
   lane* own_lane(thread_record& thread) noexcept;
   lane* adopt_lane(thread_record& thread);
   [[nodiscard]] bool is_unowned(const lane& asked) const noexcept;
-  bool take_with_room(lane& wanted);
+  static bool take_with_room(lane& wanted);
   lane* take_tail(const group& among, const lane* own, const mark_set& predecessors);
   lane* find_blocked_with(const group& among, const mark_set& predecessors);
   lane* take_idle(const group& among);

@@ -37,38 +37,43 @@ memory_line::region_list memory_line::missing_regions(task& needy) {
   return found;
 }
 
-/// Staging is shared, so a task that kept its part while it waited could be keeping the very bytes that it or
-/// an earlier task waits for. It waits for all of its staging afresh, and these windows, which nobody
-/// allocates, say how much that is.
-std::vector<window_ptr> memory_line::let_go_of_staging(task& needy, region_list& regions) {
-  std::vector<window_ptr> stand_ins;
-  for (hold& each : needy.holds) {
-    std::unique_lock lock(needy.guard);
+memory_line::region_list memory_line::entry::regions(bool counting_on_others) const {
+  region_list all = copies;
+  for (const stand_in& each : staging) {
+    if (!counting_on_others || each.shared.expired()) all.push_back(&each.size->pinned);
+  }
+  return all;
+}
+
+void memory_line::let_go_of_staging(entry& waiting) {
+  for (hold& each : waiting.needy->holds) {
+    std::unique_lock lock(waiting.needy->guard);
     const std::vector<window_ptr> staging = std::exchange(each.staging, {});
     lock.unlock();
     for (const window_ptr& shared : staging) {
-      regions.erase(std::remove(regions.begin(), regions.end(), &shared->pinned), regions.end());
-      regions.push_back(
-          &stand_ins.emplace_back(std::make_shared<window>(engine_.memory, shared->range))->pinned);
+      if (const auto listed = std::ranges::find(waiting.copies, &shared->pinned);
+          listed != waiting.copies.end()) {
+        waiting.copies.erase(listed);
+      }
+      waiting.staging.push_back({std::make_shared<window>(engine_.memory, shared->range),
+                                 shared->pinned.missing() ? nullptr : shared});
     }
   }
-  return stand_ins;
 }
 
 heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool waits_its_turn) {
   if (waits_its_turn && !empty()) {
     const std::lock_guard lock(guard_);
     const bool behind =
-        std::any_of(entries_.begin(), entries_.lower_bound(needy.memory_ticket), [&](const auto& earlier) {
-          return earlier.second.regions.front()->charged_to() == wanted.front()->charged_to();
-        });
+        std::any_of(entries_.begin(), entries_.lower_bound(needy.memory_ticket),
+                    [&](const auto& earlier) { return earlier.second.which == wanted.front()->charged_to(); });
     if (behind) return std::max(engine_.memory.consider(wanted).verdict, heap::outlook::later);
   }
   return engine_.memory.provide(wanted, [this] { engine_.reclaim(); });
 }
 
 obstacle memory_line::provide_missing(task& needy) {
-  region_list regions = missing_regions(needy);
+  const region_list regions = missing_regions(needy);
   if (!regions.empty()) {
     const bool waits_its_turn = !needy.placed && !needy.caller->holds_something();
     heap::outlook verdict = attempt(needy, span_of(regions), waits_its_turn);
@@ -76,19 +81,16 @@ obstacle memory_line::provide_missing(task& needy) {
       engine_.reclaim();
       verdict = attempt(needy, span_of(regions), waits_its_turn);
     }
-    std::vector<window_ptr> stand_ins;
-    if (verdict == heap::outlook::later && needy.runs_on() == side::host) {
-      stand_ins = let_go_of_staging(needy, regions);
-      verdict = std::max(engine_.memory.consider(span_of(regions)).verdict, verdict);
-    }
-    if (verdict == heap::outlook::hopeless) {
-      throw failure(errc::out_of_memory, engine_.memory.shortage(span_of(regions)));
-    }
-    if (verdict == heap::outlook::later) {
+    if (verdict != heap::outlook::fits) {
+      entry waiting{&needy, regions.front()->charged_to(), regions, waits_its_turn};
+      let_go_of_staging(waiting);
+      const region_list alone = waiting.regions(false);
+      if (std::max(verdict, engine_.memory.consider(span_of(alone)).verdict) == heap::outlook::hopeless) {
+        throw failure(errc::out_of_memory, engine_.memory.shortage(waiting.which, span_of(alone)));
+      }
       const std::lock_guard lock(guard_);
       needy.memory_ticket = std::min(needy.memory_ticket, ++last_ticket_);
-      entries_.insert_or_assign(needy.memory_ticket,
-                                entry{&needy, regions, std::move(stand_ins), waits_its_turn});
+      entries_.insert_or_assign(needy.memory_ticket, std::move(waiting));
       empty_ = false;
       needy.awaits_memory = true;
       return {.what = obstacle::kind::memory};
@@ -132,8 +134,8 @@ void memory_line::serve() {
   std::array<tally, 2> sides;
   const std::lock_guard lock(guard_);
   for (auto& [ticket, each] : entries_) {
-    tally& so_far = sides[static_cast<std::size_t>(each.regions.front()->charged_to())];
-    const heap::forecast forecast = engine_.memory.consider(span_of(each.regions), so_far.promised);
+    tally& so_far = sides[static_cast<std::size_t>(each.which)];
+    const heap::forecast forecast = engine_.memory.consider(span_of(each.regions()), so_far.promised);
     const bool may_take =
         forecast.verdict == heap::outlook::fits && !(each.waits_its_turn && so_far.anyone_earlier);
     so_far.anyone_earlier = true;
@@ -148,14 +150,15 @@ std::optional<memory_line::need> memory_line::need_of(const task& needy) {
   const std::lock_guard lock(guard_);
   const auto found = entries_.find(needy.memory_ticket);
   if (found == entries_.end()) return std::nullopt;
-  const region_list& regions = found->second.regions;
-  return need{regions.front()->charged_to(), engine_.memory.consider(span_of(regions))};
+  return need{found->second.which, engine_.memory.consider(span_of(found->second.regions()))};
 }
 
 std::string memory_line::shortage_of(const task& needy) {
   const std::lock_guard lock(guard_);
   const auto found = entries_.find(needy.memory_ticket);
-  return found == entries_.end() ? std::string() : engine_.memory.shortage(span_of(found->second.regions));
+  return found == entries_.end()
+             ? std::string()
+             : engine_.memory.shortage(found->second.which, span_of(found->second.regions()));
 }
 
 std::vector<task_ptr> memory_line::tasks() {

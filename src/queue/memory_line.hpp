@@ -47,17 +47,26 @@ class memory_line {
 
  private:
   using region_list = boost::container::small_vector<region*, 4>;
+  /// Staging is shared, so a task that kept its part while it waited could be keeping the very bytes that it or
+  /// an earlier task waits for. It lets go, and a window that nobody allocates stands in for each.
+  struct stand_in {
+    window_ptr size;
+    std::weak_ptr<window> shared;  // while others keep this one, the task needs none of its own
+  };
   struct entry {
     task_ptr needy;
-    region_list regions;  // valid, because a task leaves before it lets go of its buffers
-    std::vector<window_ptr> stand_ins;
+    side which;
+    region_list copies;  // valid, because a task leaves before it lets go of its buffers
     bool waits_its_turn;
+    std::vector<stand_in> staging{};
     bool parked = false;
+
+    [[nodiscard]] region_list regions(bool counting_on_others = true) const;
   };
 
   obstacle provide_missing(task& needy);
   static region_list missing_regions(task& needy);
-  std::vector<window_ptr> let_go_of_staging(task& needy, region_list& regions);
+  void let_go_of_staging(entry& waiting);
   heap::outlook attempt(const task& needy, heap::regions wanted, bool waits_its_turn);
 
   engine& engine_;

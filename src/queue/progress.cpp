@@ -25,7 +25,7 @@ bool may_follow(const task& follower, const task& earlier) {
   return earlier.finished.load() || (by_event && earlier.position.load());
 }
 
-obstacle check_after(task& follower) {
+[[gnu::noinline]] obstacle check_after(task& follower) {
   for (const task_ptr& earlier : follower.after) {
     if (const mark position = earlier->position.load(); position && !may_follow(follower, *earlier)) {
       earlier->runtime->lanes.poll(position);
@@ -76,7 +76,7 @@ obstacle advance_on_device(task& job) {
   return runtime.lanes.take(job, predecessors);
 }
 
-obstacle advance_on_host(task& user) {
+[[gnu::noinline]] obstacle advance_on_host(task& user) {
   engine& runtime = *user.runtime;
   mark_set predecessors;
   if (!user.copies_started && needs_download(user, predecessors)) {
@@ -114,7 +114,9 @@ obstacle advance(task& advanced) {
     if (advanced.kind == verb::make_buffer) return {};
     if (!place(advanced) && !(advanced.placed && advanced.unblock())) return {.what = obstacle::kind::claims};
   }
-  if (const obstacle earlier = check_after(advanced)) return earlier;
+  if (!advanced.after.empty()) {
+    if (const obstacle earlier = check_after(advanced)) return earlier;
+  }
   check_data(advanced);
   if (const obstacle no_memory = runtime.memory_waits.provide(advanced)) return no_memory;
   return advanced.runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
@@ -169,7 +171,7 @@ void park(task& parked, const obstacle& at) {
   }
 }
 
-void resume(task& resumed) {
+[[gnu::noinline]] void resume(task& resumed) {
   if (resumed.is_queued()) {
     resumed.runtime->dispatch.push(resumed);
   } else {

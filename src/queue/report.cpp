@@ -69,7 +69,7 @@ std::string dump_lanes(engine& runtime) {
 
 std::string dump_queue(engine& runtime) {
   std::vector<task_ptr> jobs = runtime.queue_room.jobs.all();
-  std::erase_if(jobs, [](const task_ptr& each) { return static_cast<bool>(each->position.load()); });
+  std::erase_if(jobs, [](const task_ptr& each) { return each->position.load() || each->finished.load(); });
   std::ranges::sort(jobs, {}, [](const task_ptr& each) { return std::pair(each->created, each->id); });
   std::string text = jobs.empty() ? "" : "oldest jobs on the host:\n";
   std::array<std::size_t, 2> shown{};  // of those that wait and those that run, so that neither hides the other
@@ -118,6 +118,7 @@ statistics gather_statistics(engine& runtime) {
                  .pinned = runtime.memory.statistics(side::host)};
   time_point oldest = never;
   runtime.queue_room.jobs.for_each([&](const task& job) {
+    if (job.finished.load()) return;
     oldest = std::min(oldest, job.created);
     if (!job.control.was_entered()) ++now.jobs_queued;
   });

@@ -109,7 +109,7 @@ class task final : public party, public registered {
   enum class disposal_state : std::uint8_t { done, due, running };
   std::atomic<disposal_state> disposal{disposal_state::done};
 
-  std::atomic<bool> left_to_dispatcher{false};  ///< To dispose of, in place of a worker.
+  std::atomic<bool> keeps_room{false};  ///< It has finished, and leaves the queue when its disposal begins.
 
   /// Rung for every change that a thread can be waiting for.
   bell changed;

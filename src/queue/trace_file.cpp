@@ -1,6 +1,7 @@
 #include "queue/trace_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <iomanip>
 #include <map>
 #include <ostream>
@@ -102,7 +103,7 @@ double microseconds(clock::duration time) { return std::chrono::duration<double,
 }  // namespace
 
 void write_json(std::ostream& out, std::vector<span> spans) {
-  std::ranges::stable_sort(spans, {}, [](const span& each) { return std::pair(each.begin, each.what); });
+  std::ranges::sort(spans, {}, [](const span& each) { return std::tuple(each.begin, each.what, each.call); });
   const std::set<arrow> arrows = find_arrows(spans);
   place_device_work(spans, arrows);
   std::vector<std::string> track_names;

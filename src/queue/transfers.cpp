@@ -133,7 +133,7 @@ bool needs_download(task& user, mark_set& predecessors) {
   return needed;
 }
 
-void start_copies(task& user, lane& on) {
+[[gnu::noinline]] void start_copies(task& user, lane& on) {
   const side where = user.runs_on();
   // The storages stay locked until the copies have a mark, since they count as current from the start. The
   // holds are in the order of locking.
@@ -165,7 +165,7 @@ void start_copies(task& user, lane& on) {
   }
 }
 
-void commit(task& user) {
+[[gnu::noinline]] void commit(task& user) {
   const side where = user.runs_on();
   for (const hold& held : user.holds) {
     if (is_settled(user, held) || (where == side::device && !held.exclusive)) continue;

@@ -179,9 +179,9 @@ wait_analysis::node wait_analysis::of_room(engine& runtime) {
   const auto expand = [this, &queue](node self) {
     // A place that is taken but not listed belongs to a caller that is running.
     const std::vector<task_ptr> jobs = queue.jobs.all();
-    const auto on_device = [](const task_ptr& job) { return static_cast<bool>(job->position.load()); };
+    const auto on_device = [](const task_ptr& job) { return job->position.load() && !job->keeps_room.load(); };
     if (jobs.size() < queue.capacity() || std::ranges::any_of(jobs, on_device)) return;
-    for (const task_ptr& job : jobs) graph_.add_edge(self, of(*job));
+    for (const task_ptr& job : jobs) graph_.add_edge(self, job->keeps_room.load() ? of_worker() : of(*job));
     graph_.tolerate(self, jobs.size() - 1);
   };
   return known_[&queue] = add(expand, [&queue] {

@@ -112,11 +112,42 @@ TEST(busy_workers, do_not_let_callables_pile_up) {
   }
   ASSERT_TRUE(eventually([&] { return occupied == workers(); }));
   const auto payload = std::make_shared<int>();
-  for (int i = 0; i != 500; ++i) rt.with().submit([payload](stream) {});
-  EXPECT_TRUE(eventually([&] { return payload.use_count() <= 10; }));
+  for (int i = 0; i != 50; ++i) {
+    const auto queued = rt.with().try_submit([payload](stream) {});
+    EXPECT_TRUE(queued ? eventually([&] { return queued->done(); }) : queued.error() == errc::overloaded);
+  }
+  EXPECT_LE(payload.use_count(), 1 + 4 + 4 + 4)
+      << "the backlog, those that were just joining it, and the queue";
   workers_held.open();
   rt.shutdown();
   EXPECT_EQ(payload.use_count(), 1);
+}
+
+TEST(deadlock, through_room_that_waits_for_a_worker_is_refused) {
+  test_runtime rt({.max_pending_jobs = 1, .max_streams = 4, .max_jobs_per_stream = 8});
+  const auto data = rt.make_buffer<char>(16);
+  auto held = data.host_write();
+  const job ended = rt.with().launch(nothing);
+  for (std::size_t i = 0; i != workers(); ++i)
+    ended.then([&](std::error_code) { static_cast<void>(data.host_read()); });
+  ASSERT_TRUE(blocked_threads(rt, workers()));
+  ended.then(nothing);
+  rt.with().submit([payload = std::make_shared<int>()](stream) {});
+  EXPECT_TRUE(contains(text_of([&] { rt.with().submit(nothing); }), "a worker"));
+  held.release();
+  rt.shutdown();
+}
+
+TEST(shared_staging, that_the_waiter_itself_keeps_is_not_needed_twice) {
+  test_runtime rt(with_pinned(100 << 10));
+  const auto a = staged(rt, 60 << 10);
+  const auto b = staged(rt, 30 << 10);
+  const auto held = a.host_read();
+  const std::jthread other([&rt, briefly = staged(rt, 20 << 10).host_read().detach()]() mutable {
+    EXPECT_TRUE(eventually([&] { return contains(rt.dump(), "waited for memory"); }));
+    briefly.release();
+  });
+  EXPECT_EQ(code_of([&] { rt.with(reads(a), reads(b)).on_host(nothing).wait(); }), errc{});
 }
 
 TEST(pthread_cancel, marks_a_write_lease_although_a_destructor_waits_on_the_way) {

@@ -61,7 +61,7 @@ TEST_P(guarded_placement, a_write_through_a_read_lease_is_trapped) {
   EXPECT_EQ(lease[5], 0U);
   EXPECT_EQ(found_.count(), 0);
   poke(lease.data());
-  EXPECT_TRUE(contains(found_.first(kind::bad_pointer), "from a read"));
+  EXPECT_TRUE(contains(found_.first(kind::bad_pointer), "from the read by"));
 }
 
 TEST_P(guarded_placement, what_is_overwritten_starts_as_a_pattern) {
@@ -152,6 +152,19 @@ TEST(checking, passes_other_faults_to_the_applications_handler) {
     poke(static_cast<word*>(mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
   };
   EXPECT_EXIT(program(), ::testing::ExitedWithCode(42), "");
+}
+
+TEST(checking, lets_a_one_shot_handler_end_in_the_default_action) {
+  const auto program = [] {
+    struct sigaction once{};
+    once.sa_handler = [](int) {};
+    once.sa_flags = static_cast<int>(SA_RESETHAND);
+    sigaction(SIGSEGV, &once, nullptr);
+    const runtime rt(checked);
+    alarm(20);
+    poke(static_cast<word*>(mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
+  };
+  EXPECT_EXIT(program(), ::testing::KilledBySignal(SIGSEGV), "");
 }
 
 TEST(jitter, follows_its_seed_and_releases_stalled_streams_in_shuffled_orders) {

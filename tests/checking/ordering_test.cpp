@@ -134,6 +134,21 @@ TEST_F(undeclared_use, is_no_race_when_an_event_orders_it) {
   rt_.shutdown();
 }
 
+TEST_F(undeclared_use, by_a_host_job_is_a_race_too) {
+  const auto data = rt_.make_buffer<word>(64, {.placement = placement::mapped});
+  const gate pause;
+  const words kept = leak(data, pause);
+  rt_.with()
+      .name("intruder")
+      .on_host([&] {
+        rt_.with().launch(nothing);
+        check::touches(kept);
+      })
+      .wait();
+  EXPECT_TRUE(contains(found_.first(race), "\"intruder\""));
+  EXPECT_TRUE(contains(found_.first(race), "\"owner\""));
+}
+
 TEST_F(undeclared_use, beside_a_lease_is_a_race) {
   const auto data = rt_.make_buffer<word>(64, {.placement = placement::mapped});
   const words kept = leak(data, gate());

@@ -102,7 +102,7 @@ void checking_backend::release(memory_kind kind, void* memory, std::size_t bytes
   finish_spoiling();
   uses.forget(memory, bytes);
   if (kind != memory_kind::pinned) return inner().release(kind, memory, bytes);
-  if (halted_.load()) return;  // work that was given up may still be using it
+  if (!may_unmap()) return;
   unpin(memory);
   pages.release(memory, bytes);
 }

@@ -53,6 +53,7 @@ struct all_mappings {
 class message {
  public:
   void add(std::string_view part) noexcept { size_ += part.copy(rest().data(), rest().size()); }
+  void truncate(std::size_t size) noexcept { size_ = size; }
   bool add_user_of(ordering& users, const void* address) noexcept {
     const std::size_t added = users.copy_user_of(address, rest());
     size_ += added;
@@ -69,18 +70,22 @@ class message {
 
 void explain(const mapping& hit, const std::byte* address, message& out) {
   out.add(hit.ended ? "bad pointer: it was used after the end of "
-                    : "bad pointer: it was written through, but is from a read by ");
+                    : "bad pointer: a write through a pointer from the read by ");
   out.add(*hit.lease);
   if (!hit.ended || hit.users == nullptr) return;
+  const std::size_t without_user = out.text().size();
   out.add("\n  the data was last given to ");
   const std::ptrdiff_t offset = address - hit.alias;
   const bool known = (hit.elsewhere != nullptr && out.add_user_of(*hit.users, hit.elsewhere + offset)) ||
                      out.add_user_of(*hit.users, hit.memory + offset);
-  if (!known) out.add("no job");
+  if (!known) out.truncate(without_user);
 }
 
 void pass_on(int signal, siginfo_t* info, void* context) {
   const struct sigaction& earlier = immortal<all_mappings>().earlier_handler;
+  pthread_sigmask(SIG_BLOCK, &earlier.sa_mask, nullptr);
+  if ((static_cast<unsigned>(earlier.sa_flags) & SA_RESETHAND) != 0)
+    static_cast<void>(std::signal(signal, SIG_DFL));
   if ((earlier.sa_flags & SA_SIGINFO) != 0) return earlier.sa_sigaction(signal, info, context);
   if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) return earlier.sa_handler(signal);
   // A fault happens again on return, and then does what it would have done without us.

@@ -166,7 +166,7 @@ void ordering::free(const void* data, std::size_t bytes) {
     const auto pool = std::make_shared<const std::string>("the pool, taking the memory back,");
     std::string conflict = find_conflict(host_, nullptr, {data, bytes, true, pool});
     replace(data, bytes,
-            access{no_stream, 0, std::make_shared<const std::string>("the pool, which has the memory")});
+            access{no_stream, 0, std::make_shared<const std::string>("the pool, when its buffer was freed")});
     return conflict;
   });
 }
