@@ -17,11 +17,23 @@
 namespace tasuki::detail {
 namespace {
 
+/// Lasts while a thread of the application may be in the driver on the library's behalf.
+class call_scope {
+ public:
+  call_scope() : self(this_thread()) { step(self.calls_begun); }
+  call_scope(const call_scope&) = delete;
+  call_scope& operator=(const call_scope&) = delete;
+  ~call_scope() { step(self.calls_ended); }
+
+  const no_cancellation uncancellable;
+  thread_record& self;
+};
+
 /// A call in progress on its caller's thread, which drives its task. Unless the task is handed on, it is
 /// withdrawn however the call ends.
 class open_call {
  public:
-  open_call(const call& request, verb kind) noexcept : request_(request), kind_(kind) {}
+  open_call(const call& request, verb kind) : request_(request), kind_(kind) {}
   open_call(const open_call&) = delete;
   open_call& operator=(const open_call&) = delete;
 
@@ -51,7 +63,7 @@ class open_call {
 
  private:
   void begin() {
-    thread_record& self = this_thread();
+    thread_record& self = scope_.self;
     const bool allowed_in_body =
         request_.refused != nullptr && (kind_ == verb::submit || kind_ == verb::on_host);
     if (self.in_body && !allowed_in_body && kind_ != verb::make_buffer) {
@@ -59,6 +71,8 @@ class open_call {
     }
     const std::uint32_t number = request_.runtime.admit();
     admitted_ = true;
+    // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
+    if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt(new task(request_, kind_, self, number));
     if (request_.runtime.checker != nullptr) checks::look_for_reentrant_read(*task_);
     if (request_.options.stop.stop_possible()) {
@@ -110,7 +124,7 @@ class open_call {
                         },
                         own.deadline,
                         own.where,
-                        uncancellable_.was_enabled()};
+                        scope_.uncancellable.was_enabled()};
     waiter waiting(for_what);
     if (at.event && waiting.spin_on_device([&] { return runtime.lanes.poll(at.event); })) return;
     park(own, at);
@@ -146,7 +160,7 @@ class open_call {
     return false;
   }
 
-  const no_cancellation uncancellable_;
+  const call_scope scope_;
   const call& request_;
   verb kind_;
   task_ptr task_;
@@ -224,10 +238,16 @@ bool poll_job(task& job) {
 }
 
 bool await_job(task& job, time_point deadline, std::source_location where) {
-  const no_cancellation uncancellable;
+  const call_scope scope;
   const auto block_until = [&](std::function<bool()> ready, bool on_device) {
-    const wait for_what{*job.runtime, wait::goal::job_end,        &job, job.changed, std::move(ready), deadline,
-                        where,        uncancellable.was_enabled()};
+    const wait for_what{*job.runtime,
+                        wait::goal::job_end,
+                        &job,
+                        job.changed,
+                        std::move(ready),
+                        deadline,
+                        where,
+                        scope.uncancellable.was_enabled()};
     waiter waiting(for_what);
     if (on_device && waiting.spin_on_device([&] { return poll_job(job); })) return true;
     expedite(job);

@@ -38,6 +38,13 @@ options checked(options settings) {
 void on_exit() {
   if (this_thread().is_worker) parallel::prepare_exit_from_worker();
   wake_sleepers(nullptr);
+  // CUDA is about to be torn down, and a call that is inside it then fails or crashes.
+  const time_point end = clock::now() + std::chrono::seconds(1);
+  for (const thread_ptr& each : all_threads().all()) {
+    const std::uint64_t begun = each->calls_begun.load();
+    if (each == &this_thread()) continue;
+    spin_until(never, [&] { return each->calls_ended.load() >= begun || clock::now() > end; });
+  }
   trace::save();
 }
 

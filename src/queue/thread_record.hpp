@@ -41,6 +41,11 @@ class thread_record final : public counted, public registered {
 
   std::atomic<std::size_t> leases{0};  ///< Taken here and not detached.
 
+  /// Its calls in progress, which `exit` gives a moment to leave the driver. Only the thread itself writes
+  /// this.
+  std::atomic<std::uint64_t> calls_begun{0};
+  std::atomic<std::uint64_t> calls_ended{0};
+
   // Written only by the thread itself. The deadlock check reads them while it is asleep.
   const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;

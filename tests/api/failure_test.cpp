@@ -18,8 +18,7 @@ bool is_marked(const buffer<word>& data) {
   return code != errc{};
 }
 
-class failure : public ::testing::Test {
- protected:
+struct failure : ::testing::Test {
   test_runtime rt{small};
   const buffer<word> in = rt.make_buffer<word>(64, {.name = "in"});
   const buffer<word> kept = rt.make_buffer<word>(64, {.name = "kept"});

@@ -197,7 +197,12 @@ void exit_while_threads_are_busy() {
     }
   };
   for (int i = 0; i != 6; ++i) {
-    std::thread([work] { code_of(work) == errc::shut_down ? nothing() : _exit(3); }).detach();
+    std::thread([work] {
+      const std::string ending = text_of(work);
+      if (ending.starts_with("tasuki: shut down")) return;
+      static_cast<void>(std::fputs(ending.c_str(), stderr));
+      _exit(3);
+    }).detach();
   }
   EXPECT_TRUE(eventually([] { return rounds > 100; }));
 }
@@ -218,9 +223,9 @@ void exit_from(const std::function<void(runtime&, const std::function<void()>&)>
 
 TEST(exit, may_be_called_from_a_body) {
   TASUKI_EXPECT_IN_CHILD(
-      [] { exit_from([](runtime& rt, auto f) { rt.with().launch([f](stream) { f(); }); }); });
+      [] { exit_from([](runtime& rt, const auto& f) { rt.with().launch([f](stream) { f(); }); }); });
   TASUKI_EXPECT_IN_CHILD(
-      [] { exit_from([](runtime& rt, auto f) { rt.with().submit([f](stream) { f(); }); }); });
+      [] { exit_from([](runtime& rt, const auto& f) { rt.with().submit([f](stream) { f(); }); }); });
 }
 
 void exit_from_a_fault_handler() {
@@ -235,8 +240,9 @@ TEST(exit, may_be_called_from_the_fault_handler) {
 }
 
 TEST(exit, may_be_called_from_a_callback) {
-  TASUKI_EXPECT_IN_CHILD(
-      [] { exit_from([](runtime& rt, auto f) { rt.with().launch(nothing).then([f](auto) { f(); }); }); });
+  TASUKI_EXPECT_IN_CHILD([] {
+    exit_from([](runtime& rt, const auto& f) { rt.with().launch(nothing).then([f](auto) { f(); }); });
+  });
 }
 
 void exit_with_a_static_that_used_its_runtime_at_once() {

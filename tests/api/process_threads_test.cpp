@@ -165,7 +165,7 @@ TEST(pthread_cancel, is_not_acted_on_by_calls_that_do_not_block) {
       const job queued = rt->with(writes(guard)).submit(nothing);
       queued.then(nothing);
       queued.cancel();
-      static_cast<void>(queued.status());
+      [[maybe_unused]] const std::error_code polled = queued.status();
       static_cast<void>(rt->with(reads(data)).try_lease());
       static_cast<void>(rt->dump());
       rt->trim();

@@ -103,7 +103,7 @@ struct timeline {
 class trace : public ::testing::Test {
  protected:
   void TearDown() override { std::filesystem::remove(path_for(getpid())); }
-  static std::ifstream written() { return std::ifstream(path_for(getpid())); }
+  static std::ifstream written() { return std::ifstream{path_for(getpid())}; }
 };
 
 void relay() {
