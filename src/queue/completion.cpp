@@ -15,8 +15,10 @@ constexpr microseconds shortest_nap(20);
 constexpr microseconds quick_nap(100);  // a nap up to this long is not worth interrupting
 constexpr microseconds lazy_nap(1000);
 
-/// A wait is noticed to have ended within this fraction of its length, up to two lazy naps.
-constexpr int naps_per_wait = 8;
+/// A wait is noticed to have ended within this fraction of its length, up to the longest nap. Each wake-up
+/// costs tens of microseconds of CPU time in a virtual machine.
+constexpr int naps_per_wait = 4;
+constexpr microseconds longest_nap(4000);
 
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
 constexpr int rounds_to_linger = 4;
@@ -107,7 +109,7 @@ void completion::run() {
       if (hurried) engine_.lanes.poll_all();
       if (lazy_round) {
         quiet_rounds = poll_lazily() || hurried ? 0 : quiet_rounds + 1;
-        next_round = clock::now() + (quiet_rounds < 2 * naps_per_wait ? lazy_nap : 2 * lazy_nap);
+        next_round = clock::now() + std::clamp(lazy_nap * quiet_rounds / naps_per_wait, lazy_nap, longest_nap);
       }
       if (hurried || lazy_round) {
         // The offer also covers a lane whose owner has ended, and a resumed task that was doomed on its way.
