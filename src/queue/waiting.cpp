@@ -49,13 +49,13 @@ bool waiter::sleep() {
   if (wait_.deadline <= started_) return false;
 
   thread_record& self = this_thread();
-  set_asleep(self, &wait_);
   const scope_exit awake([&] { set_asleep(self, nullptr); });
   deadlock_watch watch(self, wait_);
   for (clock::duration period = first_recheck;;
        period = std::min<clock::duration>(2 * period, longest_recheck)) {
     const std::uint64_t alerts = deadlock_watch::alerts();
     const bool look_again = !process::exiting() && watch.check();
+    set_asleep(self, &wait_);  // only now, so that a thread which shows as blocked has been through the check
     const time_point until = look_again ? std::min(wait_.deadline, clock::now() + period) : wait_.deadline;
     const auto woken = [&] {
       return wait_.ready() || process::exiting() || deadlock_watch::alerts() != alerts;
