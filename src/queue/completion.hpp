@@ -22,9 +22,11 @@ class completion {
   void start();
   void stop();
 
+  [[nodiscard]] bool asleep() const noexcept { return pace_.load() == pace::asleep; }
+
   /// Call after taking a lane.
   void notice_work() noexcept {
-    if (pace_.load() == pace::asleep) changed_.ring_one();
+    if (asleep()) changed_.ring_one();
   }
 
   /// Somebody waits for this mark.

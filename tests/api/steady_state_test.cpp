@@ -109,6 +109,15 @@ TEST(steady_state, one_query_retires_many_jobs) {
   rt.before_calls({});
 }
 
+TEST(steady_state, an_idle_runtime_rests_and_yet_retires_the_next_job_with_nobody_waiting) {
+  spied_runtime rt({.max_streams = 2});
+  for (std::uint64_t round = 1; round != 3; ++round) {
+    ASSERT_TRUE(eventually([&] { return rt.at_rest(); }));
+    rt->with().launch(nothing);
+    ASSERT_TRUE(eventually([&] { return rt->stats().jobs_succeeded == round; }));
+  }
+}
+
 TEST(steady_state, a_blocked_body_holds_up_no_other_buffer) {
   test_runtime rt({.max_streams = 5});
   const auto shared = rt.make_buffer<word>(256);

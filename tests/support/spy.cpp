@@ -69,6 +69,8 @@ std::vector<std::string> spied_runtime::ranges() const {
   return notes_->ranges;
 }
 
+bool spied_runtime::at_rest() const { return detail::internals::of(runtime_)->completer.asleep(); }
+
 void spied_runtime::before_calls(std::function<void(operation)> hook) {
   const std::lock_guard lock(notes_->guard);
   notes_->hook = std::move(hook);

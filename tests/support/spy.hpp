@@ -31,6 +31,9 @@ class spied_runtime {
   /// The profiler ranges begun so far.
   [[nodiscard]] std::vector<std::string> ranges() const;
 
+  /// Whether the thread that polls for finished work has gone to sleep until further notice.
+  [[nodiscard]] bool at_rest() const;
+
   /// Runs before each call from now on, on the calling thread. It may block, or throw `detail::failure`.
   void before_calls(std::function<void(operation)> hook);
   void fail_next(operation call, errc code = errc::job_failed);
