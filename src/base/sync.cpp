@@ -44,7 +44,7 @@ time_point coarse_now() noexcept {
 bool yield_if_wise(time_point now) noexcept {
   constexpr std::chrono::milliseconds time_slice(2);
   constexpr std::chrono::milliseconds abstention(50);
-  thread_local time_point not_before;
+  static thread_local time_point not_before;
   if (now < not_before) return false;
   sched_yield();
   if (const time_point back = clock::now(); back - now > time_slice) not_before = back + abstention;

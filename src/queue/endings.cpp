@@ -220,7 +220,7 @@ void dispose(task& job) {
   if (!job.disposal.compare_exchange_strong(due, task::disposal_state::running)) return;
   if (job.keeps_room.exchange(false)) {
     leave_queue(job);
-    job.runtime->queue_room.serve();
+    job.runtime->queue_room.serve();  // NOLINT(clang-analyzer-cplusplus.NewDelete): the caller keeps the job
   }
   thread_record& self = this_thread();
   const engine* const before = std::exchange(self.serving, job.runtime);

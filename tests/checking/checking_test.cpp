@@ -79,10 +79,10 @@ TEST_P(guarded_placement, what_is_freed_becomes_a_pattern) {
   const_words kept;
   rt_.with(writes(data_)).launch([&](stream, words all) { kept = all; }).wait();
   data_ = {};
-  EXPECT_TRUE(eventually([&] {
-    rt_.with(overwrites(seen)).launch([&](stream s, words to) { copy(s, to, kept); });
-    return all_equal(seen, pattern);
-  }));
+  // An allocation waits for the filling, and one this large cannot take the freed block.
+  const auto large = rt_.make_buffer<word>(1 << 20, {.placement = placement::device});
+  rt_.with(writes(seen)).launch([&](stream s, words to) { copy(s, to, kept); });
+  EXPECT_TRUE(all_equal(seen, pattern));
 }
 
 INSTANTIATE_TEST_SUITE_P(checking, guarded_placement,
