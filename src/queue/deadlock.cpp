@@ -97,7 +97,10 @@ bool deadlock_watch::check() {
 std::vector<task_ptr> jobs_stuck_on_memory(engine& runtime) {
   std::vector<task_ptr> jobs = runtime.memory_waits.tasks();
   std::erase_if(jobs, [](const task_ptr& each) { return !each->is_queued(); });
-  return those_stuck(std::move(jobs), question::memory_review);
+  jobs = those_stuck(std::move(jobs), question::memory_review);
+  // One that has got its memory meanwhile is stuck for another reason, which a thread's own check will find.
+  std::erase_if(jobs, [](const task_ptr& each) { return !each->awaits_memory.load(); });
+  return jobs;
 }
 
 std::vector<task_ptr> tasks_behind_leases(engine& runtime) {
