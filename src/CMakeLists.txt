@@ -1,65 +1,5 @@
-# Each folder uses only those listed after it.
-add_library(tasuki
-  api/buffer.cpp
-  api/check.cpp
-  api/job.cpp
-  api/lease.cpp
-  api/runtime.cpp
-
-  queue/calls.cpp
-  queue/checks.cpp
-  queue/completion.cpp
-  queue/deadlock.cpp
-  queue/describe.cpp
-  queue/dispatchers.cpp
-  queue/endings.cpp
-  queue/engine.cpp
-  queue/execution.cpp
-  queue/fault.cpp
-  queue/lane.cpp
-  queue/lane_pool.cpp
-  queue/leases.cpp
-  queue/memory_line.cpp
-  queue/progress.cpp
-  queue/report.cpp
-  queue/room.cpp
-  queue/shutdown.cpp
-  queue/stall_line.cpp
-  queue/task.cpp
-  queue/thread_record.cpp
-  queue/timers.cpp
-  queue/trace.cpp
-  queue/trace_file.cpp
-  queue/tracked_buffer.cpp
-  queue/transfers.cpp
-  queue/wait_analysis.cpp
-  queue/waiting.cpp
-  queue/workers.cpp
-
-  memory/heap.cpp
-  memory/pool.cpp
-  memory/residency.cpp
-  memory/storage.cpp
-
-  order/failure_map.cpp
-  order/resource.cpp
-  order/wait_graph.cpp
-
-  backend/checking/checking_backend.cpp
-  backend/checking/findings.cpp
-  backend/checking/jitter.cpp
-  backend/checking/lease_pages.cpp
-  backend/checking/ordering.cpp
-  backend/cpu.cpp
-  backend/cpu_stream.cpp
-  backend/select.cpp
-
-  base/failure.cpp
-  base/handover.cpp
-  base/parallel.cpp
-  base/process.cpp
-  base/sync.cpp
-  base/text.cpp)
+include(sources.cmake)
+add_library(tasuki ${sources})
 add_library(tasuki::tasuki ALIAS tasuki)
 
 target_compile_features(tasuki PUBLIC cxx_std_20)
@@ -75,7 +15,7 @@ if(TASUKI_PRECOMPILE)
 endif()
 
 if(TASUKI_WITH_CUDA)
-  target_sources(tasuki PRIVATE backend/cuda.cpp backend/cuda_context.cpp backend/cuda_stall.cpp)
+  target_sources(tasuki PRIVATE ${cuda_sources})
   target_compile_definitions(tasuki PUBLIC TASUKI_WITH_CUDA)
   target_link_libraries(tasuki PUBLIC CUDA::cudart_static)
   # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device.
