@@ -1,11 +1,14 @@
 # Each folder uses only those listed after it.
 set(sources
+  api/batch.cpp
   api/buffer.cpp
   api/check.cpp
   api/job.cpp
   api/lease.cpp
   api/runtime.cpp
 
+  queue/batcher.cpp
+  queue/batches.cpp
   queue/calls.cpp
   queue/checks.cpp
   queue/completion.cpp

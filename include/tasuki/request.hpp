@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <concepts>
 #include <source_location>
 #include <stop_token>
 #include <string>
 #include <tasuki/detail/arguments.hpp>
+#include <tasuki/detail/batched_call.hpp>
 #include <tasuki/detail/call.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/result.hpp>
@@ -27,15 +29,20 @@ namespace tasuki {
 ///
 /// A `try_` verb never waits. It returns `busy` or `overloaded` instead, and likewise returns the errors that
 /// come from the runtime's state; wrong arguments and a body's own failure are still thrown. Inside a body only
-/// `try_submit` and `try_on_host` are allowed, and the other verbs throw `unsupported`.
+/// the `try_` forms of the queued verbs are allowed, and the others throw `unsupported`.
 ///
 /// A request may be kept and used again, but not after its runtime has gone. Any number of threads may call its
 /// verbs at once. Options change the request itself, so copy a shared one first.
 template <class... Accesses>
 class request {
   using location = std::source_location;
+  using shapes = std::tuple<detail::shape<Accesses>...>;
 
  public:
+  /// What `lease` gives: a `host_lease` for one access, a `std::vector` of them for a range, and a tuple of
+  /// those for several accesses. Each lease ends by itself.
+  using leases = decltype(detail::typed_leases(nullptr, std::declval<shapes>()));
+
   /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
   request& after(job earlier) & {
     options_.after.push_back(std::move(earlier));
@@ -110,7 +117,7 @@ class request {
   }
 
   /// Queues `body` for a runtime thread, and waits only for room in the queue. The job owns the callable until
-  /// its work has ended on the GPU.
+  /// its work has ended on the GPU. A call of a `batch_kind` may stand for the body.
   template <class Body>
   job submit(Body&& body, location where = location::current()) const {
     return queue_as<true>(std::forward<Body>(body), where, nullptr);
@@ -122,9 +129,15 @@ class request {
     return queue_as<false>(std::forward<F>(fn), where, nullptr);
   }
 
-  /// Waits for the host's turn and for the data. Gives a `host_lease` for one access, a `std::vector` of them
-  /// for a range, and a tuple of those for several accesses. Each lease ends by itself.
-  [[nodiscard]] auto lease(location where = location::current()) const { return lease_as(where, nullptr); }
+  /// Waits for the host's turn and for the data.
+  [[nodiscard]] leases lease(location where = location::current()) const { return lease_as(where, nullptr); }
+
+  /// A lease for a thread that must not wait. It is queued like `on_host`, and `fn` gets the `leases`, already
+  /// detached, to keep as long as it likes. The job ends when `fn` returns, or fails without calling it.
+  template <std::invocable<leases> F>
+  job lease_then(F&& fn, location where = location::current()) const {
+    return lease_then_as(std::forward<F>(fn), where, nullptr);
+  }
 
   template <class Body>
   result<job> try_launch(Body&& body, location where = location::current()) const {
@@ -144,8 +157,13 @@ class request {
   }
 
   /// Where only a copy is missing, starts it and says `busy`.
-  [[nodiscard]] auto try_lease(location where = location::current()) const {
+  result<leases> try_lease(location where = location::current()) const {
     return attempt(where, [&](auto* refused) { return lease_as(where, refused); });
+  }
+
+  template <std::invocable<leases> F>
+  result<job> try_lease_then(F&& fn, location where = location::current()) const {
+    return attempt(where, [&](auto* refused) { return lease_then_as(std::forward<F>(fn), where, refused); });
   }
 
  private:
@@ -165,9 +183,10 @@ class request {
 
   template <class Body>
   job launch_as(Body&& body, location where, detail::refusal* refused) const {
+    static_assert(!detail::is_batched<std::decay_t<Body>>, "a batched job is for submit or try_submit");
     using bound = detail::bound_body<true, Body&&, Accesses...>;
     static_assert(bound::check_signature());
-    bound borrowed{std::forward<Body>(body), std::tuple<detail::shape<Accesses>...>(accesses_)};
+    bound borrowed{std::forward<Body>(body), shapes(accesses_)};
     const auto invoke = [](void* object, stream on, const detail::view* views) {
       (*static_cast<bound*>(object))(on, views);
     };
@@ -177,26 +196,44 @@ class request {
 
   template <bool OnDevice, class F>
   job queue_as(F&& f, location where, detail::refusal* refused) const {
-    using bound = detail::bound_body<OnDevice, std::decay_t<F>, Accesses...>;
-    static_assert(bound::check_signature());
-    auto take = [&] {
-      return detail::owned_body(std::in_place,
-                                bound{std::forward<F>(f), std::tuple<detail::shape<Accesses>...>(accesses_)});
-    };
-    const detail::body_source source{
-        &take, [](void* object) { return (*static_cast<decltype(take)*>(object))(); }, detail::last_error_here,
-        std::is_trivially_destructible_v<std::decay_t<F>>};
-    return (OnDevice ? detail::submit : detail::on_host)({*runtime_, flat(), options_, where, refused}, source);
+    using callable = std::decay_t<F>;
+    if constexpr (detail::is_batched<callable>) {
+      static_assert(OnDevice, "a batched job is for submit or try_submit");
+      auto take = [&] { return f.bind(shapes(accesses_)); };
+      return detail::submit({*runtime_, flat(), options_, where, refused}, source_of(take, true, &f.kind));
+    } else {
+      using bound = detail::bound_body<OnDevice, callable, Accesses...>;
+      static_assert(bound::check_signature());
+      auto take = [&] { return bound{std::forward<F>(f), shapes(accesses_)}; };
+      return (OnDevice ? detail::submit : detail::on_host)(
+          {*runtime_, flat(), options_, where, refused},
+          source_of(take, std::is_trivially_destructible_v<callable>));
+    }
   }
 
-  [[nodiscard]] auto lease_as(location where, detail::refusal* refused) const {
-    return std::apply(
-        [&](const Accesses&... accesses) {
-          auto granted = detail::one_per_buffer<detail::lease_ref>(accesses...);
-          detail::lease({*runtime_, flat(), options_, where, refused}, granted);
-          return detail::typed_leases(granted.data(), accesses...);
-        },
-        accesses_);
+  template <class F>
+  job lease_then_as(F&& fn, location where, detail::refusal* refused) const {
+    auto take = [&] {
+      return [f = std::forward<F>(fn), all = shapes(accesses_)](stream, const detail::view* granted) mutable {
+        std::invoke(f, detail::typed_leases(static_cast<detail::lease_ref*>(granted->data), all));
+      };
+    };
+    return detail::lease_then({*runtime_, flat(), options_, where, refused},
+                              source_of(take, std::is_trivially_destructible_v<std::decay_t<F>>));
+  }
+
+  template <class Take>
+  static detail::body_source source_of(Take& take, bool trivial_destructor,
+                                       const std::shared_ptr<detail::batcher>* batch = nullptr) {
+    return {&take,
+            [](void* object) { return detail::owned_body(std::in_place, (*static_cast<Take*>(object))()); },
+            detail::last_error_here, trivial_destructor, batch};
+  }
+
+  [[nodiscard]] leases lease_as(location where, detail::refusal* refused) const {
+    auto granted = std::apply(detail::one_per_buffer<detail::lease_ref, Accesses...>, accesses_);
+    detail::lease({*runtime_, flat(), options_, where, refused}, granted);
+    return detail::typed_leases(granted.data(), shapes(accesses_));
   }
 
   detail::engine* runtime_;

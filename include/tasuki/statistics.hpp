@@ -35,6 +35,9 @@ struct statistics {
   std::chrono::nanoseconds time_blocked{};  ///< The sum of those that have ended.
   std::uint64_t event_waits = 0;            ///< Times that one stream was told to follow another.
 
+  std::uint64_t batches = 0;  ///< Calls of a batch kind's function.
+  std::uint64_t batched_jobs = 0;
+
   std::uint64_t uploads = 0;  ///< Copies and prefetches to the device.
   std::uint64_t downloads = 0;
   std::uint64_t bytes_uploaded = 0;

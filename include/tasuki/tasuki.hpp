@@ -3,6 +3,7 @@
 // The whole public interface. Start reading at runtime.hpp and request.hpp.
 
 #include <tasuki/access.hpp>
+#include <tasuki/batch.hpp>
 #include <tasuki/buffer.hpp>
 #include <tasuki/check.hpp>
 #include <tasuki/device_span.hpp>
@@ -11,6 +12,7 @@
 #include <tasuki/host_lease.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/options.hpp>
+#include <tasuki/per_block.hpp>
 #include <tasuki/preload.hpp>
 #include <tasuki/request.hpp>
 #include <tasuki/result.hpp>

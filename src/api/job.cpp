@@ -66,6 +66,11 @@ job detail::submit(const call& request, const body_source& body) {
   return handle_for(enqueue(request, verb::submit, body));
 }
 
+job detail::lease_then(const call& request, const body_source& body) {
+  refuse_if_forked();
+  return handle_for(enqueue(request, verb::lease_then, body));
+}
+
 job detail::on_host(const call& request, const body_source& body) {
   refuse_if_forked();
   return handle_for(enqueue(request, verb::on_host, body));

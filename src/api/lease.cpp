@@ -16,7 +16,8 @@ lease_ref::lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcep
              .hold = hold,
              .use = use,
              .exceptions_at_start = std::uncaught_exceptions(),
-             .cancelled_at_start = owner.caller->cancelled} {}
+             .cancelled_at_start = this_thread().cancelled,
+             .detached = owner.is_queued()} {}
 
 void lease_ref::detach() noexcept {
   if (!held() || process::forked() || std::exchange(state_.detached, true)) return;
@@ -36,12 +37,7 @@ void lease_ref::end(bool by_destructor) noexcept {
 
 void lease(const call& request, std::span<lease_ref> granted) {
   refuse_if_forked();
-  const task_ptr taken = take_lease(request);
-  if (!taken) return;
-  for (std::uint32_t i = 0; i != taken->holds.size(); ++i) {
-    const std::span<use> uses = taken->holds[i].uses;
-    for (std::uint32_t j = 0; j != uses.size(); ++j) granted[uses[j].argument] = lease_ref(*taken, i, j);
-  }
+  take_lease(request, granted);
 }
 
 lease_ref lease_one(const buffer_ref& buffer, access_mode mode, std::source_location where) {

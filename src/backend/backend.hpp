@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <tasuki/options.hpp>
 #include <tasuki/stream.hpp>
@@ -12,6 +13,8 @@ namespace tasuki::detail {
 
 enum class memory_kind : std::uint8_t { device, pinned, managed };
 enum class side : std::uint8_t { host, device };
+
+inline side opposite(side where) noexcept { return where == side::host ? side::device : side::host; }
 
 // Opaque handles. The backend owns its streams and events, and they live as long as it does.
 using stream_id = struct stream_tag*;
@@ -23,6 +26,12 @@ struct device_info {
   std::size_t memory_bytes = 0;
   /// Whether the host may touch managed memory while any kernel runs.
   bool concurrent_managed_access = true;
+};
+
+struct copy_order {
+  void* to;
+  const void* from;
+  std::size_t bytes;
 };
 
 /// Finds the driver's handle for a kernel, in the module that holds it. Gives a CUDA status.
@@ -75,6 +84,8 @@ class backend {
 
   /// Between pinned and device memory.
   virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
+  /// The same for many in one call, in no order among themselves.
+  virtual void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) = 0;
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
 
@@ -83,6 +94,11 @@ class backend {
     void* object;
     void (*invoke)(void* object, tasuki::stream where);
     int (*last_error)();
+
+    template <class F>
+    static body of(F& borrowed, int (*reader)()) noexcept {
+      return {&borrowed, [](void* f, tasuki::stream where) { (*static_cast<F*>(f))(where); }, reader};
+    }
   };
   /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
   /// wrong.

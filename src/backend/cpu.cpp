@@ -4,6 +4,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "backend/backend.hpp"
 #include "backend/cpu_stream.hpp"
@@ -92,6 +93,12 @@ class cpu_backend final : public backend {
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side /*destination*/) override {
     of(stream).enqueue([=] { std::memcpy(to, from, bytes); });
+  }
+
+  void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
+    of(stream).enqueue([all = std::vector(copies.begin(), copies.end())] {
+      for (const copy_order& each : all) std::memcpy(each.to, each.from, each.bytes);
+    });
   }
 
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {

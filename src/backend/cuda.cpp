@@ -1,5 +1,6 @@
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -132,6 +133,22 @@ class cuda_backend final : public backend {
     const context_scope scope(context_);
     const auto direction = destination == side::device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
     check(cudaMemcpyAsync(to, from, bytes, direction, of(stream)), "cudaMemcpyAsync");
+  }
+
+  void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
+    const capture_safe_scope scope(context_);
+    std::vector<void*> to(copies.size());
+    std::vector<const void*> from(copies.size());
+    std::vector<std::size_t> bytes(copies.size());
+    std::ranges::transform(copies, to.begin(), &copy_order::to);
+    std::ranges::transform(copies, from.begin(), &copy_order::from);
+    std::ranges::transform(copies, bytes.begin(), &copy_order::bytes);
+    cudaMemcpyAttributes attributes{};
+    attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    std::size_t first = 0;
+    check(cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), copies.size(), &attributes, &first, 1,
+                               of(stream)),
+          "cudaMemcpyBatchAsync");
   }
 
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {

@@ -40,6 +40,12 @@ namespace detail {
 
 void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }
 
+void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {
+  if (value >= least && value <= most) return;
+  throw failure(errc::invalid_argument,
+                concat(name, " is ", value, ", but must be from ", least, " to ", most));
+}
+
 std::string current_exception_text() {
   if (!std::current_exception()) return "the end of its thread";  // pthread_exit unwinds with no C++ object
   try {

@@ -32,6 +32,9 @@ struct failure : std::exception {
 
 inline failure_ptr first_cause(const failure_ptr& cause) { return cause->root ? cause->root : cause; }
 
+/// Throws `invalid_argument` unless the setting is from `least` to `most`.
+void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most);
+
 /// The message of the exception being handled, escaped.
 std::string current_exception_text();
 

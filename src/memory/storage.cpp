@@ -3,19 +3,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "memory/copy_group.hpp"
+
 namespace tasuki::detail {
 namespace {
-
-void count(const copy_channel& channel, side destination, std::size_t bytes) {
-  traffic& counts = destination == side::device ? channel.uploads : channel.downloads;
-  counts.copies.add();
-  counts.bytes.add(bytes);
-}
 
 void copy(const copy_channel& channel, std::byte* to, const std::byte* from, std::size_t bytes,
           side destination) {
   channel.device.copy(channel.stream, to, from, bytes, destination);
-  count(channel, destination, bytes);
+  channel.count(destination, 1, bytes);
 }
 
 }  // namespace
@@ -87,15 +83,19 @@ bool storage::needs_stream(byte_range range, side where) const {
 
 void storage::fetch(const copy_channel& channel, byte_range range, side where) {
   if (!tracks_copies()) return;
-  const side other = where == side::host ? side::device : side::host;
+  const side other = opposite(where);
   for (const auto& [part, zeros] : residency_.missing(range, where)) {
     std::byte* const to = home(where).data() + part.begin;
     if (kind_ == placement::managed) {
       channel.device.prefetch(channel.stream, to, part.size(), where);
-      count(channel, where, part.size());
+      channel.count(where, 1, part.size());
       residency_.written(part, where);  // pages move; they are not duplicated
     } else if (!zeros) {
-      copy(channel, to, home(other).data() + part.begin, part.size(), where);
+      if (channel.group != nullptr) {
+        channel.group->add(*this, part);
+      } else {
+        copy(channel, to, home(other).data() + part.begin, part.size(), where);
+      }
       residency_.filled(part, where);
     } else if (where == side::device) {
       channel.device.fill(channel.stream, to, 0, part.size());

@@ -30,12 +30,21 @@ struct traffic {
   counter bytes;
 };
 
+class copy_group;
+
 /// A stream to enqueue copies on, and the counts to keep.
 struct copy_channel {
   backend& device;
   stream_id stream;
   traffic& uploads;
   traffic& downloads;
+  copy_group* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
+
+  void count(side destination, std::size_t copies, std::size_t bytes) const noexcept {
+    traffic& counts = destination == side::device ? uploads : downloads;
+    counts.copies.add(copies);
+    counts.bytes.add(bytes);
+  }
 };
 
 /// A buffer's memory: what its placement needs on each side, and what must be copied before a side uses it. It

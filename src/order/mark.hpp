@@ -15,6 +15,7 @@ class mark {
   constexpr mark(std::size_t lane, std::uint64_t sequence) noexcept : bits_(sequence << lane_bits | lane) {}
 
   explicit operator bool() const noexcept { return bits_ != 0; }
+  bool operator==(const mark&) const noexcept = default;
   [[nodiscard]] std::size_t lane() const noexcept { return bits_ & ((1U << lane_bits) - 1); }
   /// Counts from 1.
   [[nodiscard]] std::uint64_t sequence() const noexcept { return bits_ >> lane_bits; }

@@ -4,11 +4,13 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "queue/batcher.hpp"
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
 #include "queue/execution.hpp"
+#include "queue/leases.hpp"
 #include "queue/progress.hpp"
 #include "queue/trace.hpp"
 #include "queue/transfers.hpp"
@@ -64,10 +66,10 @@ class open_call {
  private:
   void begin() {
     thread_record& self = scope_.self;
-    const bool allowed_in_body =
-        request_.refused != nullptr && (kind_ == verb::submit || kind_ == verb::on_host);
-    if (self.in_body && !allowed_in_body && kind_ != verb::make_buffer) {
-      throw failure(errc::unsupported, "inside a body the only verbs allowed are try_submit and try_on_host");
+    const bool allowed_in_body = request_.refused != nullptr && kind_ >= verb::submit;
+    if (self.in_body() && !allowed_in_body && kind_ != verb::make_buffer) {
+      throw failure(errc::unsupported,
+                    "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then");
     }
     const std::uint32_t number = request_.runtime.admit();
     admitted_ = true;
@@ -110,7 +112,7 @@ class open_call {
   [[gnu::noinline]] void await(const obstacle& at) {
     task& own = *task_;
     engine& runtime = request_.runtime;
-    if (own.caller->in_body) {  // only make_buffer gets here
+    if (own.caller->in_body()) {  // only make_buffer gets here
       throw failure(errc::out_of_memory, runtime.memory_waits.shortage_of(own) + ", and a body cannot wait");
     }
     const bool for_room = at.what == obstacle::kind::room;
@@ -167,6 +169,13 @@ class open_call {
   bool admitted_ = false;
 };
 
+void check_kind(const call& request, const batcher* kind) {
+  if (kind != nullptr && kind->runtime.get() == &request.runtime) return;
+  throw error(errc::invalid_argument,
+              describe_call(verb::submit, request) + ": the batch kind " +
+                  (kind == nullptr ? "is an empty handle" : "belongs to another runtime"));
+}
+
 }  // namespace
 
 task_ptr launch_now(const call& request, const borrowed_body& body) {
@@ -181,6 +190,7 @@ task_ptr launch_now(const call& request, const borrowed_body& body) {
 
 task_ptr enqueue(const call& request, verb kind, const body_source& body) {
   engine& runtime = request.runtime;
+  if (body.batch != nullptr) check_kind(request, body.batch->get());
   open_call opened(request, kind);
   if (!opened.prepare()) return nullptr;
   scope_exit give_back([&] {
@@ -192,6 +202,7 @@ task_ptr enqueue(const call& request, verb kind, const body_source& body) {
 
   task_ptr job = opened.hand_on(true);
   job->last_error = body.last_error;
+  if (body.batch != nullptr) job->batch = *body.batch;
   if (!body.trivial_destructor) job->disposal = task::disposal_state::due;
   const bool granted = place(*job);
   runtime.queue_room.jobs.add(*task_ptr(job).detach(), job->caller->number);
@@ -199,28 +210,23 @@ task_ptr enqueue(const call& request, verb kind, const body_source& body) {
   // Whoever dooms all queued jobs says so first and looks at the list second, so one of us catches this job.
   if (const errc reason = runtime.fate_of_queued.load(); reason != errc{}) job->control.doom(reason);
 
-  if (!job->control.stop_driving()) {
-    fail_unrun(*job, failure_of_doom(*job));
+  if (!set_down(*job)) return job;
+  if (granted && body.batch != nullptr && request.options.after.empty() && !job->when_ready) {
+    (*body.batch)->add(*job);  // it is all but sure to be ready, which its batch checks anyway
   } else if (granted || job->unblock()) {
     runtime.dispatch.push(*job);
   }
   return job;
 }
 
-task_ptr take_lease(const call& request) {
+void take_lease(const call& request, std::span<lease_ref> granted) {
   open_call opened(request, verb::lease);
-  if (!opened.prepare()) return nullptr;
-  task_ptr lease = opened.hand_on(false);
+  if (!opened.prepare()) return;
+  const task_ptr lease = opened.hand_on(false);
   if (trace::enabled()) lease->entered_at = clock::now();
   commit(*lease);
   if (request.runtime.checker != nullptr) checks::begin_host_turn(*lease);
-  set_outcomes(*lease, false, true);
-  lease->caller->leases += lease->uses.size();
-  request.runtime.counts.leases.add();
-  const std::lock_guard lock(lease->guard);
-  for (hold& each : lease->holds) each.leases = each.attached = static_cast<std::uint32_t>(each.uses.size());
-  lease->after.clear();
-  return lease;
+  grant_leases(*lease, granted);
 }
 
 void allocate_eagerly(const call& request) {
@@ -254,7 +260,7 @@ bool await_job(task& job, time_point deadline, std::source_location where) {
     return waiting.sleep();
   };
   try {
-    if (this_thread().in_body) throw failure(errc::unsupported, "a body must not wait");
+    if (this_thread().in_body()) throw failure(errc::unsupported, "a body must not wait");
     if (!poll_job(job) && !block_until([&job] { return job.finished.load(); }, true)) return false;
     dispose(job);
     const auto disposed = [&job] { return job.disposal.load() == task::disposal_state::done; };

@@ -11,8 +11,8 @@ namespace tasuki::detail {
 task_ptr launch_now(const call& request, const borrowed_body& body);
 task_ptr enqueue(const call& request, verb kind, const body_source& body);
 
-/// The holds of the task that this gives count as leased to this thread. Null if refused.
-task_ptr take_lease(const call& request);
+/// Gives one lease per access, or none if refused.
+void take_lease(const call& request, std::span<lease_ref> granted);
 
 /// Allocates what the one buffer of the request needs from the start.
 void allocate_eagerly(const call& request);

@@ -67,10 +67,22 @@ void declare_uses(task& job, const lane& on) {
   }
 }
 
+void declare_batch(task& carrier, const lane& on) {
+  std::vector<std::pair<const void*, memory_use>> all;
+  for (const task_ptr& job : carrier.load->jobs) {
+    declare_uses(*job, on);
+    for (const hold& held : job->holds) {
+      const use_label who = label_of(*job, held);
+      for (const use& used : held.uses) all.emplace_back(job.get(), use_of(*job, held, used, who));
+    }
+  }
+  carrier.runtime->checker->uses.expect_apart(std::move(all));
+}
+
 }  // namespace
 
 void body_scope::begin(task& job, const lane* on) {
-  if (on != nullptr) declare_uses(job, *on);
+  if (on != nullptr) (job.kind == verb::batch ? declare_batch : declare_uses)(job, *on);
   before_ = std::exchange(current, {&job, on == nullptr ? nullptr : on->stream()});  // a host job may launch
 }
 
@@ -89,7 +101,9 @@ void touch(const void* data, std::size_t bytes, bool writes, std::source_locatio
   uses.enqueue(current.stream, use);
 }
 
-void before_copies(const task& user, const hold& held) { checking_backend::copy_for(*label_of(user, held)); }
+void before_copies(const task& user, const hold* held) {
+  checking_backend::copy_for(held != nullptr ? *label_of(user, *held) : describe(user));
+}
 
 void begin_host_turn(task& user) {
   for (const hold& held : user.holds) {

@@ -37,7 +37,8 @@ class body_scope {
 /// Does nothing outside the body or host function of a job that is being checked.
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
 
-void before_copies(const task& user, const hold& held);
+/// With no hold, the copies are for a whole batch.
+void before_copies(const task& user, const hold* held);
 
 void begin_host_turn(task& user);
 void end_host_turn(task& user, const hold& held);

@@ -42,7 +42,7 @@ std::string describe_predecessor(task& call) {
 }  // namespace
 
 const char* name_of(verb kind) noexcept {
-  constexpr std::array names{"launch", "submit", "lease", "on_host", "make_buffer"};
+  constexpr std::array names{"launch", "lease", "make_buffer", "submit", "on_host", "lease_then", "batch"};
   return names[static_cast<std::size_t>(kind)];
 }
 
@@ -58,7 +58,7 @@ std::string describe(const thread_record& thread) {
 
 std::string describe(const task& call) {
   const std::string at = " at " + to_text(call.where);
-  if (call.kind == verb::lease || call.kind == verb::make_buffer) {
+  if (call.kind == verb::lease || call.kind == verb::make_buffer || call.kind == verb::batch) {
     return name_of(call.kind) + with_name(call.name) + at;
   }
   return "job #" + std::to_string(call.id) + with_name(call.name) + " (" + name_of(call.kind) + at + ')';
@@ -121,6 +121,8 @@ std::string describe_wait(task& call) {
       return "it waited for room behind " + describe(runtime, call.last_event.load());
     case obstacle_kind::no_lane:
       return "it waited for a stream";
+    case obstacle_kind::batch:
+      return "it waited for its batch to leave";
     case obstacle_kind::worker:
       return "it waited for a worker";
     default:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/scope_exit.hpp"
+#include "queue/batches.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
 #include "queue/execution.hpp"
@@ -28,20 +29,9 @@ void run_body(task& job, ready_parties& ready) {
 }
 
 void drive(task& job, ready_parties& ready) {
-  if (!job.control.begin_driving()) return;
-  obstacle next;
-  try {
-    next = advance(job);
-  } catch (const failure& why) {
-    fail_unrun(job, why);
-    return;
-  }
-  if (!next) {
-    if (enter_queued(job)) run_body(job, ready);
-  } else if (job.control.stop_driving()) {
-    park(job, next);
-  } else {
-    fail_unrun(job, failure_of_doom(job));
+  if (job.kind == verb::batch) return drive_batch(job, ready);
+  if (job.control.begin_driving() && advance_queued(job, obstacle_kind::none) && enter_queued(job)) {
+    run_body(job, ready);
   }
 }
 

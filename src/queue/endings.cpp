@@ -1,5 +1,6 @@
 #include "queue/endings.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -77,10 +78,13 @@ void leave_queue(task& job) {
   std::vector<task_ptr> after;
   std::vector<task_ptr> followers;
   callback_list callbacks;
+  std::shared_ptr<batcher> kind;
   bool awaited = false;
   {
     const std::lock_guard lock(job.guard);
-    for (hold& each : job.holds) let_go(each);
+    const bool lent = job.kind == verb::lease_then && job.control.was_entered();  // its leases let go
+    if (!lent) std::ranges::for_each(job.holds, let_go);
+    kind.swap(job.batch);
     after.swap(job.after);
     followers.swap(job.followers);
     callbacks.swap(job.callbacks);
@@ -186,7 +190,7 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
   held.target->release(held, how, ready);
   {
     const std::lock_guard lock(user.guard);
-    if (how.cause && !user.outcome) user.outcome = how.cause;
+    if (how.cause && user.kind == verb::on_host && !user.outcome) user.outcome = how.cause;
     let_go(held);
   }
   resume_all(ready);

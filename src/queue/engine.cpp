@@ -18,17 +18,11 @@ namespace {
 
 std::atomic<std::uint64_t> last_runtime_number{0};
 
-void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {
-  if (value >= least && value <= most) return;
-  throw failure(errc::invalid_argument,
-                concat("options::", name, " is ", value, ", but must be from ", least, " to ", most));
-}
-
 options checked(options settings) {
-  check_range("max_pending_jobs", settings.max_pending_jobs, 1, SIZE_MAX);
-  check_range("max_streams", settings.max_streams, 1, 1024);
-  check_range("max_jobs_per_stream", settings.max_jobs_per_stream, 1, 4096);
-  check_range("dispatchers", settings.dispatchers, 0, 256);
+  check_range("options::max_pending_jobs", settings.max_pending_jobs, 1, SIZE_MAX);
+  check_range("options::max_streams", settings.max_streams, 1, 1024);
+  check_range("options::max_jobs_per_stream", settings.max_jobs_per_stream, 1, 4096);
+  check_range("options::dispatchers", settings.dispatchers, 0, 256);
   if (settings.spin.count() < 0 || settings.spin > std::chrono::hours(1)) {
     throw failure(errc::invalid_argument, "options::spin must be from 0 to an hour");
   }

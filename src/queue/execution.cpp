@@ -8,6 +8,7 @@
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
+#include "queue/leases.hpp"
 #include "queue/progress.hpp"
 #include "queue/trace.hpp"
 #include "queue/transfers.hpp"
@@ -31,15 +32,65 @@ class named_range {
   backend* device_;
 };
 
-failure_ptr failure_from_body(task& job) {
-  const failure thrown(errc::job_failed, "its body threw: " + current_exception_text(),
-                       std::current_exception());
-  return std::make_shared<const failure>(thrown.in(describe_fully(job)));
+/// A body that failed may have enqueued work first, so it gets its event like any other.
+void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
+  engine& runtime = *job.runtime;
+  on.record();
+  if (trace::enabled()) trace::body(job);
+  {
+    // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
+    // released.
+    const std::lock_guard lock(job.guard);
+    const mark position = on.publish(&job);
+    on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
+    release_enqueued(job, position, cause, ready);
+  }
+  runtime.lanes.offer(on);
 }
 
-void enqueue_prelude(task& job, lane& on) {
-  note_if_settled(job);
-  if (!job.settled) start_copies(job, on);
+/// Calls a host job's function, and gives its failure if it throws.
+failure_ptr call_on_host(task& job, const view* views) {
+  try {
+    const named_range range(job);
+    const checks::body_scope checked(job, nullptr);
+    job.body({backend_kind::cpu, nullptr}, views);
+    return nullptr;
+  } catch (...) {
+    return failure_from_body(job);
+  }
+}
+
+failure_ptr use_on_host(task& job) {
+  failure_ptr cause = call_on_host(job, views_of(job).data());
+  if (trace::enabled()) trace::host_job(job);
+  set_outcomes(job, cause != nullptr, true);
+  for (hold& each : job.holds) end_host_turn(job, each, cause);
+  return cause;
+}
+
+failure_ptr hand_over_leases(task& job) {
+  std::vector<lease_ref> granted(job.uses.size());
+  grant_leases(job, granted);
+  const view all{granted.data(), granted.size() * sizeof(lease_ref)};
+  return call_on_host(job, &all);
+}
+
+}  // namespace
+
+failure_ptr failure_from_body(task& job) {
+  try {
+    throw;
+  } catch (const failure& bad_launch) {
+    job.runtime->fault.declare_if_fatal(bad_launch);
+    return std::make_shared<const failure>(bad_launch.in(describe_fully(job)));
+  } catch (...) {
+    const failure thrown(errc::job_failed, "its body threw: " + current_exception_text(),
+                         std::current_exception());
+    return std::make_shared<const failure>(thrown.in(describe_fully(job)));
+  }
+}
+
+void follow_predecessors(task& job, lane& on) {
   mark_set predecessors;
   add_marks_of_after(job, predecessors);
   if (job.settled &&
@@ -51,47 +102,27 @@ void enqueue_prelude(task& job, lane& on) {
   for (const mark each : predecessors) on.follow(each);
 }
 
-void call_body(task& job, const lane& on, const borrowed_body& body) {
-  const view_list views = views_of(job);
-  auto invoke = [&](stream where) { body.invoke(body.object, where, views.data()); };
+void call_body(task& job, lane& on, const backend::body& body) {
   const named_range range(job);
   thread_record& self = this_thread();
-  self.in_body = true;
-  const scope_exit left([&] { self.in_body = false; });
+  self.body_lane = &on;
+  const scope_exit left([&] { self.body_lane = nullptr; });
   const checks::body_scope checked(job, &on);
-  job.runtime->device->run(
-      on.stream(),
-      {&invoke, [](void* object, stream where) { (*static_cast<decltype(invoke)*>(object))(where); },
-       body.last_error});
+  job.runtime->device->run(on.stream(), body);
 }
 
-/// A body that failed may have enqueued work first, so it gets its event like any other.
-void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
-  engine& runtime = *job.runtime;
-  on.record();
-  if (trace::enabled()) trace::body(job);
+void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {
   set_outcomes(job, cause != nullptr, true);
-  mark position;
-  {
-    // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
-    // released.
-    const std::lock_guard lock(job.guard);
-    if (cause) job.outcome = cause;
-    position = on.publish(&job);
-    job.position.store(position, std::memory_order_release);
-    on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
-    const ending how{true, position, cause};
-    for (hold& each : job.holds) each.target->release(each, how, ready);
-    if (job.awaited) {
-      ready.insert(ready.end(), job.followers.begin(), job.followers.end());
-      job.followers.clear();
-      runtime.completer.want(position);
-    }
+  if (cause) job.outcome = cause;
+  job.position.store(position, std::memory_order_release);
+  const ending how{true, position, cause};
+  for (hold& each : job.holds) each.target->release(each, how, ready);
+  if (job.awaited) {
+    ready.insert(ready.end(), job.followers.begin(), job.followers.end());
+    job.followers.clear();
+    job.runtime->completer.want(position);
   }
-  runtime.lanes.offer(on);
 }
-
-}  // namespace
 
 bool enter_queued(task& job) {
   if (job.deadline != never && clock::now() >= job.deadline) job.control.doom(errc::timed_out);
@@ -108,16 +139,19 @@ void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
   lane& on = *job.taken_lane;
   if (trace::enabled()) job.entered_at = clock::now();
   try {
-    enqueue_prelude(job, on);
+    note_if_settled(job);
+    if (!job.settled) start_copies(job, on);
+    follow_predecessors(job, on);
   } catch (const failure& refused) {
     throw fail_unrun(job, refused)->to_error();
   }
   if (!job.settled) commit(job);
   try {
-    call_body(job, on, body);
-  } catch (const failure& bad_launch) {
-    job.runtime->fault.declare_if_fatal(bad_launch);
-    const auto cause = std::make_shared<const failure>(bad_launch.in(describe_fully(job)));
+    const view_list views = views_of(job);
+    auto invoke = [&](stream where) { body.invoke(body.object, where, views.data()); };
+    call_body(job, on, backend::body::of(invoke, body.last_error));
+  } catch (const failure&) {
+    const failure_ptr cause = failure_from_body(job);
     publish(job, on, cause, ready);
     throw cause->to_error();
   } catch (...) {
@@ -131,19 +165,8 @@ void run_on_host(task& job) {
   if (trace::enabled()) job.entered_at = clock::now();
   commit(job);
   if (job.runtime->checker != nullptr) checks::begin_host_turn(job);
-  failure_ptr cause;
   job.runner = &this_thread();
-  try {
-    const named_range range(job);
-    const checks::body_scope checked(job, nullptr);
-    job.body({backend_kind::cpu, nullptr}, views_of(job).data());
-  } catch (...) {
-    cause = failure_from_body(job);
-  }
-  if (trace::enabled()) trace::host_job(job);
-  set_outcomes(job, cause != nullptr, true);
-  for (hold& each : job.holds) end_host_turn(job, each, cause);
-  if (cause) {
+  if (const failure_ptr cause = job.kind == verb::lease_then ? hand_over_leases(job) : use_on_host(job)) {
     const std::lock_guard lock(job.guard);
     job.outcome = cause;
   }

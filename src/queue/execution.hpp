@@ -14,6 +14,20 @@ bool enter_queued(task& job);
 /// job's `tasuki::error`; the job is accounted for either way.
 void run_on_device(task& job, const borrowed_body& body, ready_parties& ready);
 
+// The parts of that which a batch shares.
+
+/// Makes the lane wait for all that the job must follow.
+void follow_predecessors(task& job, lane& on);
+
+/// Calls a body on the lane, for a job or a batch. Throws what it threw, or `failure` for a bad launch.
+void call_body(task& job, lane& on, const backend::body& body);
+
+/// The exception being handled, from `call_body` or a host function, as the job's outcome.
+failure_ptr failure_from_body(task& job);
+
+/// Needs the job's guard. Says where its work ends, and releases its claims.
+void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready);
+
 /// Runs the job's function on this thread, and finishes the job.
 void run_on_host(task& job);
 

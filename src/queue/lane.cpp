@@ -3,6 +3,7 @@
 #include <bit>
 #include <mutex>
 
+#include "queue/batches.hpp"
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
 #include "queue/progress.hpp"
@@ -122,7 +123,11 @@ void lane::retire(slot& ended) {
   std::unique_ptr<extras> more = std::move(ended.more);
   if (job) step(jobs_retired_);
   step(retired_);
-  if (job) finish_on_device(std::move(job));
+  if (job && job->kind == verb::batch) {
+    finish_batch(*job);
+  } else if (job) {
+    finish_on_device(std::move(job));
+  }
   if (!more) return;
   more->windows.clear();
   more->buffers.clear();
@@ -141,7 +146,12 @@ bool lane::watch(std::uint64_t sequence, task& watcher) {
 void lane::for_each_job(const std::function<bool(task&, std::uint64_t)>& visit) {
   const std::lock_guard lock(retiring_);
   for (std::uint64_t next = retired() + 1, last = recorded(); next <= last; ++next) {
-    if (const task_ptr& job = slot_for(next).job; job && !visit(*job, next)) return;
+    const task_ptr& ending = slot_for(next).job;
+    if (!ending) continue;
+    for (const task_ptr& job :
+         ending->load ? std::span<const task_ptr>(ending->load->jobs) : std::span(&ending, 1)) {
+      if (!visit(*job, next)) return;
+    }
   }
 }
 

@@ -57,7 +57,7 @@ class lane {
   /// Records the next event. It cannot fail: if the backend refuses, the stream is drained instead, and failing
   /// that the device is lost. Nobody knows of the event until `publish`.
   void record() noexcept;
-  /// `ending` is the job that the event ends, or null after copies.
+  /// `ending` is the job or batch that the event ends, or null after copies.
   mark publish(task* ending) noexcept;
 
   // For any thread.

@@ -138,7 +138,7 @@ lane* lane_pool::take_any(group& among) {
       take_with_room(*own)) {
     taken = own;
   }
-  if (taken == nullptr && taker.kind == verb::submit) {
+  if (taken == nullptr && taker.is_queued() && taker.runs_on() == side::device) {
     if (lane* const behind = find_blocked_with(among, predecessors)) {
       if (must_queue(behind->stalled) || !take_with_room(*behind))
         return stall(taker, behind->stalled, came_from);

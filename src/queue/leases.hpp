@@ -6,6 +6,9 @@
 
 namespace tasuki::detail {
 
+/// Turns the host's turn into one lease per access. Those of a queued job start detached.
+void grant_leases(task& lease, std::span<lease_ref> granted);
+
 void detach_lease(task& lease, hold& held) noexcept;
 
 /// `by_exception` marks the range of a write as failed.

@@ -3,7 +3,9 @@
 #include <mutex>
 
 #include "base/scope_exit.hpp"
+#include "queue/batcher.hpp"
 #include "queue/describe.hpp"
+#include "queue/endings.hpp"
 #include "queue/engine.hpp"
 #include "queue/execution.hpp"
 #include "queue/transfers.hpp"
@@ -73,6 +75,7 @@ obstacle advance_on_device(task& job) {
     predecessors.clear();
   }
   runtime.fault.check();
+  if (job.batch) return {.what = obstacle::kind::batch};
   return runtime.lanes.take(job, predecessors);
 }
 
@@ -122,6 +125,25 @@ obstacle advance(task& advanced) {
   return advanced.runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
 }
 
+bool advance_queued(task& job, obstacle_kind goal) {
+  obstacle next;
+  try {
+    next = advance(job);
+  } catch (const failure& why) {
+    fail_unrun(job, why);
+    return false;
+  }
+  if (next.what == goal) return true;
+  if (set_down(job)) park(job, next);
+  return false;
+}
+
+bool set_down(task& job) {
+  if (job.control.stop_driving()) return true;
+  fail_unrun(job, failure_of_doom(job));
+  return false;
+}
+
 void add_marks_of_after(const task& follower, mark_set& into) {
   for (const task_ptr& earlier : follower.after) {
     if (!earlier->finished.load()) into.add(earlier->position.load());
@@ -163,6 +185,13 @@ void park(task& parked, const obstacle& at) {
       runtime.lanes.offer_all();  // one may have come free since it looked
       runtime.completer.hurry();
       break;
+    case obstacle::kind::batch: {
+      std::unique_lock lock(parked.guard);
+      const std::shared_ptr<batcher> kind = parked.batch;
+      lock.unlock();
+      if (kind) kind->add(parked);
+      break;
+    }
     case obstacle::kind::worker:
       post_to_worker(parked.kept_runtime, parked.level, [job = task_ptr(&parked)] {
         if (job->control.begin_driving() && enter_queued(*job)) run_on_host(*job);

@@ -16,6 +16,13 @@ bool place(task& placed);
 /// data and a device job has taken a lane. Throws `failure`.
 obstacle advance(task& advanced);
 
+/// For the driver of a queued job: advances it, and gives true if it has come as far as `goal`. Otherwise the
+/// job has been parked or ended.
+bool advance_queued(task& job, obstacle_kind goal);
+
+/// For the driver of a queued job, which stops being that. False if the job was doomed, and has now ended.
+bool set_down(task& job);
+
 /// Adds the marks of the task's `.after` jobs that are still on the device.
 void add_marks_of_after(const task& follower, mark_set& into);
 

@@ -110,6 +110,8 @@ statistics gather_statistics(engine& runtime) {
                  .buffers = runtime.buffers.size(),
                  .host_waits = counts.host_waits.read(),
                  .time_blocked = std::chrono::nanoseconds(counts.nanoseconds_blocked.read()),
+                 .batches = counts.batches.read(),
+                 .batched_jobs = counts.batched_jobs.read(),
                  .uploads = counts.uploads.copies.read(),
                  .downloads = counts.downloads.copies.read(),
                  .bytes_uploaded = counts.uploads.bytes.read(),

@@ -14,6 +14,7 @@ void close(engine& runtime) {
   runtime.admissions.close();
   wake_sleepers(&runtime);  // those that wait for room have not been accepted
   runtime.completer.hurry();
+  runtime.timer.call_early();  // no more jobs will come to fill a batch
 }
 
 wait wait_for_all(engine& runtime, time_point deadline, std::source_location where, bool cancellable) {
@@ -51,7 +52,7 @@ void drain_and_stop(engine& runtime) {
 bool shut_down(engine& runtime, time_point deadline, std::source_location where) {
   const no_cancellation uncancellable;
   const thread_record& self = this_thread();
-  if (self.in_body || self.serving != nullptr) {
+  if (self.in_body() || self.serving != nullptr) {
     throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
   }
   const wait for_what = wait_for_all(runtime, deadline, where, uncancellable.was_enabled());
@@ -69,7 +70,7 @@ void close_for_good(std::shared_ptr<engine> runtime) noexcept {
   const no_cancellation uncancellable;
   close(*runtime);
   const thread_record& self = this_thread();
-  if (self.in_body || self.serving != nullptr) {
+  if (self.in_body() || self.serving != nullptr) {
     // This thread may be the very thing that the runtime would wait for.
     service_thread("tasuki-close", [runtime = std::move(runtime)] { drain_and_stop(*runtime); }).detach();
   } else {

@@ -36,7 +36,7 @@ void check_accesses(const call& request) {
 task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
     : runtime(&request.runtime),
       caller(&calling_thread),
-      kept_caller(called == verb::lease ? caller : nullptr),
+      kept_caller(called == verb::lease || called == verb::lease_then ? caller : nullptr),
       id(number),
       name(request.options.name),
       where(request.where),

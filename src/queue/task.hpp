@@ -21,7 +21,8 @@ class stall_line;
 class task;
 using task_ptr = boost::intrusive_ptr<task>;
 
-enum class verb : std::uint8_t { launch, submit, lease, on_host, make_buffer };
+/// Those from `submit` on go through the work queue. A `batch` is no call: it carries batched jobs to a stream.
+enum class verb : std::uint8_t { launch, lease, make_buffer, submit, on_host, lease_then, batch };
 
 /// What can keep a task from its next step.
 enum class obstacle_kind : std::uint8_t {
@@ -33,6 +34,7 @@ enum class obstacle_kind : std::uint8_t {
   device,       ///< Earlier work or a copy has not finished.
   full_lane,    ///< The thread's own lane is at its limit.
   no_lane,      ///< No lane can be borrowed.
+  batch,        ///< A batched job is ready, and has not left with a batch.
   worker,       ///< A host job is ready, and no worker has taken it.
 };
 
@@ -47,6 +49,19 @@ struct hold : claim {
   std::uint32_t attached = 0;       ///< Those of them that are not detached.
 };
 
+/// What a task of the verb `batch` carries.
+struct batch_load {
+  enum class role : std::uint8_t {
+    open,       ///< Takes whatever else is ready when it comes to be launched.
+    full,       ///< Left because it reached the kind's largest size.
+    following,  ///< Its jobs follow work that is still on the device.
+  };
+
+  std::shared_ptr<batcher> kind;
+  role what;
+  std::vector<task_ptr> jobs;
+};
+
 /// One call of a verb, from its arguments to its end. A `job` is a reference to one.
 class task final : public party, public registered {
  public:
@@ -56,9 +71,9 @@ class task final : public party, public registered {
   static void* operator new(std::size_t bytes) { return this_thread().spare_tasks.take(bytes); }
   static void operator delete(void* block) noexcept { this_thread().spare_tasks.keep(block); }
 
-  [[nodiscard]] bool is_queued() const noexcept { return kind == verb::submit || kind == verb::on_host; }
+  [[nodiscard]] bool is_queued() const noexcept { return kind >= verb::submit; }
   [[nodiscard]] side runs_on() const noexcept {
-    return kind == verb::launch || kind == verb::submit ? side::device : side::host;
+    return kind == verb::launch || kind == verb::submit || kind == verb::batch ? side::device : side::host;
   }
 
   /// For the thread that ends it, before it leaves the admissions.
@@ -106,6 +121,8 @@ class task final : public party, public registered {
   /// Only for queued tasks. A callable with a destructor is destroyed by whoever first moves `disposal` on.
   owned_body body;
   last_error_reader last_error = nullptr;
+  std::shared_ptr<batcher> batch;  ///< A batched job's kind. Its end clears this, under the guard.
+  std::unique_ptr<batch_load> load;
   enum class disposal_state : std::uint8_t { done, due, running };
   std::atomic<disposal_state> disposal{disposal_state::done};
 

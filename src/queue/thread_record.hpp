@@ -14,6 +14,7 @@
 namespace tasuki::detail {
 
 class engine;
+class lane;
 struct wait;
 
 /// Which of a runtime's lanes threads have made their own. It is apart from the lanes so that a thread which
@@ -35,6 +36,8 @@ class thread_record final : public counted, public registered {
   /// Only a thread that others can be waiting for can be part of a deadlock.
   [[nodiscard]] bool holds_something() const noexcept { return leases.load() != 0 || serving != nullptr; }
 
+  [[nodiscard]] bool in_body() const noexcept { return body_lane != nullptr; }
+
   const std::size_t number;  ///< Never reused, unlike `tid`.
   const pid_t tid;
   const std::string name;
@@ -49,8 +52,8 @@ class thread_record final : public counted, public registered {
   // Written only by the thread itself. The deadlock check reads them while it is asleep.
   const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;
-  bool in_body = false;
-  bool cancelled = false;  ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+  lane* body_lane = nullptr;  ///< Set while it runs a body.
+  bool cancelled = false;     ///< It is unwinding from a `pthread_cancel` that struck in a wait.
 
   struct title {
     std::shared_ptr<lane_titles> titles;

@@ -45,6 +45,19 @@ void timers::remove(task& job) {
   deadlines_.erase({job.deadline, &job});
 }
 
+void timers::call_at(time_point time, std::function<void()> call) {
+  const std::lock_guard lock(guard_);
+  wake_by(calls_.emplace(early_ ? time_point{} : time, std::move(call))->first);
+}
+
+void timers::call_early() {
+  std::unique_lock lock(guard_);
+  early_ = true;
+  auto waiting = std::exchange(calls_, {});
+  lock.unlock();
+  for (auto& [time, call] : waiting) call();
+}
+
 void timers::review_memory() {
   const std::lock_guard lock(guard_);
   review_period_ = first_review;
@@ -61,6 +74,16 @@ void timers::expire_due() {
       due = deadlines_.extract(deadlines_.begin()).value().second;
     }
     doom(*due, errc::timed_out);
+  }
+}
+
+void timers::call_due() {
+  for (;;) {
+    std::unique_lock lock(guard_);
+    if (calls_.empty() || calls_.begin()->first > clock::now()) return;
+    const auto due = calls_.extract(calls_.begin());
+    lock.unlock();
+    due.mapped()();
   }
 }
 
@@ -83,12 +106,14 @@ void timers::run() {
       const process::activity busy;
       if (!busy) return;
       expire_due();
+      call_due();
       review_if_due();
     }
     time_point until;
     {
       const std::lock_guard lock(guard_);
       until = deadlines_.empty() ? next_review_ : std::min(next_review_, deadlines_.begin()->first);
+      if (!calls_.empty()) until = std::min(until, calls_.begin()->first);
       wake_at_ = until;
     }
     changed_.wait_until(until, [&] { return stopped_.load() || wake_at_.load() != until; });

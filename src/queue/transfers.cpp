@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/scope_exit.hpp"
+#include "memory/copy_group.hpp"
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
@@ -59,10 +59,18 @@ void add_copy_predecessors(const hold& held, mark_set& into) {
     into.add(held.buffer->data.arrivals(side::device));  // zeros that another is making
 }
 
-copy_channel channel_for(const task& user, const hold& held, const lane& on) {
-  engine& runtime = *user.runtime;
-  if (runtime.checker != nullptr) checks::before_copies(user, held);
-  return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads};
+copy_channel channel_on(engine& runtime, const lane& on, copy_group* group = nullptr) {
+  return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads, group};
+}
+
+copy_channel channel_for(const task& user, const hold& held, const lane& on, copy_group* group = nullptr) {
+  if (user.runtime->checker != nullptr) checks::before_copies(user, &held);
+  return channel_on(*user.runtime, on, group);
+}
+
+void send(copy_group& group, const task& carrier, const lane& on) {
+  if (carrier.runtime->checker != nullptr) checks::before_copies(carrier, nullptr);
+  group.send(channel_on(*carrier.runtime, on));
 }
 
 void fetch(const copy_channel& channel, const hold& held, side where) {
@@ -78,6 +86,52 @@ void fetch(const copy_channel& channel, const hold& held, side where) {
     }
   }
 }
+
+/// Copies that share one event. Their storages stay locked until that has a mark, since they count as current
+/// from the start.
+class copy_run {
+ public:
+  copy_run(lane& on, side where) noexcept : on_(on), where_(where) {}
+  copy_run(const copy_run&) = delete;
+  copy_run& operator=(const copy_run&) = delete;
+
+  ~copy_run() {  // NOLINT(bugprone-exception-escape): only if the heap fails
+    if (locked_.empty()) return;
+    on_.record();
+    const mark copied = on_.publish(nullptr);
+    for (const hold* held : locked_) {
+      storage& data = held->buffer->data;
+      data.arrivals(where_).add(copied);
+      if (!held->staging.empty()) data.arrivals(side::device).add(copied);
+      storage_lock::unlock(data);
+    }
+  }
+
+  /// The holds must come in the order of locking.
+  void add(const task& user, const hold& held, copy_group* group = nullptr) {
+    if (is_settled(user, held)) return;
+    if (locked_.empty() || locked_.back()->buffer != held.buffer) {
+      held.buffer->data.guard.lock();
+      if (!lacks_data(held, where_)) return storage_lock::unlock(held.buffer->data);
+      locked_.push_back(&held);
+      on_.retain(held);
+      mark_set predecessors;
+      add_copy_predecessors(held, predecessors);
+      for (const mark each : predecessors) on_.follow(each);
+    }
+    fetch(channel_for(user, held, on_, group), held, where_);
+  }
+
+ private:
+  lane& on_;
+  side where_;
+  boost::container::small_vector<const hold*, 4> locked_;
+};
+
+/// Up to here a copy costs less on the bus than in the driver.
+constexpr std::size_t max_result_bytes = std::size_t{64} << 10;
+
+bool is_result(const hold& held) { return held.exclusive && held.buffer->data.kind() == placement::mirrored; }
 
 void drop_finished(engine& runtime, mark_set& marks) {
   marks.erase_if([&](mark each) { return runtime.lanes.is_done(each); });
@@ -134,34 +188,57 @@ bool needs_download(task& user, mark_set& predecessors) {
 }
 
 [[gnu::noinline]] void start_copies(task& user, lane& on) {
-  const side where = user.runs_on();
-  // The storages stay locked until the copies have a mark, since they count as current from the start. The
-  // holds are in the order of locking.
-  boost::container::small_vector<const hold*, 4> locked;
-  const scope_exit publish([&] {
-    if (locked.empty()) return;
-    on.record();
-    const mark copied = on.publish(nullptr);
-    for (const hold* held : locked) {
-      storage& data = held->buffer->data;
-      data.arrivals(where).add(copied);
-      if (!held->staging.empty()) data.arrivals(side::device).add(copied);
-      storage_lock::unlock(data);
+  copy_run run(on, user.runs_on());
+  for (const hold& held : user.holds) run.add(user, held);
+}
+
+void start_uploads(task& carrier, lane& on) {
+  std::vector<const hold*> wanted;
+  for (const task_ptr& job : carrier.load->jobs) {
+    if (job->settled) continue;
+    for (const hold& held : job->holds) wanted.push_back(&held);
+  }
+  std::ranges::sort(wanted, {}, [](const hold* held) { return held->buffer.get(); });
+  copy_run run(on, side::device);
+  copy_group group(side::device);
+  for (const hold* held : wanted) run.add(static_cast<const task&>(*held->owner), *held, &group);
+  send(group, carrier, on);
+}
+
+void make_room_for_results(task& job) {
+  engine& runtime = *job.runtime;
+  for (const hold& held : job.holds) {
+    if (!is_result(held) || held.buffer->data.bytes() > max_result_bytes) continue;
+    region* const host = &held.buffer->data.home(side::host);
+    if (!host->missing()) continue;
+    const std::size_t left_alone = runtime.memory.limit(side::host) / 2;
+    if (runtime.memory.consider({&host, 1}, left_alone).verdict != heap::outlook::fits) return;
+    try {
+      runtime.memory.provide({&host, 1}, [] {});
+    } catch (const failure& refused) {
+      runtime.fault.declare_if_fatal(refused);
     }
-  });
-  for (const hold& held : user.holds) {
-    if (is_settled(user, held)) continue;
-    held.buffer->data.guard.lock();
-    if (!lacks_data(held, where)) {
-      storage_lock::unlock(held.buffer->data);
-      continue;
+    runtime.memory_waits.serve();  // what it took may have dashed another's hopes
+  }
+}
+
+void download_results(task& carrier, lane& on) {
+  copy_group group(side::host);  // the jobs' claims keep everybody else from these storages
+  for (const task_ptr& job : carrier.load->jobs) {
+    for (const hold& held : job->holds) {
+      storage& data = held.buffer->data;
+      if (!is_result(held) || data.home(side::host).missing()) continue;
+      const storage_lock lock(data);
+      for (const use& used : held.uses) {
+        if (used.mode == access_mode::read || used.range.size() > max_result_bytes) continue;
+        data.fetch(channel_for(*job, held, on, &group), used.range, side::host);
+      }
     }
-    locked.push_back(&held);
-    on.retain(held);
-    mark_set predecessors;
-    add_copy_predecessors(held, predecessors);
-    for (const mark each : predecessors) on.follow(each);
-    fetch(channel_for(user, held, on), held, where);
+  }
+  try {
+    send(group, carrier, on);
+  } catch (const failure& refused) {
+    carrier.runtime->fault.declare_if_fatal(refused);
   }
 }
 

@@ -25,6 +25,17 @@ bool needs_download(task& user, mark_set& predecessors);
 /// reader must not have to wait for this task's work to get them.
 void start_copies(task& user, lane& on);
 
+/// The same for all the jobs of a batch, in one driver call.
+void start_uploads(task& carrier, lane& on);
+
+// A lease on a batched job's small result would cost a driver call of its own, so the batch brings all of them
+// back in one. That is a guess at what is wanted, so nothing waits for it and nothing fails by it.
+
+/// Gives those buffers their host side, while pinned memory is plentiful.
+void make_room_for_results(task& job);
+/// Call after the batch's work is enqueued, and before its event.
+void download_results(task& carrier, lane& on);
+
 /// Notes the task's writes, once it is sure to run and has followed all its predecessors.
 void commit(task& user);
 

@@ -122,7 +122,8 @@ void wait_analysis::expand_task(node from, task& call) {
     }
   }
   // It may have failed and let go of its marks since the first look.
-  if (call.kind == verb::on_host && !will_fail && !call.control.is_doomed()) graph_.add_edge(from, of_worker());
+  const bool needs_worker = call.is_queued() && call.runs_on() == side::host;
+  if (needs_worker && !will_fail && !call.control.is_doomed()) graph_.add_edge(from, of_worker());
 }
 
 wait_analysis::queue_view& wait_analysis::view_of(const buffer_ptr& buffer) {

@@ -18,6 +18,16 @@ struct work_item {
 /// ones pass.
 handover& items() { return immortal<handover>(); }
 
+void run_counting_errors(engine& runtime, const unique_function<>& work) {
+  try {
+    work();
+  } catch (...) {
+    runtime.counts.callback_errors.add();
+    const std::lock_guard lock(runtime.last_callback_error_guard);
+    runtime.last_callback_error = current_exception_text();
+  }
+}
+
 void run_one() {
   const process::activity busy;
   if (!busy) return;
@@ -30,13 +40,7 @@ void run_one() {
   self.serving = &runtime;
   self.is_worker = true;
   if (item->is_callback) --runtime.callbacks_waiting;
-  try {
-    item->work();
-  } catch (...) {
-    runtime.counts.callback_errors.add();
-    const std::lock_guard lock(runtime.last_callback_error_guard);
-    runtime.last_callback_error = current_exception_text();
-  }
+  run_counting_errors(runtime, item->work);
   item->work = {};  // destructors are users' code too
   self.serving = nullptr;
   self.is_worker = false;
@@ -52,6 +56,16 @@ void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<
   }
   items().push(new work_item{std::move(runtime), std::move(work), is_callback}, level);
   if (!process::exiting()) parallel::enqueue(run_one);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void clean_up(const std::shared_ptr<engine>& runtime, unique_function<> work) noexcept {
+  const no_cancellation uncancellable;
+  const process::activity busy;
+  if (!busy) return post_work(runtime, priority::urgent, std::move(work), false);  // which keeps it for ever
+  if (!runtime->admissions.extend()) return run_counting_errors(*runtime, work);
+  post_work(runtime, priority::urgent, std::move(work), true);
+  runtime->admissions.leave();
 }
 
 }  // namespace tasuki::detail

@@ -23,4 +23,19 @@ void post_callback(std::shared_ptr<engine> runtime, priority level, F&& work) {
   post_work(std::move(runtime), level, {std::in_place, std::forward<F>(work)}, true);
 }
 
+/// For users' code that must run when the last reference to something goes, which can be on any thread and
+/// under any lock. It runs on a worker, or here once the runtime has stopped, and not at all after `fork` or
+/// `exit`.
+void clean_up(const std::shared_ptr<engine>& runtime, unique_function<> work) noexcept;
+
+/// Shares an object with a member `runtime`, and has `clean_up` destroy it.
+template <class T>
+std::shared_ptr<T> share_with_clean_up(T* made) {
+  return {made, [](T* unused) {
+            if (process::forked()) return;
+            const std::shared_ptr<engine> runtime = unused->runtime;
+            clean_up(runtime, {std::in_place, [last = std::unique_ptr<T>(unused)]() mutable { last.reset(); }});
+          }};
+}
+
 }  // namespace tasuki::detail

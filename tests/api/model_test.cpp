@@ -19,7 +19,7 @@ struct piece {
   std::size_t count;
 };
 
-enum class how : std::uint8_t { launch, submit, lease, on_host };
+enum class how : std::uint8_t { launch, submit, lease, on_host, lease_then, batched };
 
 /// Reads one piece and changes another. The two may overlap.
 struct step {
@@ -51,7 +51,7 @@ step random_step(std::mt19937& random) {
     const std::size_t offset = below((length / grain) + 1) * grain;
     return {which, offset, below(((length - offset) / grain) + 1) * grain};
   };
-  return {static_cast<how>(below(4)),
+  return {static_cast<how>(std::min<std::size_t>(below(8), 5)),
           random_piece(),
           random_piece(),
           below(3) == 0,
@@ -104,6 +104,12 @@ class world {
       case how::on_host:
         call.on_host(on_host);
         break;
+      case how::lease_then:
+        call.lease_then([on_host](auto given) { on_host(std::get<0>(given), std::get<1>(given)); });
+        break;
+      case how::batched:
+        call.submit(kind_(made, in_call_order));
+        break;
       case how::lease: {
         const auto [from, to] = call.lease();
         on_host(from, to);
@@ -137,7 +143,23 @@ class world {
     mix_on_host(modelled(made.to), modelled(made.from), made);
   }
 
+  struct batched_step {
+    const_words from;
+    words to;
+    step made;
+    bool in_model;
+  };
+
+  void launch_all(stream s, batch<batched_step> jobs) {
+    for (const auto& [from, to, made, in_model] : jobs) {
+      if (!in_model) apply(made);
+      if (made.overwrite) fill(s, to, made.salt);
+      mix(s, to, from, made.salt);
+    }
+  }
+
   test_runtime rt_;
+  batch_kind<batched_step> kind_{rt_, std::bind_front(&world::launch_all, this), {.max_size = 3}};
   std::vector<buffer<word>> buffers_;
   std::mutex guard_;
   std::vector<std::vector<word>> model_;

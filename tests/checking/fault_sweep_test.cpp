@@ -77,6 +77,7 @@ class program {
         for (word& element : all) element += 10'000;
       }));
     });
+    step(each, 70, [&] { keep(rt_.with(writes(each.data)).submit(adding_(word{70}))); });
     step(each, 5, [&] { keep(rt_.with(writes(each.data)).submit([](stream s, words to) { add(s, to, 5); })); });
   }
 
@@ -85,7 +86,16 @@ class program {
     made.then([this](std::error_code) { ++callbacks_; });
   }
 
+  struct add_job {
+    words to;
+    word amount;
+  };
+  static void add_all(stream s, batch<add_job> jobs) {
+    for (const auto& [to, amount] : jobs) add(s, to, amount);
+  }
+
   runtime& rt_;
+  batch_kind<add_job> adding_{rt_, add_all};
   std::vector<tracked> buffers_;
   std::vector<job> jobs_;
   std::atomic<std::size_t> callbacks_{0};

@@ -83,6 +83,17 @@ void mix(stream s, words to, const_words a, word salt) {
   });
 }
 
+void mix_all(stream s, batch<mix_job> jobs) {
+  per_block([] TASUKI_HOST_DEVICE(const mix_job& job, block threads) {
+    const auto [to, a, salt] = job;
+    const bool overlap = a.data() < to.data() + to.size() && to.data() < a.data() + a.size();
+    if (overlap && threads.rank() != 0) return;
+    for (std::size_t i = threads.rank(); i < to.size(); i += overlap ? 1 : threads.size()) {
+      to[i] = (to[i] * 3) + (a.empty() ? 0 : a[i % a.size()]) + salt;
+    }
+  })(s, jobs);
+}
+
 void busy(stream s, std::chrono::microseconds time) {
   const auto nanoseconds = static_cast<std::uint64_t>(time.count()) * 1000;
   for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {

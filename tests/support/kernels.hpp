@@ -22,6 +22,14 @@ void copy(stream s, words to, const_words from);
 /// The spans may overlap: one device thread goes through them in order.
 void mix(stream s, words to, const_words a, word salt);
 
+/// One job of `mix_all`, which does what `mix` does.
+struct mix_job {
+  words to;
+  const_words a;
+  word salt;
+};
+void mix_all(stream s, batch<mix_job> jobs);
+
 /// Keeps the stream busy for about this long.
 void busy(stream s, std::chrono::microseconds time);
 

@@ -146,11 +146,11 @@ struct bound_body {
 
 /// One lease for one access, and a tuple of them otherwise.
 template <class... Accesses>
-auto typed_leases([[maybe_unused]] lease_ref* next, const Accesses&... accesses) {
+auto typed_leases([[maybe_unused]] lease_ref* next, const std::tuple<shape<Accesses>...>& shapes) {
   if constexpr (sizeof...(Accesses) == 1) {
-    return (shape<Accesses>(accesses).lease(next), ...);
+    return std::get<0>(shapes).lease(next);
   } else {
-    return std::tuple{shape<Accesses>(accesses).lease(next)...};
+    return std::apply([&](const auto&... each) { return std::tuple{each.lease(next)...}; }, shapes);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <source_location>
 #include <span>
 #include <stop_token>
@@ -18,6 +19,7 @@
 
 namespace tasuki::detail {
 
+class batcher;
 class engine;
 
 struct call_options {
@@ -61,7 +63,8 @@ inline constexpr last_error_reader last_error_here = cuda_get_last_error;
 inline constexpr last_error_reader last_error_here = nullptr;
 #endif
 
-/// The views are in the order of the accesses. A host job ignores the stream.
+/// The views are in the order of the accesses. A host job ignores the stream. A batched job gets one more view
+/// first, where it writes its item, and `lease_then` gets only one, of its `lease_ref`s.
 using owned_body = unique_function<stream, const view*>;
 
 struct borrowed_body {
@@ -76,11 +79,13 @@ struct body_source {
   owned_body (*take)(void* object);
   last_error_reader last_error;
   bool trivial_destructor;
+  const std::shared_ptr<batcher>* batch = nullptr;  ///< For a batched job.
 };
 
 job launch(const call& request, const borrowed_body& body);
 job submit(const call& request, const body_source& body);
 job on_host(const call& request, const body_source& body);
+job lease_then(const call& request, const body_source& body);
 void lease(const call& request, std::span<lease_ref> granted);
 
 }  // namespace tasuki::detail

@@ -144,9 +144,19 @@ void checking_backend::halt() noexcept {
 void checking_backend::copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) {
   delay(stream);
   forwarding_backend::copy(stream, to, from, bytes, destination);
+  note_copy(stream, {to, from, bytes}, destination);
+}
+
+void checking_backend::copy_all(stream_id stream, std::span<const copy_order> copies, side destination) {
+  delay(stream);
+  forwarding_backend::copy_all(stream, copies, destination);
+  for (const copy_order& each : copies) note_copy(stream, each, destination);
+}
+
+void checking_backend::note_copy(stream_id stream, const copy_order& made, side destination) {
   const use_label who = label(destination == side::device ? "an upload" : "a download");
-  uses.enqueue(stream, {from, bytes, false, who});
-  uses.enqueue(stream, {to, bytes, true, who});
+  uses.enqueue(stream, {made.from, made.bytes, false, who});
+  uses.enqueue(stream, {made.to, made.bytes, true, who});
 }
 
 void checking_backend::fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) {

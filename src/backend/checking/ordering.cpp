@@ -148,6 +148,21 @@ void ordering::enqueue(stream_id stream, const memory_use& use) {
   });
 }
 
+void ordering::expect_apart(std::vector<std::pair<const void*, memory_use>> keyed) {
+  std::erase_if(keyed, [](const auto& each) { return each.second.bytes == 0; });
+  std::ranges::sort(keyed, {}, [](const auto& each) { return begin_of(each.second.data); });
+  checked([&] {
+    for (auto first = keyed.begin(); first != keyed.end(); ++first) {
+      const auto& [key, use] = *first;
+      for (auto next = first + 1; next != keyed.end() && begin_of(next->second.data) < end_of(use); ++next) {
+        if (next->first != key && (use.writes || next->second.writes))
+          return race(next->second, use.writes, use.who, ", in the same batch");
+      }
+    }
+    return std::string();
+  });
+}
+
 void ordering::open(const void* key, const memory_use& use) {
   if (use.bytes == 0) return;
   checked([&] {

@@ -46,6 +46,9 @@ class ordering {
   [[nodiscard]] event_clock clock_of(stream_id stream);
 
   void enqueue(stream_id stream, const memory_use& use);
+  /// For uses that one launch makes side by side, which their stream does not order. They may conflict only
+  /// under one key.
+  void expect_apart(std::vector<std::pair<const void*, memory_use>> keyed);
   /// Uses under one key do not conflict with each other.
   void open(const void* key, const memory_use& use);
   void close(const void* key);

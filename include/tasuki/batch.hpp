@@ -1,0 +1,117 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <tasuki/detail/batched_call.hpp>
+#include <tasuki/runtime.hpp>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace tasuki {
+
+struct batch_options {
+  /// Shown in errors and NVTX ranges.
+  std::string name{};
+  /// Jobs in one batch, 1 to 65,536.
+  std::size_t max_size = 256;
+  /// How long a ready job may wait for others while the batch is not full, up to an hour. Urgent jobs do not.
+  std::chrono::microseconds max_delay{0};
+};
+
+namespace detail {
+
+/// A batch with its type removed.
+struct batch_view {
+  const void* items;
+  std::size_t size;
+  std::vector<std::pair<std::size_t, std::string>> failed{};
+
+  void fail(std::size_t index, std::string reason);
+};
+
+struct batch_function {
+  unique_function<stream, batch_view&> call;
+  last_error_reader last_error;
+  std::size_t item_bytes;
+};
+
+std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function, const batch_options& settings,
+                                      std::source_location where);
+
+}  // namespace detail
+
+/// The jobs that leave together: a contiguous range in host memory, never empty, and valid only until the
+/// kind's function returns. No two of them conflict. Not thread-safe.
+template <class Item>
+class batch {
+ public:
+  [[nodiscard]] std::size_t size() const noexcept { return state_->size; }
+  [[nodiscard]] const Item* begin() const noexcept { return static_cast<const Item*>(state_->items); }
+  [[nodiscard]] const Item* end() const noexcept { return begin() + size(); }
+  const Item& operator[](std::size_t index) const noexcept { return begin()[index]; }
+
+  /// Ends that one job with `job_failed`, and marks what it was to write. It stays in the range. Throws
+  /// `invalid_argument` for an index out of range.
+  void fail(std::size_t index, std::string reason) const { state_->fail(index, std::move(reason)); }
+
+ private:
+  friend detail::internals;
+  explicit batch(detail::batch_view& state) noexcept : state_(&state) {}
+
+  detail::batch_view* state_;
+};
+
+/// A kind of job whose ready instances, from all threads, leave in one launch. `Item` describes one job: a
+/// struct with a `device_span` per access and then its values, as in
+/// `rt.with(reads(in), overwrites(out)).submit(kind(gain))`. Each is an ordinary queued job, with its own place
+/// in the order, handle, time limit and error.
+///
+/// A copyable, thread-safe handle. Jobs keep their kind, and its function is destroyed on a worker once no
+/// handle or job is left.
+template <class Item>
+class batch_kind {
+  static_assert(std::is_aggregate_v<Item> && std::is_trivially_copyable_v<Item> &&
+                    alignof(Item) <= alignof(std::max_align_t),
+                "a batch's item is a plain struct of device spans and trivially copyable values");
+
+ public:
+  /// An empty handle. Submitting a job of it throws `invalid_argument`.
+  batch_kind() noexcept = default;
+
+  /// `launch_all(stream, batch<Item>)` is a body for many jobs at once, and follows a body's rules. It may run
+  /// on several threads at a time. If it throws or gets a launch wrong, the whole batch fails. Throws
+  /// `invalid_argument` for an option out of range.
+  template <class F>
+    requires std::invocable<const F&, stream, batch<Item>>
+  batch_kind(runtime& rt, F launch_all, const batch_options& settings = {},
+             std::source_location where = std::source_location::current())
+      : state_(detail::make_batcher(
+            rt, {{std::in_place, typed<F>{std::move(launch_all)}}, detail::last_error_here, sizeof(Item)},
+            settings, where)) {}
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+
+  /// What to give `submit` or `try_submit`: one job with these values.
+  template <class... Values>
+  [[nodiscard]] detail::batched_call<Item, Values...> operator()(Values... values) const {
+    return {state_, {values...}};
+  }
+
+ private:
+  template <class F>
+  struct typed {
+    F f;
+    void operator()(stream where, detail::batch_view& jobs) const {
+      static_cast<void>(f(where, detail::internals::make<batch<Item>>(jobs)));
+    }
+  };
+
+  std::shared_ptr<detail::batcher> state_;
+};
+
+}  // namespace tasuki

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <tasuki/batch.hpp>
+#include <tasuki/for_each.hpp>
+#include <utility>
+#include <vector>
+
+namespace tasuki {
+
+/// The threads that share one job of `per_block`. On the CPU backend there is just one.
+class block {
+ public:
+  TASUKI_HOST_DEVICE constexpr block(unsigned rank, unsigned size) noexcept : rank_(rank), size_(size) {}
+
+  /// This thread's number, below `size()`.
+  [[nodiscard]] TASUKI_HOST_DEVICE constexpr unsigned rank() const noexcept { return rank_; }
+  [[nodiscard]] TASUKI_HOST_DEVICE constexpr unsigned size() const noexcept { return size_; }
+
+  /// Waits until all of them are here, as `__syncthreads` does.
+  TASUKI_HOST_DEVICE void sync() const noexcept {
+#ifdef __CUDA_ARCH__
+    __syncthreads();
+#endif
+  }
+
+ private:
+  unsigned rank_;
+  unsigned size_;
+};
+
+namespace detail {
+
+#ifdef __CUDACC__
+/// Items travel as the kernel's own parameter, which costs no copy and no memory that must outlive the launch.
+template <class Item, class F>
+struct item_pack {
+  static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
+  static constexpr std::size_t capacity = (4000 - sizeof(F)) / sizeof(Item);
+
+  alignas(Item) unsigned char bytes[capacity * sizeof(Item)];
+};
+
+template <class Item, class F>
+__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, F> items, F f) {
+  f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], block(threadIdx.x, blockDim.x));
+}
+#endif
+
+}  // namespace detail
+
+#ifdef __CUDACC__
+inline namespace with_nvcc {
+#else
+inline namespace without_nvcc {
+#endif
+
+/// The function of a `batch_kind`, made from `f(const Item&, block)`, which does one job with one block of
+/// `threads` threads. One launch carries about 4 KB of items, and a larger batch takes several.
+///
+/// Like `for_each`, it runs on a GPU only where nvcc compiled the kind, and on the CPU backend only if `f` is
+/// `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
+template <class F>
+class per_block {
+ public:
+  explicit per_block(F f, unsigned threads = 256) : f_(std::move(f)), threads_(threads) {}
+
+  template <class Item>
+  void operator()(stream where, batch<Item> jobs) const {
+    if (where.backend() == backend_kind::cuda) {
+#ifdef __CUDACC__
+      detail::item_pack<Item, F> pack{};
+      for (std::size_t first = 0; first < jobs.size(); first += pack.capacity) {
+        const std::size_t count = std::min(jobs.size() - first, std::size_t{pack.capacity});
+        std::memcpy(pack.bytes, jobs.begin() + first, count * sizeof(Item));
+        detail::per_block_kernel<Item, F><<<static_cast<unsigned>(count), threads_, 0, where>>>(pack, f_);
+      }
+      return;
+#else
+      detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
+#endif
+    }
+#ifdef __CUDACC_EXTENDED_LAMBDA__
+    if constexpr (__nv_is_extended_device_lambda_closure_type(F)) {
+      detail::throw_unsupported("a __device__ lambda cannot run on the CPU backend; use TASUKI_HOST_DEVICE");
+    } else
+#endif
+    {
+      detail::for_each_on_cpu(where, jobs.size(),
+                              [f = f_, items = std::vector<Item>(jobs.begin(), jobs.end())](std::size_t i) {
+                                f(items[i], block(0, 1));
+                              });
+    }
+  }
+
+ private:
+  F f_;
+  unsigned threads_;
+};
+
+}  // inline namespace
+}  // namespace tasuki

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "memory/storage.hpp"
+
+namespace tasuki::detail {
+
+/// Copies to one side, of any number of buffers, that take one driver call. A storage counts a range as current
+/// from `add` on, and the group takes that back unless it is sent, so nobody else may look at those storages
+/// while it lasts.
+class copy_group {
+ public:
+  explicit copy_group(side destination) noexcept : destination_(destination) {}
+  copy_group(const copy_group&) = delete;
+  copy_group& operator=(const copy_group&) = delete;
+  ~copy_group() {  // NOLINT(bugprone-exception-escape): only if the heap fails
+    for (const auto& [data, range] : parts_) data->written(range, opposite(destination_));
+  }
+
+  void add(storage& data, byte_range range) { parts_.push_back({&data, range}); }
+
+  void send(const copy_channel& channel) {
+    if (parts_.empty()) return;
+    std::vector<copy_order> copies;
+    copies.reserve(parts_.size());
+    std::size_t bytes = 0;
+    for (const auto& [data, range] : parts_) {
+      copies.push_back({data->home(destination_).data() + range.begin,
+                        data->home(opposite(destination_)).data() + range.begin, range.size()});
+      bytes += range.size();
+    }
+    channel.device.copy_all(channel.stream, copies, destination_);
+    channel.count(destination_, copies.size(), bytes);
+    parts_.clear();
+  }
+
+ private:
+  struct part {
+    storage* data;
+    byte_range range;
+  };
+
+  side destination_;
+  std::vector<part> parts_;
+};
+
+}  // namespace tasuki::detail

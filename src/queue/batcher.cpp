@@ -1,0 +1,100 @@
+#include "queue/batcher.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <mutex>
+#include <utility>
+
+#include "queue/engine.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// Enough for one batch to upload, one to compute and one to download while the next is launched.
+constexpr std::size_t max_on_device = 4;
+
+}  // namespace
+
+batcher::batcher(std::shared_ptr<engine> owner, batch_function launch_all, batch_options checked,
+                 std::source_location made_at)
+    : runtime(std::move(owner)),
+      function(std::move(launch_all)),
+      settings(std::move(checked)),
+      where(made_at) {}
+
+template <class Change>
+void batcher::update(priority level, Change change) {
+  line& waiting = lines_[static_cast<std::size_t>(level)];
+  std::unique_lock lock(waiting.guard);
+  change(waiting);
+  const bool full = waiting.jobs.size() >= settings.max_size;
+  if (!full && !may_open(level, waiting)) return;
+  std::vector<task_ptr> jobs = std::exchange(waiting.jobs, {});
+  waiting.has_open_batch = waiting.has_open_batch || !full;
+  lock.unlock();
+  const task_ptr carrier =
+      make_carrier(level, full ? batch_load::role::full : batch_load::role::open, std::move(jobs));
+  if (carrier) runtime->dispatch.push(*carrier);
+}
+
+/// If not, it sees to it that the line is looked at again.
+bool batcher::may_open(priority level, line& waiting) {
+  if (waiting.jobs.empty() || waiting.has_open_batch) return false;
+  if (waiting.due != time_point{} && clock::now() < waiting.due && !runtime->admissions.closed()) {
+    if (std::exchange(waiting.has_timer, true)) return false;
+    runtime->timer.call_at(waiting.due, [kind = weak_from_this(), level] {
+      if (const auto alive = kind.lock()) alive->update(level, [](line& late) { late.has_timer = false; });
+    });
+    return false;
+  }
+  if (waiting.on_device.size() < max_on_device) return true;
+  if (!std::exchange(waiting.hurried, true)) {
+    for (const mark each : waiting.on_device) runtime->completer.want(each);
+  }
+  return false;
+}
+
+void batcher::add(task& job) {
+  job.last_obstacle.store(obstacle_kind::batch, std::memory_order_relaxed);  // only for messages
+  update(job.level, [&](line& waiting) {
+    if (waiting.jobs.empty() && job.level == priority::normal && settings.max_delay.count() != 0) {
+      waiting.due = clock::now() + settings.max_delay;
+    }
+    waiting.jobs.emplace_back(&job);
+  });
+}
+
+void batcher::gather(task& carrier) {
+  std::vector<task_ptr>& jobs = carrier.load->jobs;
+  update(carrier.level, [&](line& waiting) {
+    const auto last = waiting.jobs.begin() + static_cast<std::ptrdiff_t>(std::min(
+                                                 waiting.jobs.size(), settings.max_size - jobs.size()));
+    std::move(waiting.jobs.begin(), last, std::back_inserter(jobs));
+    waiting.jobs.erase(waiting.jobs.begin(), last);
+  });
+}
+
+void batcher::departed(const task& carrier, mark position) {
+  // A batch that waits for other work is not counted, or that work would hold up the whole kind.
+  if (carrier.load->what == batch_load::role::following) return;
+  update(carrier.level, [&](line& waiting) {
+    if (carrier.load->what == batch_load::role::open) waiting.has_open_batch = false;
+    if (position) waiting.on_device.push_back(position);
+    waiting.hurried = false;
+  });
+}
+
+void batcher::finished(const task& carrier) {
+  update(carrier.level, [&](line& waiting) { std::erase(waiting.on_device, carrier.position.load()); });
+}
+
+task_ptr batcher::make_carrier(priority level, batch_load::role what, std::vector<task_ptr> jobs) {
+  if (!runtime->admissions.extend()) return nullptr;  // all the jobs have ended, then
+  const call_options options{.after = {}, .name = settings.name, .stop = {}, .priority = level};
+  task_ptr carrier =
+      counted::adopt(new task({*runtime, {}, options, where, nullptr}, verb::batch, this_thread(), 0));
+  carrier->load = std::make_unique<batch_load>(batch_load{shared_from_this(), what, std::move(jobs)});
+  return carrier;
+}
+
+}  // namespace tasuki::detail
