@@ -3,8 +3,12 @@ set(sources
   api/batch.cpp
   api/buffer.cpp
   api/check.cpp
+  api/copies.cpp
+  api/foreign.cpp
+  api/graph.cpp
   api/job.cpp
   api/lease.cpp
+  api/per_stream.cpp
   api/runtime.cpp
 
   queue/batcher.cpp
@@ -19,6 +23,7 @@ set(sources
   queue/engine.cpp
   queue/execution.cpp
   queue/fault.cpp
+  queue/graph_cache.cpp
   queue/lane.cpp
   queue/lane_pool.cpp
   queue/leases.cpp
@@ -67,4 +72,5 @@ set(sources
 set(cuda_sources
   backend/cuda.cpp
   backend/cuda_context.cpp
+  backend/cuda_graphs.cpp
   backend/cuda_stall.cpp)

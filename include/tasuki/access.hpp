@@ -32,6 +32,7 @@ struct access {
 };
 
 template <access_mode Mode, class Handle, class T = typename Handle::value_type>
+  requires(Mode == access_mode::read || !std::is_const_v<T>)  // a buffer of const elements can only be read
 using element_of = std::conditional_t<Mode == access_mode::read && !std::is_void_v<T>, const T, T>;
 
 template <access_mode Mode, class Target>

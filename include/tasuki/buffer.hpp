@@ -10,7 +10,8 @@
 
 namespace tasuki {
 
-/// A handle to elements that know who is using them. Made by `runtime::make_buffer`; starts as zeros.
+/// A handle to elements that know who is using them. Made by `runtime::make_buffer`, as zeros, or by
+/// `runtime::adopt`, where `T` may be const.
 ///
 /// What a request waits for, given an earlier use that has not ended:
 ///
@@ -29,8 +30,7 @@ namespace tasuki {
 /// their runtime, and then refuse new leases with `shut_down`.
 template <class T>
 class buffer {
-  static_assert(std::is_trivially_copyable_v<T> && !std::is_const_v<T>,
-                "a buffer's elements must be trivially copyable and not const");
+  static_assert(std::is_trivially_copyable_v<T>, "a buffer's elements must be trivially copyable");
   static_assert(alignof(T) <= 256, "buffers are aligned to 256 bytes");
 
  public:
@@ -56,10 +56,14 @@ class buffer {
   host_lease<const T> host_read(std::source_location where = std::source_location::current()) const {
     return lease<const T>(detail::access_mode::read, where);
   }
-  host_lease<T> host_write(std::source_location where = std::source_location::current()) const {
+  host_lease<T> host_write(std::source_location where = std::source_location::current()) const
+    requires(!std::is_const_v<T>)
+  {
     return lease<T>(detail::access_mode::write, where);
   }
-  host_lease<T> host_overwrite(std::source_location where = std::source_location::current()) const {
+  host_lease<T> host_overwrite(std::source_location where = std::source_location::current()) const
+    requires(!std::is_const_v<T>)
+  {
     return lease<T>(detail::access_mode::overwrite, where);
   }
 

@@ -46,8 +46,8 @@ void touches(device_span<T> memory, std::source_location where = std::source_loc
 }
 
 // Fault injection. These are thread-safe, and throw `unsupported` for a runtime that is not checking. The calls
-// that count are those that can fail: allocations, copies, bodies, and the recording, awaiting and querying of
-// events.
+// that count are those that can fail: allocations, copies, bodies, graph calls, and the recording, awaiting and
+// querying of events.
 
 /// How many the runtime has made.
 std::uint64_t backend_calls(const runtime& rt);

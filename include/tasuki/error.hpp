@@ -32,7 +32,7 @@ inline std::error_code make_error_code(errc code) noexcept {
   return {static_cast<int>(code), error_category()};
 }
 
-/// The one exception type of the library. Its text names the operation, buffer, job and source line.
+/// What the library throws. Its text names the operation, buffer, job and source line.
 class error : public std::system_error {
  public:
   error(errc code, const std::string& text, std::exception_ptr cause = nullptr);

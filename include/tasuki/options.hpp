@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +27,7 @@ struct options {
   backend_kind backend = backend_kind::automatic;
   int device = 0;
 
-  /// Jobs from `submit` and `on_host` that have not ended. At least 1.
+  /// Jobs from the queued verbs that have not ended. At least 1.
   std::size_t max_pending_jobs = 65'536;
   /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
   std::size_t max_streams = 80;
@@ -65,6 +66,16 @@ struct buffer_options {
   tasuki::placement placement = tasuki::placement::mirrored;
   /// Bounds the wait for memory that dropped buffers are about to give back.
   std::optional<std::chrono::nanoseconds> timeout{};
+};
+
+struct adopt_options {
+  /// Shown in errors, dumps and traces.
+  std::string name{};
+  /// What the memory is: `device`, `mapped` for pinned memory, or `managed`.
+  tasuki::placement placement = tasuki::placement::device;
+  /// Called once, on a worker, when no handle is left and the last use has ended, even by a device fault. After
+  /// the runtime has gone, whoever drops the last handle calls it.
+  std::function<void()> on_release{};
 };
 
 /// Urgent jobs pass other ready jobs and use high-priority streams. They never pass their dependencies.

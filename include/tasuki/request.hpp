@@ -4,6 +4,7 @@
 #include <chrono>
 #include <concepts>
 #include <source_location>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <tasuki/detail/arguments.hpp>
@@ -37,6 +38,8 @@ template <class... Accesses>
 class request {
   using location = std::source_location;
   using shapes = std::tuple<detail::shape<Accesses>...>;
+  using element = typename detail::sole<Accesses...>::element;
+  using value = std::remove_const_t<element>;
 
  public:
   /// What `lease` gives: a `host_lease` for one access, a `std::vector` of them for a range, and a tuple of
@@ -116,6 +119,15 @@ class request {
     return launch_as(std::forward<Body>(body), where, nullptr);
   }
 
+  /// As `launch`, but on another code's stream, which has the buffers for the scope of `body`. Work that is put
+  /// on it there follows their earlier uses, and their later uses follow all that it holds when `body` returns.
+  template <class Body>
+  job lend(CUstream_st* foreign, Body&& body, location where = location::current()) const {
+    return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
+      return detail::lend({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
+    });
+  }
+
   /// Queues `body` for a runtime thread, and waits only for room in the queue. The job owns the callable until
   /// its work has ended on the GPU. A call of a `batch_kind` may stand for the body.
   template <class Body>
@@ -137,6 +149,35 @@ class request {
   template <std::invocable<leases> F>
   job lease_then(F&& fn, location where = location::current()) const {
     return lease_then_as(std::forward<F>(fn), where, nullptr);
+  }
+
+  /// Queues the copies that would bring the buffers' contents to that side, as a job that only reads them.
+  job prefetch_to_device(location where = location::current()) const {  // NOLINT(modernize-use-nodiscard)
+    return detail::prefetch({*runtime_, flat(), options_, where, nullptr}, true);
+  }
+  job prefetch_to_host(location where = location::current()) const {  // NOLINT(modernize-use-nodiscard)
+    return detail::prefetch({*runtime_, flat(), options_, where, nullptr}, false);
+  }
+
+  // The next three are for a call that names one buffer. They throw `invalid_argument` if the sizes differ.
+
+  /// Fills the buffer from ordinary host memory, or copies it out, in one turn and through at most 8 MiB of
+  /// pinned memory. They wait as `lease` does, and then until the copy is done.
+  void copy_from(std::span<const value> from, location where = location::current()) const
+    requires(!std::is_const_v<element>)
+  {
+    detail::copy_from_host({*runtime_, flat(), options_, where, nullptr}, std::as_bytes(from));
+  }
+  void copy_to(std::span<value> to, location where = location::current()) const {
+    detail::copy_to_host({*runtime_, flat(), options_, where, nullptr}, std::as_writable_bytes(to));
+  }
+
+  /// Queues a copy from a buffer of any runtime, by way of host memory. It takes its place on the source now,
+  /// as a read, and then on this buffer. Waits only for room, in both runtimes.
+  template <class T>
+    requires std::is_same_v<std::remove_const_t<T>, element>
+  job submit_copy(const buffer<T>& from, location where = location::current()) const {
+    return detail::submit_copy({*runtime_, flat(), options_, where, nullptr}, detail::internals::of(from));
   }
 
   template <class Body>
@@ -174,15 +215,22 @@ class request {
   template <class Verb>
   static auto attempt(location where, Verb verb) {
     detail::refusal refused;
-    auto value = verb(&refused);
-    using outcome = result<decltype(value)>;
-    return refused.code == errc{} ? outcome(std::move(value)) : outcome(refused.code, where, refused.details);
+    auto given = verb(&refused);
+    using outcome = result<decltype(given)>;
+    return refused.code == errc{} ? outcome(std::move(given)) : outcome(refused.code, where, refused.details);
   }
 
   [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
 
   template <class Body>
   job launch_as(Body&& body, location where, detail::refusal* refused) const {
+    return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
+      return detail::launch({*runtime_, flat(), options_, where, refused}, borrowed);
+    });
+  }
+
+  template <class Body, class Verb>
+  job with_borrowed(Body&& body, Verb verb) const {
     static_assert(!detail::is_batched<std::decay_t<Body>>, "a batched job is for submit or try_submit");
     using bound = detail::bound_body<true, Body&&, Accesses...>;
     static_assert(bound::check_signature());
@@ -190,8 +238,7 @@ class request {
     const auto invoke = [](void* object, stream on, const detail::view* views) {
       (*static_cast<bound*>(object))(on, views);
     };
-    return detail::launch({*runtime_, flat(), options_, where, refused},
-                          {&borrowed, invoke, detail::last_error_here});
+    return verb({&borrowed, invoke, detail::last_error_here});
   }
 
   template <bool OnDevice, class F>

@@ -10,6 +10,7 @@
 #include <tasuki/options.hpp>
 #include <tasuki/request.hpp>
 #include <tasuki/statistics.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace tasuki {
@@ -43,7 +44,18 @@ class runtime {
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count, const buffer_options& settings = {},
                                       location where = location::current()) {
+    static_assert(!std::is_const_v<T>, "only adopted memory can have const elements");
     return detail::internals::make<buffer<T>>(allocate(count, sizeof(T), settings, where));
+  }
+
+  /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
+  /// `on_release`, reach it only through the buffer. It counts against no limit. Throws `invalid_argument` if
+  /// it is not the memory that `settings` says; after any throw it is still the caller's, with no callback.
+  template <class T>
+  [[nodiscard]] buffer<T> adopt(T* data, std::size_t count, CUstream_st* after, adopt_options settings = {},
+                                location where = location::current()) {
+    return detail::internals::make<buffer<T>>(
+        adopt_bytes(data, count, sizeof(T), after, std::move(settings), where));
   }
 
   [[nodiscard]] token make_token(std::string name = {}, location where = location::current());
@@ -55,6 +67,18 @@ class runtime {
                   "wrap each buffer in reads(), writes() or overwrites()");
     return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);
   }
+
+  // Other code's streams and events, on this runtime's device. These calls wait as `launch` does, and not for
+  // the GPU. A stream that is being captured gives `invalid_argument`. The CPU backend takes only the null
+  // stream.
+
+  /// A job that ends when the work now on that stream has, for `.after`, `then` or `wait`.
+  job follow_stream(CUstream_st* foreign, location where = location::current());
+  /// The same for the event's latest record. The event may be recorded again or destroyed at once.
+  job follow_event(CUevent_st* foreign, location where = location::current());
+  /// Holds later work on that stream until the job has ended. Waits until the job is enqueued, or for a host
+  /// job until it has ended, and throws `dependency_failed` if it has failed by then.
+  void make_stream_wait(CUstream_st* foreign, const job& earlier, location where = location::current());
 
   /// Gives the pools' idle memory back to the driver, the reserve included, and returns the bytes. Freeing
   /// pinned memory waits for running kernels and stalls other threads, so choose a quiet moment.
@@ -92,6 +116,8 @@ class runtime {
 
   detail::buffer_ref allocate(std::size_t count, std::size_t element_size, const buffer_options& settings,
                               location where);
+  detail::buffer_ref adopt_bytes(const void* data, std::size_t count, std::size_t element_size,
+                                 CUstream_st* after, adopt_options settings, location where);
   bool shutdown_before(std::chrono::steady_clock::time_point deadline, location where);
   void add_fault_handler(detail::unique_function<const health_report&> handler);
 

@@ -37,6 +37,9 @@ struct statistics {
 
   std::uint64_t batches = 0;  ///< Calls of a batch kind's function.
   std::uint64_t batched_jobs = 0;
+  std::uint64_t graph_replays = 0;    ///< Graph bodies that a cached executable served.
+  std::uint64_t graph_captures = 0;   ///< Those that had to be captured first.
+  std::uint64_t graph_fallbacks = 0;  ///< Those that ran as plain launches.
 
   std::uint64_t uploads = 0;  ///< Copies and prefetches to the device.
   std::uint64_t downloads = 0;

@@ -5,12 +5,15 @@
 #include <tasuki/options.hpp>
 
 struct CUstream_st;  // what cudaStream_t points to
+struct CUevent_st;   // and cudaEvent_t
 
 namespace tasuki {
 
 class stream;
 
 namespace detail {
+struct internals;
+
 /// Queues `part(begin, end)` over pieces of [0, count) on a stream of the CPU backend.
 void enqueue_loop(stream where, std::size_t count, std::function<void(std::size_t, std::size_t)> part);
 [[noreturn]] void throw_unsupported(const char* what);
@@ -21,7 +24,7 @@ void enqueue_loop(stream where, std::size_t count, std::function<void(std::size_
 class stream {
  public:
   /// Bodies receive streams from the runtime; programs have no need to make one.
-  stream(backend_kind backend, void* native) noexcept : backend_(backend), native_(native) {}
+  stream(backend_kind backend, void* native) noexcept : backend_(backend), state_(native) {}
 
   [[nodiscard]] backend_kind backend() const noexcept { return backend_; }
 
@@ -30,14 +33,14 @@ class stream {
     if (backend_ != backend_kind::cuda) {
       detail::throw_unsupported("the CPU backend has no cudaStream_t; use tasuki::for_each");
     }
-    return static_cast<CUstream_st*>(native_);
+    return static_cast<CUstream_st*>(state_);
   }
 
  private:
-  friend void detail::enqueue_loop(stream, std::size_t, std::function<void(std::size_t, std::size_t)>);
+  friend detail::internals;
 
   backend_kind backend_;
-  void* native_;
+  void* state_;
 };
 
 }  // namespace tasuki

@@ -9,10 +9,13 @@
 #include <tasuki/device_span.hpp>
 #include <tasuki/error.hpp>
 #include <tasuki/for_each.hpp>
+#include <tasuki/graph.hpp>
 #include <tasuki/host_lease.hpp>
 #include <tasuki/job.hpp>
+#include <tasuki/launch_kernel.hpp>
 #include <tasuki/options.hpp>
 #include <tasuki/per_block.hpp>
+#include <tasuki/per_stream.hpp>
 #include <tasuki/preload.hpp>
 #include <tasuki/request.hpp>
 #include <tasuki/result.hpp>

@@ -17,30 +17,14 @@ using detail::concat;
 using detail::failure;
 using detail::perform;
 
-std::size_t checked_size(const detail::engine& runtime, std::size_t count, std::size_t element_size,
-                         const buffer_options& settings) {
-  const auto subject = [&] {
-    const std::string name = settings.name.empty() ? "" : ' ' + detail::quote(settings.name);
-    return concat("buffer", name, " (", count, " elements of size ", element_size, ")");
-  };
-  if (settings.placement > placement::managed)
-    throw failure(errc::invalid_argument, subject() + " has no valid placement");
-  if (count > SIZE_MAX / element_size)
-    throw failure(errc::invalid_argument, "the size of " + subject() + " overflows");
-  if (settings.placement == placement::managed && !runtime.info.concurrent_managed_access) {
-    throw failure(errc::unsupported, subject() +
-                                         " cannot be managed: this device lacks concurrent managed access, so "
-                                         "a lease would fault whenever any kernel runs");
-  }
+void check_limits(const detail::engine& runtime, std::size_t bytes, const std::string& name) {
   // A mirrored buffer may be used on one side only, so it is refused here only if it fits on neither.
   const std::size_t device = runtime.memory.limit(detail::side::device);
   const std::size_t pinned = runtime.memory.limit(detail::side::host);
-  if (count * element_size > std::max(device, pinned)) {
-    throw failure(errc::out_of_memory,
-                  concat(subject(), " needs ", count * element_size, " bytes, but the limits are ", device,
-                         " device and ", pinned, " pinned bytes"));
-  }
-  return count * element_size;
+  if (bytes <= std::max(device, pinned)) return;
+  throw failure(errc::out_of_memory,
+                concat("buffer", name.empty() ? "" : ' ' + detail::quote(name), " needs ", bytes,
+                       " bytes, but the limits are ", device, " device and ", pinned, " pinned bytes"));
 }
 
 }  // namespace
@@ -60,7 +44,9 @@ detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size
                                      const buffer_options& settings, location where) {
   detail::buffer_ref made = perform("make_buffer", where, [&] {
     state_->check_open();
-    const std::size_t bytes = checked_size(*state_, count, element_size, settings);
+    const std::size_t bytes =
+        detail::checked_size(*state_, count, element_size, settings.name, settings.placement);
+    check_limits(*state_, bytes, settings.name);
     return detail::buffer_ref(
         new detail::tracked_buffer(state_, settings.name, settings.placement, bytes, false, where), 0, bytes);
   });

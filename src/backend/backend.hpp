@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <tasuki/options.hpp>
 #include <tasuki/stream.hpp>
+#include <vector>
 
 namespace tasuki::detail {
 
@@ -33,6 +35,19 @@ struct copy_order {
   const void* from;
   std::size_t bytes;
 };
+
+/// A captured body, or one made ready to launch. It must not outlive its backend, and may go while it runs.
+struct device_graph {
+  device_graph() = default;
+  device_graph(const device_graph&) = delete;
+  device_graph& operator=(const device_graph&) = delete;
+  virtual ~device_graph() = default;
+
+  /// What an update must leave as it is, step by step: each kernel, and its dynamic shared memory. None for a
+  /// graph that is not a plain chain of kernels and copies.
+  std::optional<std::vector<std::uintptr_t>> layout;
+};
+using graph_ptr = std::unique_ptr<device_graph>;
 
 /// Finds the driver's handle for a kernel, in the module that holds it. Gives a CUDA status.
 using kernel_finder = int (*)(void** function, const void* kernel);
@@ -103,6 +118,22 @@ class backend {
   /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
   /// wrong.
   virtual void run(stream_id stream, const body& work) = 0;
+
+  // These four are for use inside `run`. Null or false means that plain launches may still work.
+
+  /// Calls the body and keeps its work instead of running it. Null if the body threw or anything else went
+  /// wrong.
+  virtual graph_ptr capture(stream_id stream, const body& work) = 0;
+  virtual graph_ptr instantiate(const device_graph& captured) = 0;
+  /// Gives an idle executable the arguments of a capture with the same layout.
+  virtual bool update(device_graph& executable, const device_graph& captured) = 0;
+  virtual void replay(stream_id stream, const device_graph& executable) = 0;
+
+  // Other code's handles and memory. These throw `invalid_argument` for what cannot be used.
+
+  virtual stream_id foreign_stream(void* handle) = 0;
+  virtual event_id foreign_event(void* handle) = 0;
+  virtual void check_foreign_memory(memory_kind kind, const void* memory) = 0;
 
   virtual void preload(const void* kernel, kernel_finder find, bool whole_module) = 0;
 

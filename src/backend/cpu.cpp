@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include "backend/backend.hpp"
 #include "backend/cpu_stream.hpp"
 #include "base/failure.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 
 namespace tasuki::detail {
@@ -37,6 +39,13 @@ class cpu_event {
   mutex guard_;
   cpu_position position_;
 };
+
+/// It replays the loops that were captured, with the values that they had then, as a GPU would.
+struct cpu_graph final : device_graph {
+  std::shared_ptr<const cpu_stream::operation_list> operations;
+};
+
+const auto& operations_of(const device_graph& graph) { return static_cast<const cpu_graph&>(graph).operations; }
 
 cpu_stream& of(stream_id id) { return *reinterpret_cast<cpu_stream*>(id); }
 cpu_event& of(event_id id) { return *reinterpret_cast<cpu_event*>(id); }
@@ -122,15 +131,63 @@ class cpu_backend final : public backend {
     work.invoke(work.object, {backend_kind::cpu, stream});
   }
 
+  graph_ptr capture(stream_id stream, const body& work) override {
+    auto operations = std::make_shared<cpu_stream::operation_list>();
+    of(stream).capturing = operations.get();
+    const scope_exit end([&] { of(stream).capturing = nullptr; });
+    try {
+      run(stream, work);
+    } catch (...) {
+      return nullptr;
+    }
+    auto made = std::make_unique<cpu_graph>();
+    made->layout.emplace(operations->size());
+    made->operations = std::move(operations);
+    return made;
+  }
+
+  graph_ptr instantiate(const device_graph& captured) override {
+    auto made = std::make_unique<cpu_graph>();
+    made->operations = operations_of(captured);
+    return made;
+  }
+
+  bool update(device_graph& executable, const device_graph& captured) override {
+    static_cast<cpu_graph&>(executable).operations = operations_of(captured);
+    return true;
+  }
+
+  void replay(stream_id stream, const device_graph& executable) override {
+    of(stream).enqueue([operations = operations_of(executable)] {
+      for (const auto& each : *operations) each();
+    });
+  }
+
+  stream_id foreign_stream(void* handle) override {
+    return handle == nullptr ? null_stream_ : static_cast<stream_id>(find(streams_, handle));
+  }
+  event_id foreign_event(void* handle) override { return static_cast<event_id>(find(events_, handle)); }
+  void check_foreign_memory(memory_kind /*kind*/, const void* /*memory*/) override {}
+
   void preload(const void* /*kernel*/, kernel_finder /*find*/, bool /*whole_module*/) override {}
   void begin_range(const std::string& /*name*/) noexcept override {}
   void end_range() noexcept override {}
 
  private:
+  /// Only tests can come by a handle of this backend's.
+  template <class Handles>
+  void* find(const Handles& among, void* handle) {
+    const std::lock_guard lock(guard_);
+    if (std::ranges::any_of(among, [&](const auto& each) { return &each == handle; })) return handle;
+    throw failure(errc::invalid_argument,
+                  "the CPU backend takes no CUDA event, and no stream but the null one");
+  }
+
   cpu_fault fault_;
   mutex guard_;
   std::deque<cpu_event> events_;
   std::deque<cpu_stream> streams_;
+  stream_id null_stream_ = create_stream(priority::normal);
 };
 
 }  // namespace

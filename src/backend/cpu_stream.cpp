@@ -1,6 +1,7 @@
 #include "backend/cpu_stream.hpp"
 
 #include <mutex>
+#include <tasuki/detail/buffer_ref.hpp>
 #include <tasuki/stream.hpp>
 #include <utility>
 
@@ -40,7 +41,10 @@ void cpu_fault::halt() noexcept {
   spin_until(never, [&] { return running.load() == 0 || clock::now() > end; });
 }
 
-void cpu_stream::enqueue(std::function<void()> operation) { push({std::move(operation), false}); }
+void cpu_stream::enqueue(std::function<void()> operation) {
+  if (capturing != nullptr) return capturing->push_back(std::move(operation));
+  push({std::move(operation), false});
+}
 
 void cpu_stream::enqueue_wait(cpu_stream& other, std::uint64_t operations) {
   push({[&other, operations] { other.wait_for(operations); }, true});
@@ -108,7 +112,7 @@ void cpu_stream::execute(const step& next) {
 }
 
 void enqueue_loop(stream where, std::size_t count, std::function<void(std::size_t, std::size_t)> part) {
-  if (count != 0) static_cast<cpu_stream*>(where.native_)->enqueue_loop(count, std::move(part));
+  if (count != 0) static_cast<cpu_stream*>(internals::of(where))->enqueue_loop(count, std::move(part));
 }
 
 }  // namespace tasuki::detail

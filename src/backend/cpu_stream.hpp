@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "base/process.hpp"
 #include "base/sync.hpp"
@@ -44,6 +45,10 @@ class cpu_stream {
   void enqueue(std::function<void()> operation);
   void enqueue_loop(std::size_t count, std::function<void(std::size_t, std::size_t)> part);
   void enqueue_wait(cpu_stream& other, std::uint64_t operations);
+
+  using operation_list = std::vector<std::function<void()>>;
+  /// While this is set, operations go there instead. Only the thread that has the stream to itself may use it.
+  operation_list* capturing = nullptr;
 
   [[nodiscard]] std::uint64_t enqueued() const noexcept { return enqueued_.load(); }
   [[nodiscard]] std::uint64_t completed() const noexcept { return completed_.load(); }

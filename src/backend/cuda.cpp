@@ -6,6 +6,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/cuda_context.hpp"
+#include "backend/cuda_graphs.hpp"
 #include "backend/cuda_stall.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
@@ -188,16 +189,57 @@ class cuda_backend final : public backend {
 
   void run(stream_id stream, const body& work) override {
     const context_scope scope(context_);
-    const auto last_error = [&] {
-      return work.last_error != nullptr ? static_cast<cudaError_t>(work.last_error()) : cudaGetLastError();
-    };
-    last_error();  // whatever this thread left there earlier is not this job's
+    cuda::take_last_error(work.last_error);  // whatever this thread left there earlier is not this job's
     cudaError_t status = cudaSuccess;
     {
-      const scope_exit after([&] { status = last_error(); });
+      const scope_exit after([&] { status = cuda::take_last_error(work.last_error); });
       work.invoke(work.object, {backend_kind::cuda, stream});
     }
     check(status, "a CUDA call or kernel launch in the body");
+  }
+
+  graph_ptr capture(stream_id stream, const body& work) override {
+    return cuda::capture(context_, of(stream), work);
+  }
+  graph_ptr instantiate(const device_graph& captured) override { return cuda::instantiate(context_, captured); }
+  bool update(device_graph& executable, const device_graph& captured) override {
+    return cuda::update(context_, executable, captured);
+  }
+  void replay(stream_id stream, const device_graph& executable) override {
+    cuda::replay(of(stream), executable);
+  }
+
+  stream_id foreign_stream(void* handle) override {
+    const capture_safe_scope scope(context_);
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    if (!cuda::succeeded(cudaStreamIsCapturing(static_cast<cudaStream_t>(handle), &status),
+                         "cudaStreamIsCapturing") ||
+        status != cudaStreamCaptureStatusNone) {
+      throw failure(errc::invalid_argument, "the stream is being captured, or is no stream");
+    }
+    return static_cast<stream_id>(handle);
+  }
+
+  event_id foreign_event(void* handle) override {
+    if (handle == nullptr) throw failure(errc::invalid_argument, "the event is null");
+    return static_cast<event_id>(handle);
+  }
+
+  void check_foreign_memory(memory_kind kind, const void* memory) override {
+    const capture_safe_scope scope(context_);
+    cudaPointerAttributes found{};
+    cuda::succeeded(cudaPointerGetAttributes(&found, memory), "cudaPointerGetAttributes");
+    const auto expect = [](bool holds, const std::string& what) {
+      if (!holds)
+        throw failure(errc::invalid_argument, "the memory is not " + what + ", as its placement says");
+    };
+    if (kind == memory_kind::managed) return expect(found.type == cudaMemoryTypeManaged, "managed");
+    if (kind == memory_kind::pinned) {
+      return expect(found.type == cudaMemoryTypeHost && found.devicePointer == memory,
+                    "pinned and mapped at the same address");
+    }
+    expect(found.type == cudaMemoryTypeDevice && found.device == context_.device,
+           concat("on device ", context_.device));
   }
 
   void preload(const void* kernel, kernel_finder find, bool whole_module) override {

@@ -53,6 +53,13 @@ void fail(cudaError_t status, const char* call) {
   throw failure(is_fatal(status) ? errc::device_lost : errc::job_failed, concat(call, ": ", describe(status)));
 }
 
+bool succeeded(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return true;
+  if (is_fatal(status)) fail(status, call);
+  cudaGetLastError();
+  return false;
+}
+
 driver::driver() {
   look_up(get_device, "cuDeviceGet", 2000);
   look_up(retain_context, "cuDevicePrimaryCtxRetain", 7000);
@@ -63,6 +70,7 @@ driver::driver() {
   look_up(count_functions, "cuModuleGetFunctionCount", 12040);
   look_up(list_functions, "cuModuleEnumerateFunctions", 12040);
   look_up(load_function, "cuFuncLoad", 12040);
+  look_up(kernel_of_node, "cuGraphKernelNodeGetParams", 12000);
 }
 
 context::context(int ordinal) : device(ordinal) {

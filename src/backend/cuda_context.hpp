@@ -23,6 +23,14 @@ inline void check(cudaError_t status, const char* call) {
 /// The two interfaces number their errors alike.
 inline void check(CUresult status, const char* call) { check(static_cast<cudaError_t>(status), call); }
 
+/// For a call that can be done without. Throws only if the device is lost, and clears the last error too.
+bool succeeded(cudaError_t status, const char* call);
+
+/// Reads and clears the last error of the module that holds a body.
+inline cudaError_t take_last_error(int (*reader)()) {
+  return reader != nullptr ? static_cast<cudaError_t>(reader()) : cudaGetLastError();
+}
+
 /// What only the driver interface can do. Looked up at run time, so that programs start with no driver.
 struct driver {
   driver();
@@ -36,6 +44,7 @@ struct driver {
   PFN_cuModuleGetFunctionCount_v12040 count_functions = nullptr;
   PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;
   PFN_cuFuncLoad_v12040 load_function = nullptr;
+  PFN_cuGraphKernelNodeGetParams_v12000 kernel_of_node = nullptr;  // the runtime's knows only its own kernels
 };
 
 /// One device's primary context, which like the CUDA runtime's own stays until the process ends.

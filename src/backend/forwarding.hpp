@@ -21,6 +21,10 @@ enum class operation : std::uint8_t {
   fill,
   prefetch,
   run,
+  capture,
+  instantiate,
+  update,
+  replay,
   preload,
 };
 
@@ -73,6 +77,26 @@ class forwarding_backend : public backend {
   }
 
   void run(stream_id stream, const body& work) override { via(operation::run).run(stream, work); }
+
+  graph_ptr capture(stream_id stream, const body& work) override {
+    return via(operation::capture).capture(stream, work);
+  }
+  graph_ptr instantiate(const device_graph& captured) override {
+    return via(operation::instantiate).instantiate(captured);
+  }
+  bool update(device_graph& executable, const device_graph& captured) override {
+    return via(operation::update).update(executable, captured);
+  }
+  void replay(stream_id stream, const device_graph& executable) override {
+    via(operation::replay).replay(stream, executable);
+  }
+
+  stream_id foreign_stream(void* handle) override { return inner_->foreign_stream(handle); }
+  event_id foreign_event(void* handle) override { return inner_->foreign_event(handle); }
+  void check_foreign_memory(memory_kind kind, const void* memory) override {
+    inner_->check_foreign_memory(kind, memory);
+  }
+
   void preload(const void* kernel, kernel_finder find, bool whole_module) override {
     via(operation::preload).preload(kernel, find, whole_module);
   }

@@ -23,7 +23,7 @@ region::region(heap& owner, memory_kind kind, std::size_t bytes) noexcept
     : owner_(owner), kind_(kind), bytes_(owner.pool_of(kind).rounded(bytes)) {}
 
 region::~region() {
-  if (data() != nullptr) owner_.pool_of(kind_).free(block_);
+  if (block_.data != nullptr) owner_.pool_of(kind_).free(block_);
   if (charged_) owner_.refund(*this);
 }
 

@@ -25,6 +25,9 @@ class region {
   region& operator=(const region&) = delete;
   ~region();
 
+  /// Makes a region of zero bytes stand for memory that is someone else's.
+  void point_at(std::byte* foreign) noexcept { data_ = foreign; }
+
   /// Null until allocated, and for zero bytes.
   [[nodiscard]] std::byte* data() const noexcept { return data_.load(); }
   [[nodiscard]] bool missing() const noexcept { return bytes_ != 0 && data() == nullptr; }

@@ -6,29 +6,25 @@
 #include "memory/copy_group.hpp"
 
 namespace tasuki::detail {
-namespace {
-
-void copy(const copy_channel& channel, std::byte* to, const std::byte* from, std::size_t bytes,
-          side destination) {
-  channel.device.copy(channel.stream, to, from, bytes, destination);
-  channel.count(destination, 1, bytes);
-}
-
-}  // namespace
 
 window::window(heap& memory, byte_range covered) noexcept
     : range(covered), pinned(memory, memory_kind::pinned, covered.size()) {
   pinned.set_returning();
 }
 
-storage::storage(heap& memory, placement kind, std::size_t bytes)
+storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* foreign)
     : heap_(memory),
       kind_(kind),
       bytes_(bytes),
-      host_(memory, memory_kind::pinned, kind == placement::mirrored || kind == placement::mapped ? bytes : 0),
+      host_(memory, memory_kind::pinned,
+            foreign == nullptr && (kind == placement::mirrored || kind == placement::mapped) ? bytes : 0),
       device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
-              kind == placement::mapped ? 0 : bytes),
+              foreign != nullptr || kind == placement::mapped ? 0 : bytes),
       residency_(bytes) {
+  if (foreign != nullptr) {
+    home(side::device).point_at(foreign);
+    residency_.written({0, bytes}, side::device);
+  }
   settle();
 }
 
@@ -94,7 +90,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
       if (channel.group != nullptr) {
         channel.group->add(*this, part);
       } else {
-        copy(channel, to, home(other).data() + part.begin, part.size(), where);
+        channel.copy(to, home(other).data() + part.begin, part.size(), where);
       }
       residency_.filled(part, where);
     } else if (where == side::device) {
@@ -106,7 +102,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
 
 void storage::fetch(const copy_channel& channel, window& into) {
   if (into.current) return;
-  copy(channel, into.pinned.data(), device_.data() + into.range.begin, into.range.size(), side::host);
+  channel.copy(into.pinned.data(), device_.data() + into.range.begin, into.range.size(), side::host);
   into.current = true;
 }
 
@@ -120,8 +116,8 @@ void storage::zero_on_host(byte_range range) {
 }
 
 void storage::write_back(const copy_channel& channel, const window& from, byte_range range) {
-  copy(channel, device_.data() + range.begin, from.pinned.data() + (range.begin - from.range.begin),
-       range.size(), side::device);
+  channel.copy(device_.data() + range.begin, from.pinned.data() + (range.begin - from.range.begin),
+               range.size(), side::device);
   written(range, side::device, &from);
 }
 

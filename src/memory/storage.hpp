@@ -40,6 +40,11 @@ struct copy_channel {
   traffic& downloads;
   copy_group* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
 
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
+    device.copy(stream, to, from, bytes, destination);
+    count(destination, 1, bytes);
+  }
+
   void count(side destination, std::size_t copies, std::size_t bytes) const noexcept {
     traffic& counts = destination == side::device ? uploads : downloads;
     counts.copies.add(copies);
@@ -51,7 +56,8 @@ struct copy_channel {
 /// enqueues copies but orders nothing; the caller has a claim on the buffer and places the waits.
 class storage {
  public:
-  storage(heap& memory, placement kind, std::size_t bytes);
+  /// With `foreign`, that memory holds the contents, and nothing is allocated but staging.
+  storage(heap& memory, placement kind, std::size_t bytes, std::byte* foreign = nullptr);
 
   [[nodiscard]] placement kind() const noexcept { return kind_; }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }

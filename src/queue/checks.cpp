@@ -93,6 +93,13 @@ void body_scope::end() noexcept {
 
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where) {
   if (current.job == nullptr) return;
+  if (thread_record::replay_steps* const steps = this_thread().capturing) {
+    steps->emplace_back([=](lane&) {
+      touch(data, bytes, writes, where);
+      return true;
+    });
+    return;
+  }
   const memory_use use{data, bytes, writes,
                        std::make_shared<const std::string>(describe(*current.job) +
                                                            " through check::touches at " + to_text(where))};

@@ -67,7 +67,7 @@ void completion::demand() noexcept {
 bool completion::poll_lazily() {
   const bool all = ++rounds_ % rounds_per_busy_poll == 0 || engine_.queue_room.has_line();
   bool any_in_use = false;
-  recorded_.resize(static_cast<std::size_t>(engine_.lanes.end() - engine_.lanes.begin()));
+  recorded_.resize(engine_.lanes.size());
   for (const auto& each : engine_.lanes) {
     const std::uint64_t recorded = each->recorded();
     const bool in_use = std::exchange(recorded_[each->index()], recorded) != recorded;

@@ -45,7 +45,7 @@ class engine : public std::enable_shared_from_this<engine> {
   struct alignas(cache_line) counters {
     counter succeeded_on_host, failed, cancelled, timed_out, leases, deadlocks, callback_errors;
     counter host_waits, nanoseconds_blocked;
-    counter batches, batched_jobs;
+    counter batches, batched_jobs, graph_replays, graph_captures, graph_fallbacks;
     traffic uploads, downloads;
   };
 

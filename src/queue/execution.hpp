@@ -22,6 +22,10 @@ void follow_predecessors(task& job, lane& on);
 /// Calls a body on the lane, for a job or a batch. Throws what it threw, or `failure` for a bad launch.
 void call_body(task& job, lane& on, const backend::body& body);
 
+/// The lane of the body that this thread is in, for what may be used only there. Throws `invalid_argument`
+/// unless `where` is that body's stream, on this runtime.
+lane& lane_of_body(const engine& runtime, stream where, const char* user);
+
 /// The exception being handled, from `call_body` or a host function, as the job's outcome.
 failure_ptr failure_from_body(task& job);
 

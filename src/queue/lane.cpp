@@ -46,7 +46,17 @@ void lane::follow(mark earlier) {
 void lane::retain(const hold& used) {
   extras& kept = slot_for(recorded() + 1).extended();
   kept.buffers.push_back(used.buffer);
-  kept.windows.insert(kept.windows.end(), used.staging.begin(), used.staging.end());
+  kept.objects.insert(kept.objects.end(), used.staging.begin(), used.staging.end());
+}
+
+void lane::retain(std::shared_ptr<const void> used) {
+  slot_for(recorded() + 1).extended().objects.push_back(std::move(used));
+}
+
+void lane::bridge(stream_id ahead, stream_id behind) {
+  if (bridge_event_ == nullptr) bridge_event_ = engine_.device->create_event();
+  engine_.device->record(bridge_event_, ahead);
+  engine_.device->wait(behind, bridge_event_);
 }
 
 void lane::record() noexcept {
@@ -129,7 +139,7 @@ void lane::retire(slot& ended) {
     finish_on_device(std::move(job));
   }
   if (!more) return;
-  more->windows.clear();
+  more->objects.clear();
   more->buffers.clear();
   for (const task_ptr& each : more->watchers) resume(*each);
 }

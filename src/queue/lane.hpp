@@ -20,6 +20,7 @@ class lane {
  public:
   lane(engine& owner, std::size_t index, priority level, std::size_t lanes);
 
+  [[nodiscard]] engine& runtime() const noexcept { return engine_; }
   [[nodiscard]] std::size_t index() const noexcept { return index_; }
   [[nodiscard]] stream_id stream() const noexcept { return stream_; }
 
@@ -53,6 +54,11 @@ class lane {
 
   /// Keeps these until the next event has happened.
   void retain(const hold& used);
+  void retain(std::shared_ptr<const void> used);
+
+  /// Holds later work on `behind` until the work now on `ahead` has ended. One of them is another code's
+  /// stream.
+  void bridge(stream_id ahead, stream_id behind);
 
   /// Records the next event. It cannot fail: if the backend refuses, the stream is drained instead, and failing
   /// that the device is lost. Nobody knows of the event until `publish`.
@@ -83,7 +89,7 @@ class lane {
 
   struct extras {
     boost::container::small_vector<buffer_ptr, 2> buffers;
-    std::vector<window_ptr> windows;
+    std::vector<std::shared_ptr<const void>> objects;
     std::vector<task_ptr> watchers;
   };
   struct slot {
@@ -103,6 +109,7 @@ class lane {
   std::size_t index_;
   std::size_t max_jobs_;
   stream_id stream_;
+  event_id bridge_event_ = nullptr;
   std::vector<slot> slots_;
   // Per lane, the latest mark that this one has waited for. Relaxed, and paired with nothing: its writers are
   // ordered by `taken_`, and other readers use it only as a hint.

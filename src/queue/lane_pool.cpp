@@ -129,7 +129,8 @@ lane* lane_pool::take_any(group& among) {
                                              const stall_line* came_from) {
   group& among = taker.level == priority::urgent ? urgent_ : normal_;
   const auto must_queue = [&](const stall_line& line) { return !line.empty() && came_from != &line; };
-  lane* const own = taker.is_queued() || &among == &urgent_ ? nullptr : own_lane(*taker.caller);
+  lane* const own =
+      taker.is_queued() || taker.may_stall || &among == &urgent_ ? nullptr : own_lane(*taker.caller);
   lane*& taken = taker.taken_lane;
 
   if (own == nullptr && must_queue(among.stalled)) return stall(taker, among.stalled, came_from);
@@ -154,7 +155,7 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
   stall_line* const came_from = std::exchange(taker.stalled_in, nullptr);
   obstacle found;
   lane* own = nullptr;
-  if (taker.kind == verb::launch && taker.level == priority::normal) {
+  if (taker.kind == verb::launch && taker.level == priority::normal && !taker.may_stall) {
     own = own_lane(*taker.caller);
     if (own == nullptr) own = adopt_lane(*taker.caller);
   }

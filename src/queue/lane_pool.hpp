@@ -22,6 +22,7 @@ class lane_pool {
 
   [[nodiscard]] auto begin() noexcept { return lanes_.begin(); }
   [[nodiscard]] auto end() noexcept { return lanes_.end(); }
+  [[nodiscard]] std::size_t size() const noexcept { return lanes_.size(); }
   lane& of(mark position) noexcept { return *lanes_[position.lane()]; }
 
   /// By what is known already, with no driver call.

@@ -66,7 +66,7 @@ obstacle advance_on_device(task& job) {
   engine& runtime = *job.runtime;
   mark_set predecessors;
   // A launch goes to its thread's own lane whatever it follows, so the common case skips this.
-  if (job.when_ready || job.kind == verb::submit) {
+  if (job.when_ready || job.may_stall || job.kind == verb::submit) {
     add_marks_of_after(job, predecessors);
     add_predecessors(job, predecessors);
   }

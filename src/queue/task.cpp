@@ -46,6 +46,7 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       level(request.options.priority),
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
+      may_stall(request.options.may_stall),
       may_wait(request.refused == nullptr) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");

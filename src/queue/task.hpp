@@ -96,6 +96,7 @@ class task final : public party, public registered {
   const priority level;
   const bool droppable;
   const bool when_ready;
+  const bool may_stall;
   const bool may_wait;
   boost::container::small_vector<use, 3> uses;    ///< Sorted by buffer, then by range.
   boost::container::small_vector<hold, 3> holds;  ///< One per buffer, in the order of locking.

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -54,6 +55,10 @@ class thread_record final : public counted, public registered {
   bool is_worker = false;
   lane* body_lane = nullptr;  ///< Set while it runs a body.
   bool cancelled = false;     ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+
+  /// Set while it captures a graph: what a replay must do in the body's stead. False means "capture again".
+  using replay_steps = std::vector<std::function<bool(lane&)>>;
+  replay_steps* capturing = nullptr;
 
   struct title {
     std::shared_ptr<lane_titles> titles;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <source_location>
 #include <string>
+#include <tasuki/detail/unique_function.hpp>
 
 #include "base/registry.hpp"
 #include "memory/storage.hpp"
@@ -19,7 +20,7 @@ class engine;
 class tracked_buffer final : public counted, public registered {
  public:
   tracked_buffer(std::shared_ptr<engine> owner, std::string given_name, placement kind, std::size_t bytes,
-                 bool token, std::source_location made_at);
+                 bool token, std::source_location made_at, std::byte* foreign = nullptr);
 
   void add_handle() noexcept;
   void drop_handle() noexcept;
@@ -32,12 +33,17 @@ class tracked_buffer final : public counted, public registered {
   std::atomic<bool> dropped{false};
   resource order;
   storage data;
+  unique_function<> on_release;  ///< For adopted memory.
 
  private:
   ~tracked_buffer() override;
 
   std::atomic<std::uint32_t> handles_{0};  // together they hold one reference
 };
+
+/// The bytes of a buffer that is to be made or adopted. Throws `failure` if there can be no such buffer.
+std::size_t checked_size(const engine& runtime, std::size_t count, std::size_t element_size,
+                         const std::string& name, placement kind);
 
 using buffer_ptr = boost::intrusive_ptr<tracked_buffer>;
 

@@ -78,6 +78,12 @@ class program {
       }));
     });
     step(each, 70, [&] { keep(rt_.with(writes(each.data)).submit(adding_(word{70}))); });
+    for (int round = 0; round != 2; ++round) {
+      step(each, 300, [&] { keep(rt_.with(writes(each.data)).launch(replaying_(word{300}))); });
+    }
+    step(each, 2000, [&] {
+      keep(rt_.with(writes(each.data)).lend(nullptr, [](stream s, words to) { add(s, to, 2000); }));
+    });
     step(each, 5, [&] { keep(rt_.with(writes(each.data)).submit([](stream s, words to) { add(s, to, 5); })); });
   }
 
@@ -96,6 +102,7 @@ class program {
 
   runtime& rt_;
   batch_kind<add_job> adding_{rt_, add_all};
+  graph<void(stream, words, word)> replaying_{rt_, add, {.max_cached = 1}};
   std::vector<tracked> buffers_;
   std::vector<job> jobs_;
   std::atomic<std::size_t> callbacks_{0};

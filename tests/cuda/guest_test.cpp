@@ -1,5 +1,6 @@
 // The library beside other CUDA code in the same process.
 
+#include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
 
 #include <barrier>
@@ -121,6 +122,30 @@ TEST_F(on_cuda, foreign_graph_captures_survive_in_every_mode) {
     cudaGraphDestroy(graph);
   }
   cudaStreamDestroy(foreign);
+}
+
+TEST(second_gpu, is_used_from_new_threads_without_touching_the_first) {
+  int devices = 0;
+  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices < 2)
+    GTEST_SKIP() << "skipped: this test needs two GPUs";
+  TASUKI_EXPECT_IN_CHILD([] {
+    test_runtime rt({.device = 1});
+    on_threads(4, [&](std::size_t) {
+      const auto data = rt.make_buffer<word>(64);
+      rt.with(writes(data)).launch([](stream s, words to) { add(s, to, 1); });
+      rt.with(writes(data)).submit([](stream s, words to) { add(s, to, 1); });
+      EXPECT_TRUE(all_equal(data, 2));
+      int current = -1;
+      EXPECT_EQ(cudaGetDevice(&current), cudaSuccess);
+      EXPECT_EQ(current, 0);
+    });
+    void* entry = nullptr;
+    ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &entry, 7000, 0), cudaSuccess);
+    unsigned flags = 0;
+    int active = 1;
+    EXPECT_EQ(reinterpret_cast<PFN_cuDevicePrimaryCtxGetState_v7000>(entry)(0, &flags, &active), CUDA_SUCCESS);
+    EXPECT_EQ(active, 0);
+  });
 }
 
 TEST(without_a_gpu, asking_for_cuda_says_why_there_is_none) {

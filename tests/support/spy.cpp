@@ -71,6 +71,8 @@ std::vector<std::string> spied_runtime::ranges() const {
 
 bool spied_runtime::at_rest() const { return detail::internals::of(runtime_)->completer.asleep(); }
 
+detail::backend& spied_runtime::device() const { return *detail::internals::of(runtime_)->device; }
+
 void spied_runtime::before_calls(std::function<void(operation)> hook) {
   const std::lock_guard lock(notes_->guard);
   notes_->hook = std::move(hook);

@@ -34,6 +34,9 @@ class spied_runtime {
   /// Whether the thread that polls for finished work has gone to sleep until further notice.
   [[nodiscard]] bool at_rest() const;
 
+  /// To make streams and events that the runtime knows nothing of.
+  [[nodiscard]] detail::backend& device() const;
+
   /// Runs before each call from now on, on the calling thread. It may block, or throw `detail::failure`.
   void before_calls(std::function<void(operation)> hook);
   void fail_next(operation call, errc code = errc::job_failed);

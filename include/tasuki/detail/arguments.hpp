@@ -144,6 +144,18 @@ struct bound_body {
   }
 };
 
+/// The element of a call that names one buffer and nothing else. Other calls get a type that nobody can supply.
+template <class... Accesses>
+struct sole {
+  struct name_exactly_one_buffer;
+  using element = name_exactly_one_buffer*;
+};
+template <class Element>
+  requires(!std::is_void_v<Element>)
+struct sole<access<Element, false>> {
+  using element = Element;
+};
+
 /// One lease for one access, and a tuple of them otherwise.
 template <class... Accesses>
 auto typed_leases([[maybe_unused]] lease_ref* next, const std::tuple<shape<Accesses>...>& shapes) {

@@ -31,6 +31,8 @@ struct call_options {
   tasuki::priority priority = tasuki::priority::normal;
   bool droppable = false;
   bool when_ready = false;
+  bool may_stall =
+      false;  ///< A launch that may hold its stream for long, and so leaves its thread's own alone.
 };
 
 struct flat_access {
@@ -87,5 +89,13 @@ job submit(const call& request, const body_source& body);
 job on_host(const call& request, const body_source& body);
 job lease_then(const call& request, const body_source& body);
 void lease(const call& request, std::span<lease_ref> granted);
+
+job lend(const call& request, CUstream_st* foreign, const borrowed_body& body);
+job prefetch(const call& request, bool to_device);
+
+// These have one access.
+void copy_from_host(const call& request, std::span<const std::byte> from);
+void copy_to_host(const call& request, std::span<std::byte> to);
+job submit_copy(const call& request, const buffer_ref& from);
 
 }  // namespace tasuki::detail

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <ranges>
+#include <source_location>
+#include <string>
+#include <tasuki/runtime.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace tasuki {
+
+struct graph_options {
+  /// Executables kept for each stream, 1 to 4,096. The one used longest ago gives way.
+  std::size_t max_cached = 64;
+};
+
+namespace detail {
+
+class graph_cache;
+
+std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
+                                              std::source_location where);
+
+/// Enqueues what `body` would, given that equal keys mean equal work.
+void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body);
+
+template <class T>
+void append_to_key(std::string& key, const T& argument) {
+  static_assert(std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T>,
+                "a graph compares its arguments byte by byte, so pass plain values and no view of host data");
+  key.append(reinterpret_cast<const char*>(&argument), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+}
+
+template <class T>
+void append_to_key(std::string& key, const std::vector<device_span<T>>& spans) {
+  append_to_key(key, spans.size());
+  for (const device_span<T>& each : spans) append_to_key(key, each);
+}
+
+}  // namespace detail
+
+template <class Signature>
+class graph;
+
+/// A body of many launches that is captured once, and then replayed in one driver call:
+/// `rt.with(reads(in), overwrites(out)).launch(pipeline(gain))`, or likewise with `submit`.
+///
+/// The body is a function or a lambda without captures. Its work must follow from its arguments alone: a
+/// stream, a span per access, and then the values. A stream replays a capture only for the very same addresses,
+/// sizes and values, and captures again for others. Nothing sees a change in a global, or in host memory behind
+/// a pointer. Where a capture breaks, the body is called a second time for plain launches.
+///
+/// A copyable, thread-safe handle. It may be dropped while its jobs run.
+template <class... Parameters>
+class graph<void(stream, Parameters...)> {
+ public:
+  /// An empty handle. Its body throws `invalid_argument`.
+  graph() noexcept = default;
+
+  /// Throws `invalid_argument` for an option out of range.
+  graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
+        std::source_location where = std::source_location::current())
+      : body_(body), cache_(body == nullptr ? nullptr : detail::make_graph_cache(rt, settings, where)) {}
+
+  explicit operator bool() const noexcept { return cache_ != nullptr; }
+
+  /// The body of one job with these values. Another body may also call it, with its own stream and spans.
+  template <class... Values>
+  [[nodiscard]] auto operator()(Values... values) const {
+    return [self = *this, values...](stream where, const auto&... spans) {
+      self.enqueue(where, spans..., values...);
+    };
+  }
+
+ private:
+  void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
+    std::string key;
+    (detail::append_to_key(key, arguments), ...);
+    auto call = [&](stream on) { body_(on, arguments...); };
+    const auto invoke = [](void* object, stream on, const detail::view* /*views*/) {
+      (*static_cast<decltype(call)*>(object))(on);
+    };
+    detail::enqueue_graph(cache_.get(), where, key, {&call, invoke, detail::last_error_here});
+  }
+
+  void (*body_)(stream, Parameters...) = nullptr;
+  std::shared_ptr<detail::graph_cache> cache_;
+};
+
+template <class F>
+graph(runtime&, F, const graph_options& = {}) -> graph<std::remove_pointer_t<decltype(+std::declval<F>())>>;
+
+}  // namespace tasuki

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <source_location>
+#include <tasuki/runtime.hpp>
+#include <utility>
+
+namespace tasuki {
+
+namespace detail {
+
+class stream_objects;
+using object_maker = unique_function<stream, std::shared_ptr<void>&>;
+
+std::shared_ptr<stream_objects> make_stream_objects(runtime& rt, object_maker make, std::source_location where);
+void* object_for(stream_objects* objects, stream where);
+
+}  // namespace detail
+
+/// One `T` for each of the runtime's streams, made when a body first asks for it: a cuBLAS handle, or a
+/// workspace. Bodies on one stream never overlap, and neither does their work, so it needs no lock or token.
+///
+/// A copyable, thread-safe handle. Dropping the last never waits: once the jobs that used the objects have
+/// finished, a worker destroys them with the runtime's device current.
+template <class T>
+class per_stream {
+ public:
+  /// An empty handle. Using it throws `invalid_argument`.
+  per_stream() noexcept = default;
+
+  /// `make(stream)` gives a `T`, which need not be movable. It may run on several threads at a time.
+  template <class F>
+    requires std::same_as<std::invoke_result_t<const F&, stream>, T>
+  per_stream(runtime& rt, F make, std::source_location where = std::source_location::current())
+      : state_(detail::make_stream_objects(rt,
+                                           {std::in_place,
+                                            [f = std::move(make)](stream on, std::shared_ptr<void>& made) {
+                                              made = std::shared_ptr<T>(new T(f(on)));  // NOLINT(modernize-*)
+                                            }},
+                                           where)) {}
+
+  /// Makes them as `T(stream)`.
+  explicit per_stream(runtime& rt, std::source_location where = std::source_location::current())
+      : per_stream(rt, [](stream on) { return T(on); }, where) {}
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+
+  /// The object of a body's stream, for that body and its work. Passes on what `make` throws, and tries again
+  /// the next time. Throws `invalid_argument` outside a body of this runtime, and for any other stream.
+  T& operator[](stream where) const { return *static_cast<T*>(detail::object_for(state_.get(), where)); }
+
+ private:
+  std::shared_ptr<detail::stream_objects> state_;
+};
+
+}  // namespace tasuki

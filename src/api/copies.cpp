@@ -1,0 +1,154 @@
+// Copies that users ask for: to and from ordinary host memory, between runtimes, and ahead of need.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "api/entry.hpp"
+#include "api/own_bodies.hpp"
+#include "queue/calls.hpp"
+#include "queue/describe.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20;
+
+const buffer_ref& checked_buffer(const char* name, const call& request, const buffer_ref& buffer,
+                                 std::size_t other_bytes) {
+  perform(name, request.where, [&] {
+    if (buffer.target() == nullptr) throw failure(errc::invalid_argument, "the buffer is an empty handle");
+    if (buffer.bytes() == other_bytes) return;
+    throw failure(errc::invalid_argument,
+                  concat("it names ", buffer.bytes(), " bytes of ", describe(*buffer.target()),
+                         ", but the other side has ", other_bytes));
+  });
+  return buffer;
+}
+
+/// One copy between a buffer and ordinary memory. Where a lease would pin much, it goes in chunks through the
+/// two halves of a small buffer, so that the bus works on one while this thread works on the other.
+class host_copy {
+ public:
+  host_copy(const char* name, const call& request, access_mode mode, std::size_t bytes)
+      : request_(request),
+        access_{&checked_buffer(name, request, *request.accesses.front().buffer, bytes), mode},
+        bytes_(bytes),
+        chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {}
+
+  [[nodiscard]] bool goes_in_chunks() const {
+    storage& data = access_.buffer->target()->data;
+    if (data.staged()) return bytes_ > 2 * chunk_;
+    return data.home(side::host).missing() && data.bytes() > 2 * chunk_;
+  }
+
+  [[nodiscard]] lease_ref take_lease() const {
+    lease_ref granted;
+    lease({request_.runtime, {&access_, 1}, request_.options, request_.where, nullptr}, {&granted, 1});
+    return granted;
+  }
+
+  /// Calls `on_host(part)` for each part, before the part is uploaded or after it has been downloaded.
+  struct part {
+    std::size_t offset;
+    std::size_t bytes;
+    std::byte* pinned;
+  };
+  template <class OnHost>
+  void in_chunks(side destination, OnHost on_host) const {
+    engine& runtime = request_.runtime;
+    const buffer_ref halves(new tracked_buffer(runtime.shared_from_this(), "chunks of a copy",
+                                               placement::mapped, 2 * chunk_, false, request_.where),
+                            0, 2 * chunk_);
+    const std::array accesses{access_, flat_access{&halves, access_mode::write}};
+    call_options options = request_.options;
+    options.deadline = std::min(options.deadline, deadline_after(options.timeout));  // for both calls together
+    allocate_eagerly({runtime, {&accesses[1], 1}, options, request_.where, nullptr});
+    options.when_ready = true;  // so that the body waits for the bus alone
+    const auto body = [&](lane& on, const view* views) {
+      const copy_channel channel{*runtime.device, on.stream(), runtime.counts.uploads,
+                                 runtime.counts.downloads};
+      const auto part_at = [&](std::size_t offset) -> part {
+        return {offset, std::min(chunk_, bytes_ - offset),
+                static_cast<std::byte*>(views[1].data) + (offset % (2 * chunk_))};
+      };
+      const bool upload = destination == side::device;
+      for (std::size_t offset = 0; offset < bytes_; offset += chunk_) {
+        const part next = part_at(offset);
+        std::byte* const device = static_cast<std::byte*>(views[0].data) + offset;
+        if (upload) on_host(next);
+        channel.device.drain(on.stream());
+        channel.copy(upload ? device : next.pinned, upload ? next.pinned : device, next.bytes, destination);
+        if (!upload && offset != 0) on_host(part_at(offset - chunk_));
+      }
+      if (upload || bytes_ == 0) return;
+      channel.device.drain(on.stream());
+      on_host(part_at((bytes_ - 1) / chunk_ * chunk_));
+    };
+    launch_aside({runtime, accesses, options, request_.where, nullptr}, body).wait(request_.where);
+  }
+
+ private:
+  const call& request_;
+  flat_access access_;
+  std::size_t bytes_;
+  std::size_t chunk_;
+};
+
+std::span<std::byte> bytes_of(const view& memory) {
+  return {static_cast<std::byte*>(memory.data), memory.bytes};
+}
+
+}  // namespace
+
+void copy_from_host(const call& request, std::span<const std::byte> from) {
+  const host_copy copy("copy_from", request, access_mode::overwrite, from.size());
+  if (copy.goes_in_chunks()) {
+    copy.in_chunks(side::device, [&](const host_copy::part& each) {
+      std::memcpy(each.pinned, &from[each.offset], each.bytes);
+    });
+  } else {
+    std::ranges::copy(from, bytes_of(copy.take_lease().memory()).data());
+  }
+}
+
+void copy_to_host(const call& request, std::span<std::byte> to) {
+  const host_copy copy("copy_to", request, access_mode::read, to.size());
+  if (copy.goes_in_chunks()) {
+    copy.in_chunks(side::host, [&](const host_copy::part& each) {
+      std::memcpy(&to[each.offset], each.pinned, each.bytes);
+    });
+  } else {
+    std::ranges::copy(bytes_of(copy.take_lease().memory()), to.data());
+  }
+}
+
+job submit_copy(const call& request, const buffer_ref& from) {
+  const buffer_ref& to = checked_buffer("submit_copy", request, *request.accesses.front().buffer, from.bytes());
+  checked_buffer("submit_copy", request, from, to.bytes());
+  // Two jobs with the data in between. One that held the source while it waited for the target would be in two
+  // orders at once, where copies in opposite directions could deadlock.
+  const auto between = std::make_shared<std::vector<std::byte>>();
+  const flat_access source{&from, access_mode::read};
+  const flat_access target{&to, access_mode::overwrite};
+  call_options options = request.options;
+  options.after.push_back(
+      queue_with(on_host, {*from.target()->runtime, {&source, 1}, request.options, request.where, nullptr},
+                 [between](stream, const view* views) {
+                   between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
+                 }));
+  return queue_with(
+      on_host, {request.runtime, {&target, 1}, options, request.where, nullptr},
+      [between](stream, const view* views) { std::ranges::copy(*between, bytes_of(*views).data()); });
+}
+
+job prefetch(const call& request, bool to_device) {
+  std::vector<flat_access> reading(request.accesses.begin(), request.accesses.end());
+  for (flat_access& each : reading) each.mode = access_mode::read;
+  return queue_with(to_device ? submit : on_host,
+                    {request.runtime, reading, request.options, request.where, nullptr},
+                    [](stream, const view*) {});
+}
+
+}  // namespace tasuki::detail

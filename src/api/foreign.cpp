@@ -1,0 +1,117 @@
+// Other code's streams, events and memory. Each meeting with them is an ordinary launch, whose body ties the
+// lane to the foreign stream by an event. So the order never holds a foreign handle, and never asks whether two
+// are the same stream, which for `cudaStreamPerThread` depends on the thread.
+
+#include <tasuki/runtime.hpp>
+
+#include "api/entry.hpp"
+#include "api/own_bodies.hpp"
+
+namespace tasuki {
+namespace detail {
+namespace {
+
+/// Checks something of the caller's before the call takes a place, so that a refusal marks nothing.
+template <class Check>
+auto ask_backend(const char* name, engine& runtime, std::source_location where, Check check) {
+  return perform(name, where, [&] {
+    runtime.check_open();
+    try {
+      return check(*runtime.device);
+    } catch (const failure& why) {
+      runtime.fault.declare_if_fatal(why);
+      throw;
+    }
+  });
+}
+
+stream_id checked_stream(const char* name, const call& request, CUstream_st* foreign) {
+  return ask_backend(name, request.runtime, request.where,
+                     [&](backend& device) { return device.foreign_stream(foreign); });
+}
+
+/// The foreign stream may have work on our buffers, so the job must not end without it.
+void rejoin(lane& on, stream_id foreign) {
+  try {
+    on.bridge(foreign, on.stream());
+  } catch (const failure& refused) {
+    if (refused.code == errc::device_lost) throw;
+    try {
+      on.runtime().device->drain(foreign);
+    } catch (const failure& fatal) {
+      throw failure(errc::device_lost, fatal.text);
+    }
+  }
+}
+
+job follow(const char* name, const call& request, CUstream_st* foreign) {
+  const stream_id ahead = checked_stream(name, request, foreign);
+  return launch_aside(request, [&](lane& on, const view*) { rejoin(on, ahead); });
+}
+
+memory_kind kind_of(placement where) {
+  if (where == placement::device) return memory_kind::device;
+  if (where == placement::mapped) return memory_kind::pinned;
+  if (where == placement::managed) return memory_kind::managed;
+  throw failure(errc::invalid_argument, "adopted memory is device, mapped or managed");
+}
+
+}  // namespace
+
+job lend(const call& request, CUstream_st* foreign, const borrowed_body& body) {
+  const stream_id other = checked_stream("lend", request, foreign);
+  const auto on_other = [&](lane& on, const view* views) {
+    on.bridge(on.stream(), other);
+    try {
+      body.invoke(body.object, {request.runtime.info.kind, other}, views);
+    } catch (...) {
+      rejoin(on, other);
+      throw;
+    }
+    rejoin(on, other);
+  };
+  return launch_aside(request, on_other, body.last_error);
+}
+
+}  // namespace detail
+
+job runtime::follow_stream(CUstream_st* foreign, location where) {
+  return detail::follow("follow_stream", {*state_, {}, {}, where, nullptr}, foreign);
+}
+
+job runtime::follow_event(CUevent_st* foreign, location where) {
+  const detail::event_id event = detail::ask_backend(
+      "follow_event", *state_, where, [&](detail::backend& device) { return device.foreign_event(foreign); });
+  return detail::launch_aside({*state_, {}, {}, where, nullptr}, [&](detail::lane& on, const detail::view*) {
+    state_->device->wait(on.stream(), event);
+  });
+}
+
+void runtime::make_stream_wait(CUstream_st* foreign, const job& earlier, location where) {
+  detail::call_options options;
+  options.after.push_back(earlier);
+  const detail::call request{*state_, {}, options, where, nullptr};
+  const detail::stream_id behind = detail::checked_stream("make_stream_wait", request, foreign);
+  detail::launch_aside(request, [&](detail::lane& on, const detail::view*) { on.bridge(on.stream(), behind); });
+}
+
+detail::buffer_ref runtime::adopt_bytes(const void* data, std::size_t count, std::size_t element_size,
+                                        CUstream_st* after, adopt_options settings, location where) {
+  detail::buffer_ref made = detail::ask_backend("adopt", *state_, where, [&](detail::backend& device) {
+    const detail::memory_kind kind = detail::kind_of(settings.placement);
+    const std::size_t bytes =
+        detail::checked_size(*state_, count, element_size, settings.name, settings.placement);
+    if (bytes != 0 && data == nullptr) throw detail::failure(errc::invalid_argument, "the memory is null");
+    if (bytes != 0) device.check_foreign_memory(kind, data);
+    auto* const memory = static_cast<std::byte*>(const_cast<void*>(data));  // its handles keep it const
+    return detail::buffer_ref(new detail::tracked_buffer(state_, std::move(settings.name), settings.placement,
+                                                         bytes, false, where, memory),
+                              0, bytes);
+  });
+  const detail::flat_access whole{&made, detail::access_mode::write};
+  detail::follow("adopt", {*state_, {&whole, 1}, {}, where, nullptr}, after);
+  if (settings.on_release) made.target()->on_release = {std::in_place, std::move(settings.on_release)};
+  return made;
+}
+
+}  // namespace tasuki

@@ -1,0 +1,26 @@
+#include <tasuki/graph.hpp>
+
+#include "api/entry.hpp"
+#include "queue/execution.hpp"
+#include "queue/graph_cache.hpp"
+#include "queue/workers.hpp"
+
+namespace tasuki::detail {
+
+std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
+                                              std::source_location where) {
+  return perform("graph", where, [&] {
+    internals::of(rt)->check_open();
+    check_range("graph_options::max_cached", settings.max_cached, 1, 4096);
+    return share_with_clean_up(new graph_cache(internals::of(rt), settings.max_cached));
+  });
+}
+
+void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body) {
+  if (cache == nullptr) throw error(errc::invalid_argument, "the graph is an empty handle");
+  auto invoke = [&](stream on) { body.invoke(body.object, on, nullptr); };
+  cache->enqueue(lane_of_body(*cache->runtime, where, "a graph"), key,
+                 backend::body::of(invoke, body.last_error));
+}
+
+}  // namespace tasuki::detail

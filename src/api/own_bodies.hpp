@@ -1,0 +1,34 @@
+#pragma once
+
+// Calls whose body is the library's own.
+
+#include <tasuki/detail/call.hpp>
+#include <type_traits>
+#include <utility>
+
+#include "queue/engine.hpp"
+
+namespace tasuki::detail {
+
+/// Launches `body(lane&, views)` on a borrowed lane, since it may hold that lane for long.
+template <class Body>
+job launch_aside(const call& request, Body body, last_error_reader last_error = nullptr) {
+  call_options options = request.options;
+  options.may_stall = true;
+  const auto invoke = [](void* object, stream /*where*/, const view* views) {
+    (*static_cast<Body*>(object))(*this_thread().body_lane, views);
+  };
+  return launch({request.runtime, request.accesses, options, request.where, nullptr},
+                {&body, invoke, last_error});
+}
+
+/// Queues `body(stream, views)` by `submit` or `on_host`.
+template <class Body>
+job queue_with(job (*verb)(const call&, const body_source&), const call& request, Body body) {
+  const auto take = [](void* object) {
+    return owned_body(std::in_place, std::move(*static_cast<Body*>(object)));
+  };
+  return verb(request, {&body, take, nullptr, std::is_trivially_destructible_v<Body>});
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,64 @@
+#include <tasuki/per_stream.hpp>
+#include <vector>
+
+#include "api/entry.hpp"
+#include "queue/execution.hpp"
+#include "queue/workers.hpp"
+
+namespace tasuki::detail {
+
+/// Only the thread that has taken a lane touches that lane's object. Each job that uses one keeps them all
+/// until it has finished.
+class stream_objects : public std::enable_shared_from_this<stream_objects> {
+ public:
+  stream_objects(std::shared_ptr<engine> owner, object_maker make)
+      : runtime(std::move(owner)), make_(std::move(make)), objects_(runtime->lanes.size()) {}
+  stream_objects(const stream_objects&) = delete;
+  stream_objects& operator=(const stream_objects&) = delete;
+
+  ~stream_objects() {
+    auto destroy = [this](stream) { objects_.clear(); };
+    try {
+      runtime->device->run((*runtime->lanes.begin())->stream(), backend::body::of(destroy, nullptr));
+    } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
+    }
+  }
+
+  void* object_for(stream where) {
+    lane& on = lane_of_body(*runtime, where, "per_stream");
+    std::shared_ptr<void>& object = objects_[on.index()];
+    if (thread_record::replay_steps* const steps = this_thread().capturing) {
+      // The graph would take the work that sets the object up for its own, so the body must run plainly once.
+      if (!object) throw error(errc::unsupported, "a per_stream object cannot be made during a capture");
+      steps->emplace_back([objects = weak_from_this()](lane& replaying) {
+        const auto alive = objects.lock();
+        if (alive) replaying.retain(alive);
+        return alive != nullptr;
+      });
+    }
+    on.retain(shared_from_this());
+    if (!object) make_(where, object);
+    return object.get();
+  }
+
+  const std::shared_ptr<engine> runtime;
+
+ private:
+  object_maker make_;
+  std::vector<std::shared_ptr<void>> objects_;
+};
+
+std::shared_ptr<stream_objects> make_stream_objects(runtime& rt, object_maker make,
+                                                    std::source_location where) {
+  return perform("per_stream", where, [&] {
+    internals::of(rt)->check_open();
+    return share_with_clean_up(new stream_objects(internals::of(rt), std::move(make)));
+  });
+}
+
+void* object_for(stream_objects* objects, stream where) {
+  if (objects == nullptr) throw error(errc::invalid_argument, "the per_stream is an empty handle");
+  return objects->object_for(where);
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,103 @@
+#include "backend/cuda_graphs.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace tasuki::detail::cuda {
+namespace {
+
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+class owned_graph final : public device_graph {
+ public:
+  explicit owned_graph(const context& owner) noexcept : owner_(owner) {}
+  ~owned_graph() override {
+    const capture_safe_scope scope(owner_);
+    if (handle != nullptr && Destroy(handle) != cudaSuccess) cudaGetLastError();
+  }
+
+  static Handle of(const device_graph& graph) noexcept { return static_cast<const owned_graph&>(graph).handle; }
+
+  Handle handle = nullptr;
+
+ private:
+  const context& owner_;
+};
+
+using captured_graph = owned_graph<cudaGraph_t, cudaGraphDestroy>;
+using executable_graph = owned_graph<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+/// False for a kind of node that may hide a kernel, or that an update treats specially.
+bool add_node(const context& owner, cudaGraphNode_t node, std::vector<std::uintptr_t>& layout) {
+  cudaGraphNodeType type{};
+  if (!succeeded(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType")) return false;
+  layout.push_back(type);
+  if (type != cudaGraphNodeTypeKernel)
+    return type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset;
+  CUDA_KERNEL_NODE_PARAMS kernel{};
+  if (owner.calls.kernel_of_node(node, &kernel) != CUDA_SUCCESS) return false;
+  layout.insert(layout.end(), {reinterpret_cast<std::uintptr_t>(kernel.func),
+                               reinterpret_cast<std::uintptr_t>(kernel.kern), kernel.sharedMemBytes});
+  return true;
+}
+
+/// Only in a chain is it certain which nodes an update will pair.
+std::optional<std::vector<std::uintptr_t>> layout_of(const context& owner, cudaGraph_t graph) {
+  std::vector<std::uintptr_t> layout;
+  cudaGraphNode_t node = nullptr;
+  const auto list_next = [&](cudaGraphNode_t* into, std::size_t& count) {
+    return succeeded(node == nullptr ? cudaGraphGetRootNodes(graph, into, &count)
+                                     : cudaGraphNodeGetDependentNodes(node, into, nullptr, &count),
+                     "walking a graph");
+  };
+  for (;;) {
+    std::size_t count = 0;
+    if (!list_next(nullptr, count) || count > 1) return std::nullopt;
+    if (count == 0) return layout;
+    cudaGraphNode_t next = nullptr;
+    if (!list_next(&next, count) || !add_node(owner, next, layout)) return std::nullopt;
+    node = next;
+  }
+}
+
+}  // namespace
+
+graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body& work) {
+  check(take_last_error(work.last_error), "a CUDA call or kernel launch in the body");  // before the graph's
+  auto made = std::make_unique<captured_graph>(owner);
+  // This mode leaves other threads their cudaMalloc, and breaks the capture if the body makes a call that a
+  // replay would leave out.
+  if (!succeeded(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture")) {
+    return nullptr;
+  }
+  bool whole = true;
+  try {
+    work.invoke(work.object, {backend_kind::cuda, stream});
+  } catch (...) {
+    whole = false;
+  }
+  whole = take_last_error(work.last_error) == cudaSuccess && whole;
+  if (!succeeded(cudaStreamEndCapture(stream, &made->handle), "cudaStreamEndCapture") || !whole) return nullptr;
+  const capture_safe_scope scope(owner);
+  made->layout = layout_of(owner, made->handle);
+  return made;
+}
+
+graph_ptr instantiate(const context& owner, const device_graph& captured) {
+  const capture_safe_scope scope(owner);
+  auto made = std::make_unique<executable_graph>(owner);
+  const cudaError_t status = cudaGraphInstantiate(&made->handle, captured_graph::of(captured), 0);
+  return succeeded(status, "cudaGraphInstantiate") ? std::move(made) : nullptr;
+}
+
+bool update(const context& owner, device_graph& executable, const device_graph& captured) {
+  const capture_safe_scope scope(owner);
+  cudaGraphExecUpdateResultInfo result{};
+  return succeeded(cudaGraphExecUpdate(executable_graph::of(executable), captured_graph::of(captured), &result),
+                   "cudaGraphExecUpdate");
+}
+
+void replay(cudaStream_t stream, const device_graph& executable) {
+  check(cudaGraphLaunch(executable_graph::of(executable), stream), "cudaGraphLaunch");
+}
+
+}  // namespace tasuki::detail::cuda

@@ -1,0 +1,96 @@
+#include "queue/graph_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/scope_exit.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+/// A body that can never be captured is tried once in 2 to this power of its jobs.
+constexpr unsigned max_back_off = 10;
+
+bool take_steps(const thread_record::replay_steps& steps, lane& on) {
+  return std::ranges::all_of(steps, [&](const auto& step) { return step(on); });
+}
+
+}  // namespace
+
+graph_cache::graph_cache(std::shared_ptr<engine> owner, std::size_t max_per_lane)
+    : runtime(std::move(owner)), max_per_lane_(max_per_lane), shelves_(runtime->lanes.size()) {}
+
+void graph_cache::enqueue(lane& on, const std::string& key, const backend::body& body) {
+  const auto run_plainly = [&] { body.invoke(body.object, {runtime->info.kind, on.stream()}); };
+  if (this_thread().capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
+
+  shelf& kept = shelves_[on.index()];
+  entry* ready = find(kept, on, key);
+  counter& count = ready != nullptr ? runtime->counts.graph_replays : runtime->counts.graph_captures;
+  if (ready == nullptr) ready = capture(kept, on, key, body);
+  if (ready == nullptr) {
+    runtime->counts.graph_fallbacks.add();
+    return run_plainly();
+  }
+  count.add();
+  ready->last_event = on.recorded() + 1;
+  runtime->device->replay(on.stream(), *ready->executable);
+}
+
+graph_cache::entry* graph_cache::find(shelf& kept, lane& on, const std::string& key) {
+  const auto listed = kept.index.find(key);
+  if (listed == kept.index.end()) return nullptr;
+  const auto found = listed->second;
+  if (take_steps(found->steps, on)) {
+    kept.entries.splice(kept.entries.begin(), kept.entries, found);
+    return &*found;
+  }
+  kept.index.erase(listed);
+  kept.entries.erase(found);
+  return nullptr;
+}
+
+graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::string& key,
+                                         const backend::body& body) {
+  if (kept.plain_runs_left != 0) {
+    --kept.plain_runs_left;
+    return nullptr;
+  }
+  thread_record::replay_steps steps;
+  graph_ptr captured;
+  {
+    thread_record& self = this_thread();
+    self.capturing = &steps;
+    const scope_exit end([&] { self.capturing = nullptr; });
+    captured = runtime->device->capture(on.stream(), body);
+  }
+  graph_ptr executable = captured && take_steps(steps, on) ? make_executable(kept, on, *captured) : nullptr;
+  if (!executable) {
+    kept.plain_runs_left = (1U << kept.broken_in_a_row) - 1;
+    kept.broken_in_a_row = std::min(kept.broken_in_a_row + 1, max_back_off);
+    return nullptr;
+  }
+  kept.broken_in_a_row = 0;
+  executable->layout = std::move(captured->layout);
+  kept.entries.push_front({key, std::move(executable), std::move(steps)});
+  kept.index.emplace(kept.entries.front().key, kept.entries.begin());
+  return &kept.entries.front();
+}
+
+/// Makes room too.
+graph_ptr graph_cache::make_executable(shelf& kept, lane& on, const device_graph& captured) {
+  if (kept.entries.size() == max_per_lane_) {
+    kept.index.erase(kept.entries.back().key);
+    entry oldest = std::move(kept.entries.back());
+    kept.entries.pop_back();
+    // Before CUDA 13.4, an update that changes a kernel's dynamic shared memory leaves the driver's reserved
+    // part at the old offset on compute capability 8.6 and 8.9 (NVIDIA bug 6090062). And CUDA does not promise
+    // that an executable may be updated while it runs.
+    const bool reusable = captured.layout && captured.layout == oldest.executable->layout &&
+                          oldest.last_event <= on.recorded() && on.poll(oldest.last_event);
+    if (reusable && runtime->device->update(*oldest.executable, captured)) return std::move(oldest.executable);
+  }
+  return runtime->device->instantiate(captured);
+}
+
+}  // namespace tasuki::detail

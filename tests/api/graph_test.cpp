@@ -1,0 +1,173 @@
+// Capture and replay. On the CPU backend too a replay runs what was captured, so stale arguments would show.
+
+#include <barrier>
+#include <stdexcept>
+
+#include "support/batches.hpp"
+#include "support/spy.hpp"
+
+namespace tasuki::testing {
+namespace {
+
+constexpr options small{.max_streams = 10, .max_jobs_per_stream = 16};
+
+std::atomic<int> body_calls{0};
+
+/// to = from + steps * amount
+void copy_and_add(stream s, const_words from, words to, word amount, int steps) {
+  ++body_calls;
+  copy(s, to, from);
+  for (int i = 0; i != steps; ++i) add(s, to, amount);
+}
+
+class graphs : public ::testing::Test {
+ protected:
+  graphs() {
+    body_calls = 0;
+    assign(in_, 100);
+  }
+
+  template <class Graph>
+  word run(const Graph& replayed, const buffer<word>& out, word amount, int steps = 2) {
+    rt_->with(reads(in_), overwrites(out)).launch(replayed(amount, steps));
+    return out.host_read()[out.size() - 1];
+  }
+
+  spied_runtime rt_{small};
+  buffer<word> in_ = rt_->make_buffer<word>(300);
+  std::vector<buffer<word>> out_ = make_buffers(*rt_, 3, 300);
+};
+
+TEST_F(graphs, a_body_is_captured_once_and_replayed_on_new_contents) {
+  const graph pipeline(*rt_, copy_and_add);
+  for (word round = 0; round != 5; ++round) {
+    assign(in_, round);
+    EXPECT_EQ(run(pipeline, out_[0], 7), round + 14);
+  }
+  EXPECT_EQ(body_calls, 1);
+  EXPECT_EQ(rt_.calls(operation::replay), 5U);
+  EXPECT_EQ(rt_->stats().graph_captures, 1U);
+  EXPECT_EQ(rt_->stats().graph_replays, 4U);
+}
+
+TEST_F(graphs, other_values_buffers_and_shapes_are_never_stale) {
+  const graph pipeline(*rt_, copy_and_add);
+  for (int round = 0; round != 2; ++round) {
+    assign(out_[0], 0);
+    EXPECT_EQ(run(pipeline, out_[0].slice(0, 10), 1), 102U);
+    EXPECT_EQ(out_[0].host_read()[10], 0U);
+    EXPECT_EQ(run(pipeline, out_[0], 1), 102U);
+    EXPECT_EQ(run(pipeline, out_[0], 2), 104U);
+    EXPECT_EQ(run(pipeline, out_[1], 2), 104U);
+    EXPECT_EQ(run(pipeline, out_[1], 2, 5), 110U);
+  }
+  EXPECT_EQ(body_calls, 5);
+}
+
+TEST_F(graphs, a_full_cache_reuses_its_oldest_executable_only_for_the_same_layout) {
+  const graph pipeline(*rt_, copy_and_add, {.max_cached = 2});
+  for (const word amount : {1U, 2U, 1U, 3U, 1U}) EXPECT_EQ(run(pipeline, out_[0], amount), 100 + (2 * amount));
+  EXPECT_EQ(body_calls, 3) << "the one in use stays";
+  EXPECT_EQ(rt_.calls(operation::instantiate), 2U);
+  EXPECT_EQ(rt_.calls(operation::update), 1U);
+  EXPECT_EQ(run(pipeline, out_[0], 2, 3), 106U);
+  EXPECT_EQ(rt_.calls(operation::instantiate), 3U);
+  EXPECT_EQ(rt_.calls(operation::update), 1U);
+}
+
+TEST_F(graphs, an_executable_that_has_yet_to_run_is_neither_updated_nor_lost) {
+  const gate slow;
+  {
+    const graph pipeline(*rt_, copy_and_add, {.max_cached = 1});
+    for (const auto& each : out_) rt_->with(reads(in_), overwrites(each)).launch(nothing).wait();
+    rt_->with().launch(slow.body());
+    for (word i = 0; i != 3; ++i) rt_->with(reads(in_), overwrites(out_[i])).launch(pipeline(i, 1));
+  }
+  EXPECT_EQ(rt_.calls(operation::update), 0U);
+  slow.open();
+  for (word i = 0; i != 3; ++i) EXPECT_TRUE(all_equal(out_[i], 100 + i));
+}
+
+TEST_F(graphs, threads_do_not_queue_behind_one_executable) {
+  const graph holding(*rt_, [](stream s, gate_words* flags, word /*unused*/) { hold_stream(s, flags); });
+  gate_words* const flags = new_gate_words();
+  std::barrier both(2);
+  on_threads(2, [&](std::size_t) {
+    rt_->with().launch(holding(flags, word{0}));
+    both.arrive_and_wait();
+  });
+  EXPECT_EQ(rt_.calls(operation::instantiate), 2U) << "the same arguments, but another stream";
+  std::atomic_ref(flags->open).store(1);
+}
+
+TEST_F(graphs, threads_replay_one_graph_on_their_own_buffers_while_another_drops_it) {
+  std::optional pipeline(graph(*rt_, copy_and_add, {.max_cached = 3}));
+  const std::vector copies(4, *pipeline);
+  on_threads(copies.size(), [&](std::size_t thread) {
+    if (thread == 0) pipeline.reset();
+    for (word round = 0; round != 60; ++round) {
+      const auto own = rt_->make_buffer<word>(1 + (round % 4 * 50));
+      const auto call = rt_->with(reads(in_), overwrites(own));
+      const auto body = copies[thread](static_cast<word>(thread) + (round % 2), 3);
+      round % 3 == 0 ? call.submit(body) : call.launch(body);
+      ASSERT_TRUE(all_equal(own, 100 + (3 * (static_cast<word>(thread) + (round % 2)))));
+    }
+  });
+  EXPECT_EQ(rt_->stats().graph_captures + rt_->stats().graph_replays, 240U);
+}
+
+TEST_F(graphs, ranges_are_arguments_and_a_graph_may_call_another) {
+  using adder = graph<void(stream, words, word)>;
+  const adder inner(*rt_, add);
+  const graph outer(*rt_, [](stream s, const std::vector<words>& all, const adder* each) {
+    for (const words& to : all) (*each)(word{1})(s, to);
+  });
+  for (const std::size_t count : {3U, 2U, 3U}) {
+    rt_->with(writes(std::span(out_).first(count))).launch(outer(&inner));
+  }
+  EXPECT_TRUE(all_equal(out_[1], 3));
+  EXPECT_TRUE(all_equal(out_[2], 2));
+  EXPECT_EQ(rt_->stats().graph_captures, 2U);
+}
+
+TEST_F(graphs, a_broken_capture_falls_back_and_is_tried_ever_more_rarely) {
+  static std::atomic<bool> breaks;
+  breaks = true;
+  const graph pipeline(*rt_, [](stream s, words to, const spied_runtime* spy, std::size_t* captures) {
+    add(s, to, 1);
+    const std::size_t so_far = spy->calls(operation::capture);
+    const bool capturing = std::exchange(*captures, so_far) != so_far;
+    if (capturing && breaks) throw std::runtime_error("not while capturing");
+    add(s, to, 10);
+  });
+  std::size_t captures = 0;
+  const auto run_many = [&] {
+    for (int i = 0; i != 15; ++i) rt_->with(writes(out_[0])).launch(pipeline(&rt_, &captures));
+  };
+  run_many();
+  EXPECT_EQ(rt_->stats().graph_fallbacks, 15U);
+  EXPECT_EQ(rt_.calls(operation::capture), 4U);
+  breaks = false;
+  run_many();
+  EXPECT_EQ(rt_->stats().graph_replays, 14U);
+  EXPECT_TRUE(all_equal(out_[0], 30 * 11));
+}
+
+TEST_F(graphs, a_body_that_throws_fails_its_job) {
+  const graph throwing(*rt_, [](stream, words) { throw std::range_error("always"); });
+  EXPECT_THROW(rt_->with(writes(out_[0])).launch(throwing()), std::range_error);
+  EXPECT_EQ(code_of([&] { return out_[0].host_read(); }), errc::dependency_failed);
+  EXPECT_EQ(run(graph(*rt_, copy_and_add), out_[0], 1), 102U);
+}
+
+TEST_F(graphs, misuse_is_refused) {
+  using adder = graph<void(stream, words, word)>;
+  test_runtime other(small);
+  EXPECT_EQ(code_of([&] { return adder(*rt_, add, {.max_cached = 0}); }), errc::invalid_argument);
+  for (const adder& bad : {adder(), adder(*rt_, nullptr), adder(other, add)}) {
+    EXPECT_EQ(code_of([&] { rt_->with(overwrites(out_[0])).launch(bad(word{1})); }), errc::invalid_argument);
+  }
+}
+
+}  // namespace
+}  // namespace tasuki::testing

@@ -1,0 +1,103 @@
+// What only plain CUDA can do to graphs, adopted memory and foreign streams.
+
+#include <cuda_runtime_api.h>
+
+#include <barrier>
+
+#include "support/support.hpp"
+
+namespace tasuki::testing {
+namespace {
+
+class beside_cuda : public ::testing::Test {
+ protected:
+  void SetUp() override { TASUKI_SKIP_WITHOUT_GPU(); }
+
+  test_runtime rt_{{.max_streams = 10, .max_jobs_per_stream = 16}};
+  buffer<word> data_ = rt_.make_buffer<word>(256);
+};
+
+bool is_capturing(stream s) {
+  cudaStreamCaptureStatus status{};
+  return cudaStreamIsCapturing(s, &status) == cudaSuccess && status == cudaStreamCaptureStatusActive;
+}
+
+TEST_F(beside_cuda, a_capture_that_another_thread_breaks_falls_back) {
+  const graph pipeline(rt_, [](stream s, words to, bool disturbed) {
+    add(s, to, 1);
+    if (disturbed && is_capturing(s)) std::jthread([] { static_cast<void>(cudaDeviceSynchronize()); }).join();
+    add(s, to, 10);
+  });
+  rt_.with(writes(data_)).launch(pipeline(true));
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
+  rt_.with(writes(data_)).launch(pipeline(false));
+  EXPECT_EQ(rt_.stats().graph_captures, 1U);
+  EXPECT_TRUE(all_equal(data_, 22));
+}
+
+TEST_F(beside_cuda, a_bad_launch_in_or_before_a_graph_fails_every_job) {
+  const graph bad(rt_, bad_launch);
+  const graph good(rt_, add);
+  for (word i = 0; i != 3; ++i) {
+    EXPECT_EQ(code_of([&] { rt_.with().launch(bad()); }), errc::job_failed);
+    const auto bad_then_good = [&](stream s, words to) {
+      bad_launch(s);
+      good(i)(s, to);
+    };
+    EXPECT_EQ(code_of([&] { rt_.with(overwrites(data_)).launch(bad_then_good); }), errc::job_failed);
+  }
+}
+
+TEST_F(beside_cuda, two_threads_own_default_streams_are_never_taken_for_one) {
+  const gate slow;
+  std::barrier first_has_lent(2);
+  on_threads(2, [&](std::size_t thread) {
+    if (thread == 1) first_has_lent.arrive_and_wait();
+    const job lent = rt_.with(writes(data_)).lend(cudaStreamPerThread, [&](stream s, words to) {
+      if (thread == 0) slow.hold(s);
+      mix(s, to, {}, static_cast<word>(thread) + 1);
+    });
+    if (thread == 0) {
+      first_has_lent.arrive_and_wait();
+    } else {
+      EXPECT_FALSE(lent.wait_for(5ms));
+      slow.open();
+    }
+    lent.wait();
+  });
+  EXPECT_TRUE(all_equal(data_, 5));
+}
+
+TEST_F(beside_cuda, adopted_memory_follows_a_plain_copy_that_has_returned_early) {
+  for (const std::size_t bytes : {4U << 10, 64U << 10, 1U << 20, 64U << 20}) {
+    const std::vector<word> source(bytes / sizeof(word), static_cast<word>(bytes));
+    void* memory = nullptr;
+    ASSERT_EQ(cudaMalloc(&memory, bytes), cudaSuccess);
+    ASSERT_EQ(cudaMemcpy(memory, source.data(), bytes, cudaMemcpyHostToDevice), cudaSuccess);
+    const auto adopted = rt_.adopt(static_cast<const word*>(memory), source.size(), cudaStreamLegacy,
+                                   {.on_release = [memory] { EXPECT_EQ(cudaFree(memory), cudaSuccess); }});
+    rt_.with(overwrites(data_), reads(adopted.slice(source.size() - data_.size(), data_.size()))).launch(copy);
+    EXPECT_TRUE(all_equal(data_, static_cast<word>(bytes)));
+  }
+}
+
+TEST_F(beside_cuda, memory_of_another_kind_and_a_capturing_stream_are_refused) {
+  std::vector<word> ordinary(16);
+  for (const placement where : {placement::device, placement::mapped, placement::managed}) {
+    EXPECT_EQ(
+        code_of([&] { return rt_.adopt(ordinary.data(), ordinary.size(), nullptr, {.placement = where}); }),
+        errc::invalid_argument);
+  }
+  cudaStream_t capturing = nullptr;
+  cudaGraph_t captured = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&capturing, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).lend(capturing, nothing); }), errc::invalid_argument);
+  EXPECT_EQ(cudaStreamEndCapture(capturing, &captured), cudaSuccess) << "its capture survives";
+  cudaGraphDestroy(captured);
+  cudaStreamDestroy(capturing);
+  EXPECT_TRUE(all_equal(data_, 0));
+}
+
+}  // namespace
+}  // namespace tasuki::testing
