@@ -1,6 +1,6 @@
 tasuki_add_program(tasuki-stress
   main.cpp supervisor.cpp trial.cpp work.cpp kernels.cu
-  lifetimes.cpp ordering.cpp ownership.cpp pressure.cpp)
+  combined.cpp lifetimes.cpp ordering.cpp ownership.cpp pressure.cpp)
 if(TASUKI_SANITIZE)
   target_compile_definitions(tasuki-stress PRIVATE TASUKI_STRESS_SANITIZED)
 endif()

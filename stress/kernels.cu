@@ -17,10 +17,19 @@ TASUKI_HOST_DEVICE void linger(unsigned microseconds) {
 
 void apply(tasuki::stream where, const update& change, tasuki::device_span<word> to,
            tasuki::device_span<const word> from) {
-  if (const auto delay = static_cast<unsigned>(change.delay.count()); delay != 0) {
-    tasuki::for_each(where, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { linger(delay); });
+  if (change.delay_us != 0) {
+    tasuki::for_each(where, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { linger(change.delay_us); });
   }
   tasuki::for_each(where, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) { change.at(i, to, from); });
+}
+
+void apply_all(tasuki::stream where, tasuki::batch<batched_update> jobs) {
+  const auto one = [] TASUKI_HOST_DEVICE(const batched_update& job, tasuki::block threads) {
+    if (job.change.delay_us != 0) linger(job.change.delay_us);
+    for (std::size_t i = threads.rank(); i < job.to.size(); i += threads.size())
+      job.change.at(i, job.to, job.from);
+  };
+  tasuki::per_block(one, 64)(where, jobs);
 }
 
 void preload_kernels(tasuki::runtime& rt) { tasuki::preload(rt); }

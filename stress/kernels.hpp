@@ -2,7 +2,6 @@
 
 // The one operation that every scenario is built from, for the device and for the host.
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,7 +19,7 @@ struct update {
   word offset = 0;
   word slope = 0;
   /// Tiny kernels end before the next can start, which would hide a missing wait. So some begin late.
-  std::chrono::microseconds delay{};
+  unsigned delay_us = 0;
 
   /// Differs by index, so that a copy to the wrong place shows.
   static constexpr update fill(word seed) { return {.offset = seed, .slope = 0x9e3779b1}; }
@@ -43,6 +42,26 @@ struct host {};
 void apply(tasuki::stream where, const update& change, tasuki::device_span<word> to,
            tasuki::device_span<const word> from = {});
 void apply(host where, const update& change, std::span<word> to, std::span<const word> from = {});
+
+struct batched_update {
+  tasuki::device_span<word> to;
+  tasuki::device_span<const word> from;
+  update change;
+};
+
+/// Does each job as `apply` would.
+void apply_all(tasuki::stream where, tasuki::batch<batched_update> jobs);
+
+/// A runtime, with the means to batch and to replay updates. The limits are low, so that they are reached.
+struct rig : tasuki::runtime {
+  using runtime::runtime;
+
+  tasuki::batch_kind<batched_update> batched{*this, apply_all, {.name = "updates", .max_size = 24}};
+  tasuki::graph<void(tasuki::stream, tasuki::device_span<word>, tasuki::device_span<const word>, update)>
+      replayed{*this,
+               [](auto where, auto to, auto from, auto change) { apply(where, change, to, from); },
+               {.max_cached = 8}};
+};
 
 void preload_kernels(tasuki::runtime& rt);
 

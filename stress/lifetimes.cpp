@@ -14,7 +14,7 @@ using tasuki::errc;
 constexpr std::size_t largest_words = 4096;
 
 /// Makes a buffer, mixes a part of it into `sum`, and drops it without waiting.
-void use_and_drop(tasuki::runtime& rt, worker& me, modelled& sum) {
+void use_and_drop(rig& rt, worker& me, modelled& sum) {
   const std::size_t count = width + me.below(largest_words - width + 1);
   modelled scratch(make_words(rt, "scratch", nth_placement(me.any()), count));
   // Left alone it must read as zeros, whatever its memory held before.
@@ -29,7 +29,7 @@ void use_and_drop(tasuki::runtime& rt, worker& me, modelled& sum) {
 /// One runtime's last moments. The first thread shuts it down, and all call it until they are refused.
 class last_moments {
  public:
-  last_moments(trial& t, tasuki::runtime& rt, bool impatient) : trial_(&t), rt_(&rt), impatient_(impatient) {}
+  last_moments(trial& t, rig& rt, bool impatient) : trial_(&t), rt_(&rt), impatient_(impatient) {}
 
   void run() {
     trial_->on_threads([&](worker& me) {
@@ -79,7 +79,7 @@ class last_moments {
   }
 
   trial* trial_;
-  tasuki::runtime* rt_;
+  rig* rt_;
   bool impatient_;
   tally checks_accepted_, checks_run_;
   std::uint64_t checks_run_at_shutdown_ = 0;
@@ -90,7 +90,7 @@ class last_moments {
 void allocation(trial& t) {
   const std::size_t largest_that_fit = 2 + (t.threads() / 4);
   const std::size_t limit = ((largest_that_fit * largest_words) + (t.threads() * width)) * sizeof(word);
-  t.on_runtime({.max_device_bytes = limit, .max_pinned_bytes = limit}, [&](tasuki::runtime& rt) {
+  t.on_runtime({.max_device_bytes = limit, .max_pinned_bytes = limit}, [&](rig& rt) {
     std::vector<modelled> sums;
     sums.reserve(t.threads());
     while (sums.size() != t.threads()) sums.emplace_back(make_words(rt, "sum", tasuki::placement::mapped));
@@ -113,7 +113,7 @@ void allocation(trial& t) {
 }
 
 void thread_churn(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     // Only the token guards this count, so a lapse loses an increment or shows under ThreadSanitizer.
     const tasuki::token guard = rt.make_token("census");
     std::uint64_t census = 0;
@@ -149,7 +149,7 @@ void shutdown(trial& t) {
   // Making streams and events is slow on a GPU, so these runtimes have few.
   const tasuki::options small{.max_streams = 5, .max_jobs_per_stream = 8, .dispatchers = 2};
   for (std::size_t round = 0; round < 2 || t.going(); ++round) {
-    t.on_runtime(small, [&](tasuki::runtime& rt) { last_moments(t, rt, round % 2 == 1).run(); });
+    t.on_runtime(small, [&](rig& rt) { last_moments(t, rt, round % 2 == 1).run(); });
   }
 }
 

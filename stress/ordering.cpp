@@ -39,7 +39,7 @@ class channel {
 };
 
 /// Sums all accounts in one call, which sees no transfer half done.
-void audit(trial& t, tasuki::runtime& rt, worker& me, const std::vector<words>& all, modelled& zeros) {
+void audit(trial& t, rig& rt, worker& me, const std::vector<words>& all, modelled& zeros) {
   me.track(call(any_verb(me), rt.with(writes(zeros.real), reads(all)),
                 [](auto where, const auto& sum, const auto& parts) {
                   for (const auto& part : parts) apply(where, update::accumulate(), sum, part);
@@ -65,8 +65,7 @@ struct graph_write {
 };
 
 /// One call that mixes slices of up to three nodes into a slice of another, with random options.
-graph_write extend_graph(trial& t, tasuki::runtime& rt, worker& me, std::deque<node>& nodes,
-                         const graph_write& previous) {
+graph_write extend_graph(trial& t, rig& rt, worker& me, std::deque<node>& nodes, const graph_write& previous) {
   node& target = me.pick(nodes);
   std::vector<node*> sources;
   for (std::size_t n = me.below(4); n != 0; --n) {
@@ -116,7 +115,7 @@ graph_write extend_graph(trial& t, tasuki::runtime& rt, worker& me, std::deque<n
 }  // namespace
 
 void pipeline(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     // A thread holds one slot at a time and fills one before it takes one, so neither channel runs empty.
     constexpr std::size_t backlog = 2;
     channel empty;
@@ -157,7 +156,7 @@ void pipeline(trial& t) {
 }
 
 void transfers(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     std::vector<account> accounts = make_accounts(rt, "account", 8 + (t.threads() / 4));
     std::vector<words> all;
     std::vector<tasuki::device_span<word>> unsafe_spans;
@@ -197,7 +196,7 @@ void transfers(trial& t) {
 }
 
 void graphs(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     std::deque<node> nodes;
     for (std::size_t i = 0; i != 8 + (2 * t.threads()); ++i) {
       nodes.emplace_back(make_words(rt, "node " + std::to_string(i), nth_placement(i)));

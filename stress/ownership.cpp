@@ -50,7 +50,7 @@ bool move_by_two_leases(worker& me, account& from, account& to) {
 }  // namespace
 
 void staging(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     t.on_threads([&](worker& me) {
       modelled sum(make_words(rt, "sum", nth_placement(me.index())));
       std::vector<modelled> inputs;
@@ -82,7 +82,7 @@ void staging(trial& t) {
 }
 
 void readers(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     std::array<versioned, 4> tables;
     for (std::size_t i = 0; i != tables.size(); ++i) {
       tables[i].real = make_words(rt, "table " + std::to_string(i), nth_placement(i));
@@ -121,7 +121,7 @@ void readers(trial& t) {
 }
 
 void cycles(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     const std::size_t count = 2 + (t.threads() / 2);
     std::vector<account> tangled = make_accounts(rt, "tangled", count);
     std::vector<account> ranked = make_accounts(rt, "ranked", count);

@@ -36,7 +36,7 @@ struct doubtful_job {
 
 std::chrono::microseconds short_time(worker& me) { return std::chrono::microseconds(me.below(300)); }
 
-doubtful_job start_doubtful(tasuki::runtime& rt, worker& me, verb how, const words& to, std::stop_token stop) {
+doubtful_job start_doubtful(rig& rt, worker& me, verb how, const words& to, std::stop_token stop) {
   auto request = rt.with(writes(to));
   request.droppable();
   if (me.one_in(2)) request.timeout(short_time(me));
@@ -58,7 +58,7 @@ void cancel(trial& t, const tasuki::job& victim) {
 }
 
 /// A cancelled write must fail the readers of its range, and only those, until the range is overwritten.
-void cancel_needed_write(trial& t, tasuki::runtime& rt, worker& me, modelled& data) {
+void cancel_needed_write(trial& t, rig& rt, worker& me, modelled& data) {
   const modelled_range lost = data.slice(0, width / 2);
   const modelled_range spared = data.slice(width / 2, width / 2);
   {
@@ -74,7 +74,7 @@ void cancel_needed_write(trial& t, tasuki::runtime& rt, worker& me, modelled& da
 }
 
 /// Offers `change` through a `try_` verb. False if it is refused.
-bool offer(trial& t, tasuki::runtime& rt, worker& me, verb how, const update& change, const words& to) {
+bool offer(trial& t, rig& rt, worker& me, verb how, const update& change, const words& to) {
   const auto request = rt.with(writes(to));
   const auto accepted = [&](const auto& result) {
     t.expect(result || result.error() == errc::busy || result.error() == errc::overloaded,
@@ -100,11 +100,12 @@ bool offer(trial& t, tasuki::runtime& rt, worker& me, verb how, const update& ch
     return track(request.try_on_host(std::move(work)));
   }
   auto body = [held = std::move(owned)](auto s, auto span) { apply(s, *held, span); };
-  return track(how == verb::launch ? request.try_launch(body) : request.try_submit(std::move(body)));
+  return track(how == verb::launch || how == verb::replayed ? request.try_launch(body)
+                                                            : request.try_submit(std::move(body)));
 }
 
 /// Behind a lease nothing ends, so an idle runtime must accept exactly as many jobs as it has room for.
-void fill_queue(trial& t, tasuki::runtime& rt, std::size_t room) {
+void fill_queue(trial& t, rig& rt, std::size_t room) {
   modelled counter(make_words(rt, "counter", tasuki::placement::mirrored));
   auto blocker = counter.real.host_read();
   std::size_t accepted = 0;
@@ -118,7 +119,7 @@ void fill_queue(trial& t, tasuki::runtime& rt, std::size_t room) {
 }  // namespace
 
 void flood(trial& t) {
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     t.on_threads([&](worker& me) {
       modelled chain(make_words(rt, "chain", nth_placement(2 * me.index())));
       const modelled_range all = chain.all();
@@ -138,7 +139,7 @@ void flood(trial& t) {
 void cancellation(trial& t) {
   tally callbacks_added;
   tally callbacks_run;
-  t.on_runtime({}, [&](tasuki::runtime& rt) {
+  t.on_runtime({}, [&](rig& rt) {
     std::vector<account> accounts = make_accounts(rt, "account", 4 + (t.threads() / 4));
     job_exchange exchange;
 
@@ -182,26 +183,24 @@ void cancellation(trial& t) {
 
 void overload(trial& t) {
   const std::size_t room = 8 + (t.threads() / 2);
-  t.on_runtime({.max_pending_jobs = room, .max_streams = 5, .max_jobs_per_stream = 4},
-               [&](tasuki::runtime& rt) {
-                 fill_queue(t, rt, room);
-                 t.on_threads([&](worker& me) {
-                   std::vector<modelled> chains;
-                   for (std::size_t i = 0; i != 4; ++i)
-                     chains.emplace_back(make_words(rt, "chain", nth_placement(i)));
-                   while (me.going()) {
-                     modelled& chain = me.pick(chains);
-                     const verb how = any_verb(me);
-                     const update change = me.sometimes_late(update::mix(me.any()));
-                     if (offer(t, rt, me, how, change, chain.real)) {
-                       predict(change, chain.model);
-                     } else if (me.one_in(2)) {
-                       me.track(perform(rt, how, change, chain.all()));
-                     }
-                   }
-                   for (const modelled& chain : chains) chain.verify(t);
-                 });
-               });
+  t.on_runtime({.max_pending_jobs = room, .max_streams = 5, .max_jobs_per_stream = 4}, [&](rig& rt) {
+    fill_queue(t, rt, room);
+    t.on_threads([&](worker& me) {
+      std::vector<modelled> chains;
+      for (std::size_t i = 0; i != 4; ++i) chains.emplace_back(make_words(rt, "chain", nth_placement(i)));
+      while (me.going()) {
+        modelled& chain = me.pick(chains);
+        const verb how = any_verb(me);
+        const update change = me.sometimes_late(update::mix(me.any()));
+        if (offer(t, rt, me, how, change, chain.real)) {
+          predict(change, chain.model);
+        } else if (me.one_in(2)) {
+          me.track(perform(rt, how, change, chain.all()));
+        }
+      }
+      for (const modelled& chain : chains) chain.verify(t);
+    });
+  });
 }
 
 }  // namespace stress

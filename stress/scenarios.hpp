@@ -22,6 +22,10 @@ void flood(trial& t);
 void cancellation(trial& t);
 void overload(trial& t);
 
+// combined.cpp
+void batches(trial& t);
+void replays(trial& t);
+
 // lifetimes.cpp
 void allocation(trial& t);
 void thread_churn(trial& t);
@@ -41,6 +45,8 @@ inline constexpr std::array scenarios{
     scenario{"pipeline", "producers and consumers pass on slots whose jobs have not ended", pipeline, true},
     scenario{"transfers", "transfers between accounts, with audits of the conserved sum", transfers, true},
     scenario{"graphs", "random job graphs over shared slices, against a model", graphs},
+    scenario{"batches", "many threads' jobs in one launch, of which some are cancelled or expire", batches},
+    scenario{"replays", "one graph on recurring buffers, shapes and values, in a small cache", replays, true},
     scenario{"allocation", "buffers made and dropped in mid-use, under a memory limit", allocation},
     scenario{"threads", "short-lived threads that leave their jobs behind", thread_churn},
     scenario{"cancellation", "storms of cancellation, stop requests and timeouts", cancellation},

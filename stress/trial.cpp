@@ -15,11 +15,11 @@ trial::trial(const plan& asked)
 
 bool trial::going() const { return stops_.total() == 0 && clock::now() < deadline_; }
 
-void trial::on_runtime(tasuki::options settings, const std::function<void(tasuki::runtime&)>& use) {
+void trial::on_runtime(tasuki::options settings, const std::function<void(rig&)>& use) {
   settings.backend = plan_.backend;
   settings.check = plan_.check;
   if (plan_.check) settings.jitter_seed = plan_.seed;
-  tasuki::runtime rt(settings);
+  rig rt(settings);
 
   watch(&rt);
   guard([&] {
@@ -130,7 +130,7 @@ bool worker::going() {
 }
 
 update worker::sometimes_late(update change) {
-  if (one_in(32)) change.delay = std::chrono::microseconds(10 + below(90));
+  if (one_in(32)) change.delay_us = static_cast<unsigned>(10 + below(90));
   return change;
 }
 

@@ -53,7 +53,7 @@ class trial {
   [[nodiscard]] bool going() const;
 
   /// Runs `use` with a new runtime, checks that nothing of it is left there, and counts the work done.
-  void on_runtime(tasuki::options settings, const std::function<void(tasuki::runtime&)>& use);
+  void on_runtime(tasuki::options settings, const std::function<void(rig&)>& use);
 
   /// Runs `work` on each thread, then waits for the jobs that it tracked. An exception fails the trial.
   void on_threads(const std::function<void(worker&)>& work);

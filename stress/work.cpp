@@ -7,23 +7,28 @@
 namespace stress {
 
 void apply(host, const update& change, std::span<word> to, std::span<const word> from) {
-  std::this_thread::sleep_for(change.delay);
+  std::this_thread::sleep_for(std::chrono::microseconds(change.delay_us));
   for (std::size_t i = 0; i != to.size(); ++i) change.at(i, to, from);
 }
 
 void predict(update change, std::span<word> to, std::span<const word> from) {
-  change.delay = {};
+  change.delay_us = 0;
   apply(host{}, change, to, from);
 }
 
-tasuki::job perform(tasuki::runtime& rt, verb how, const update& change, const words& to, const words& from,
+tasuki::job perform(rig& rt, verb how, const update& change, const words& to, const words& from,
                     location where) {
   auto target = change.keep == 0 ? overwrites(to) : writes(to);
+  if (how == verb::batched || how == verb::replayed) {
+    const auto request = rt.with(std::move(target), reads(from ? from : to.slice(0, 0)));
+    return how == verb::batched ? request.submit(rt.batched(change), where)
+                                : request.launch(rt.replayed(change), where);
+  }
   if (from) return call(how, rt.with(std::move(target), reads(from)), applying(change), where);
   return call(how, rt.with(std::move(target)), applying(change), where);
 }
 
-tasuki::job perform(tasuki::runtime& rt, verb how, const update& change, const modelled_range& to,
+tasuki::job perform(rig& rt, verb how, const update& change, const modelled_range& to,
                     const modelled_range& from, location where) {
   tasuki::job started = perform(rt, how, change, to.real, from.real, where);
   predict(change, to.model, from.model);
@@ -46,7 +51,7 @@ tasuki::placement nth_placement(std::size_t n) {
   return cycle[n % cycle.size()];
 }
 
-words make_words(tasuki::runtime& rt, std::string name, tasuki::placement place, std::size_t count) {
+words make_words(rig& rt, std::string name, tasuki::placement place, std::size_t count) {
   tasuki::buffer_options settings{.name = std::move(name), .placement = place};
   try {
     return rt.make_buffer<word>(count, settings);
@@ -57,7 +62,7 @@ words make_words(tasuki::runtime& rt, std::string name, tasuki::placement place,
   return rt.make_buffer<word>(count, settings);
 }
 
-tasuki::device_span<word> unsafe_device_span(tasuki::runtime& rt, const words& of) {
+tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of) {
   tasuki::device_span<word> kept;
   rt.with(writes(of)).launch([&](tasuki::stream, tasuki::device_span<word> span) { kept = span; }).wait();
   return kept;
@@ -68,7 +73,7 @@ void modelled::verify(trial& t) const {
   t.expect_equal(found.span(), model, real.name());
 }
 
-std::vector<account> make_accounts(tasuki::runtime& rt, const std::string& name, std::size_t count) {
+std::vector<account> make_accounts(rig& rt, const std::string& name, std::size_t count) {
   std::vector<account> made(count);
   for (std::size_t i = 0; i != count; ++i) {
     made[i].real = make_words(rt, name + " " + std::to_string(i), nth_placement(i));

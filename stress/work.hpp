@@ -24,11 +24,15 @@ using location = std::source_location;
 /// Elements in most buffers. Small, so that the library's work outweighs the kernels'.
 inline constexpr std::size_t width = 64;
 
-enum class verb : std::uint8_t { launch, submit, lease, on_host };
+/// `batched` is a `submit` and `replayed` a `launch`. Only `perform` tells them from those.
+enum class verb : std::uint8_t { launch, submit, batched, replayed, lease, on_host };
 
-inline verb device_verb(worker& me) { return me.one_in(2) ? verb::launch : verb::submit; }
+inline verb device_verb(worker& me) { return static_cast<verb>(me.below(4)); }
 inline verb host_verb(worker& me) { return me.one_in(2) ? verb::lease : verb::on_host; }
-inline verb queued_verb(worker& me) { return me.one_in(4) ? verb::on_host : verb::submit; }
+inline verb queued_verb(worker& me) {
+  if (me.one_in(4)) return verb::on_host;
+  return me.one_in(2) ? verb::batched : verb::submit;
+}
 /// Mostly the device's, since each turn of the host drains the streams.
 inline verb any_verb(worker& me) { return me.one_in(6) ? host_verb(me) : device_verb(me); }
 
@@ -37,8 +41,8 @@ template <class... Accesses, class Work>
 tasuki::job call(verb how, const tasuki::request<Accesses...>& request, const Work& work,
                  location where = location::current()) {
   const auto here = [work](const auto&... spans) { work(host{}, spans...); };
-  if (how == verb::launch) return request.launch(work, where);
-  if (how == verb::submit) return request.submit(work, where);
+  if (how == verb::launch || how == verb::replayed) return request.launch(work, where);
+  if (how == verb::submit || how == verb::batched) return request.submit(work, where);
   if (how == verb::on_host) return request.on_host(here, where);
   if constexpr (sizeof...(Accesses) == 1) {
     here(request.lease(where));
@@ -54,8 +58,8 @@ inline auto applying(update change) {
 }
 
 /// Applies `change` through a verb. One that keeps nothing is an overwrite.
-tasuki::job perform(tasuki::runtime& rt, verb how, const update& change, const words& to,
-                    const words& from = {}, location where = location::current());
+tasuki::job perform(rig& rt, verb how, const update& change, const words& to, const words& from = {},
+                    location where = location::current());
 
 /// The error that `action` throws, or none. Any but the `allowed` ones is thrown on.
 std::error_code refusal(std::initializer_list<tasuki::errc> allowed, const std::function<void()>& action);
@@ -64,10 +68,10 @@ std::error_code refusal(std::initializer_list<tasuki::errc> allowed, const std::
 tasuki::placement nth_placement(std::size_t n);
 
 /// Makes it mirrored where the device has no managed memory.
-words make_words(tasuki::runtime& rt, std::string name, tasuki::placement place, std::size_t count = width);
+words make_words(rig& rt, std::string name, tasuki::placement place, std::size_t count = width);
 
 /// The device's view of a buffer, kept past its job. Using it bypasses the ordering.
-tasuki::device_span<word> unsafe_device_span(tasuki::runtime& rt, const words& of);
+tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of);
 
 /// A range of a buffer, and what it would hold had the calls so far run one at a time.
 struct modelled_range {
@@ -93,7 +97,7 @@ struct modelled {
 };
 
 /// Applies `change` to the buffer and, unless the call is refused, to its model.
-tasuki::job perform(tasuki::runtime& rt, verb how, const update& change, const modelled_range& to,
+tasuki::job perform(rig& rt, verb how, const update& change, const modelled_range& to,
                     const modelled_range& from = {}, location where = location::current());
 
 /// Applies `change` to a model, without its delay.
@@ -105,7 +109,7 @@ struct account {
   tally booked;
 };
 
-std::vector<account> make_accounts(tasuki::runtime& rt, const std::string& name, std::size_t count);
+std::vector<account> make_accounts(rig& rt, const std::string& name, std::size_t count);
 void verify(trial& t, const std::vector<account>& accounts);
 
 }  // namespace stress
