@@ -1,10 +1,28 @@
 #include "catalog.hpp"
 
+#include "peers/peers.hpp"
+
 namespace bench {
 
+namespace {
+
+std::vector<workload> all_workloads() {
+  std::vector all{private_workload(),       weights_workload(), mixed_workload(),  request_workload(),
+                  bulk_workload(),          slice_workload(),   queued_workload(), batched_workload(),
+                  batched_async_workload(), pipeline_workload()};
+#ifdef TASUKI_BENCH_CUDASTF
+  for (workload& each : all) add_cudastf(each);
+#endif
+#ifdef TASUKI_BENCH_TASKFLOW
+  for (workload& each : all) add_taskflow(each);
+#endif
+  return all;
+}
+
+}  // namespace
+
 catalog full_catalog() {
-  return {.workloads = {private_workload(), weights_workload(), mixed_workload(), request_workload(),
-                        bulk_workload(), slice_workload(), queued_workload()},
+  return {.workloads = all_workloads(),
           .checks = {
               {"waiting", "CPU use while one thread waits for a 100 ms kernel", check_waiting},
               {"idle", "context switches of the runtime's threads in a quiet second", check_idle},

@@ -21,7 +21,7 @@ void print_json(std::ostream& out, std::span<const row> rows) {
     };
     print("tasuki", each.with_tasuki);
     print("hand", each.by_hand);
-    for (const auto& [name, result] : each.peers) print(name, result);
+    for (const auto& [other, result] : each.peers) print(other->name, result);
   }
   out << "\n]\n" << std::flush;
 }

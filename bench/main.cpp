@@ -36,7 +36,7 @@ row measure(const workload& work, unsigned threads, const schedule& plan) {
 
   row measured{&work, threads, results[0], results[1]};
   for (std::size_t i = 0; i != work.peers.size(); ++i)
-    measured.peers.emplace_back(work.peers[i].name, results[i + 2]);
+    measured.peers.emplace_back(&work.peers[i], results[i + 2]);
   return measured;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -15,7 +14,7 @@ struct row {
   unsigned threads;
   figures with_tasuki;
   figures by_hand;
-  std::vector<std::pair<std::string_view, figures>> peers{};
+  std::vector<std::pair<const peer*, figures>> peers{};
 };
 
 }  // namespace bench

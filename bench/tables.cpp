@@ -69,11 +69,13 @@ void print_row_heading(std::ostream& out) {
 }
 
 void print_row(std::ostream& out, const row& measured) {
-  const std::vector<target>& targets = measured.work->targets;
-  const auto goal = std::ranges::find(targets, measured.threads, &target::threads);
-  print_pair(out, measured.work->name, measured, measured.by_hand, goal != targets.end() ? &*goal : nullptr);
-  for (const auto& [name, result] : measured.peers) {
-    print_pair(out, "  vs " + std::string(name), measured, result, nullptr);
+  const auto goal_among = [&](const std::vector<target>& targets) {
+    const auto goal = std::ranges::find(targets, measured.threads, &target::threads);
+    return goal != targets.end() ? &*goal : nullptr;
+  };
+  print_pair(out, measured.work->name, measured, measured.by_hand, goal_among(measured.work->targets));
+  for (const auto& [other, result] : measured.peers) {
+    print_pair(out, "  vs " + std::string(other->name), measured, result, goal_among(other->targets));
   }
 }
 

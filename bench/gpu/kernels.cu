@@ -1,3 +1,5 @@
+#include <tasuki/per_block.hpp>
+
 #include "gpu/kernels.hpp"
 
 namespace bench {
@@ -53,8 +55,19 @@ void launch_mix(cudaStream_t stream, const cell* first, const cell* second, cell
 }
 
 void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::size_t count) {
-  constexpr unsigned block = 256;
+  constexpr unsigned block = transform_block;
   transform<<<static_cast<unsigned>((count + block - 1) / block), block, 0, stream>>>(in, out, count);
+}
+
+transform_kernel transform_symbol() { return transform; }
+
+void launch_transforms(tasuki::stream stream, tasuki::batch<transform_job> jobs) {
+  const auto one = [] __device__(const transform_job& job, tasuki::block threads) {
+    for (std::size_t i = threads.rank(); i < job.in.size(); i += threads.size())
+      job.out[i] = transformed(job.in[i]);
+  };
+  // A thread per sample, as the plain kernel has: each turn of that loop would be a trip across the bus.
+  tasuki::per_block(one, 1024)(stream, jobs);
 }
 
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length) {

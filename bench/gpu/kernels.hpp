@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <tasuki/batch.hpp>
 #include <tasuki/device_span.hpp>
 
 namespace bench {
@@ -43,6 +44,26 @@ using sample = std::uint32_t;
 TASUKI_HOST_DEVICE constexpr sample transformed(sample value) { return (value * 5) + 3; }
 
 void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::size_t count);
+
+/// The kernel of that, with the size of its blocks, for a graph that is built node by node.
+using transform_kernel = void (*)(const sample* in, sample* out, std::size_t count);
+transform_kernel transform_symbol();
+inline constexpr unsigned transform_block = 256;
+
+inline constexpr unsigned pipeline_steps = 16;
+
+/// Transforms `in` into `out`, and then `out` in place until it has been through all the steps.
+inline void launch_pipeline(cudaStream_t stream, const sample* in, sample* out, std::size_t count) {
+  for (unsigned step = 0; step != pipeline_steps; ++step)
+    launch_transform(stream, step == 0 ? in : out, out, count);
+}
+
+struct transform_job {
+  tasuki::device_span<const sample> in;
+  tasuki::device_span<sample> out;
+};
+
+void launch_transforms(tasuki::stream stream, tasuki::batch<transform_job> jobs);
 
 /// Keeps the stream busy for `length`, by the GPU's own clock.
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length);

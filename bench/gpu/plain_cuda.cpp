@@ -38,6 +38,12 @@ void plain_stream::drain() const {
   check_cuda(cudaGetLastError());
 }
 
+plain_event make_event() {
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  return {event, cudaEventDestroy};
+}
+
 void* allocate_device(std::size_t bytes) {
   void* memory = nullptr;
   check_cuda(cudaMalloc(&memory, bytes));

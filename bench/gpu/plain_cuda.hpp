@@ -30,6 +30,9 @@ class plain_stream {
   std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_;
 };
 
+using plain_event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+plain_event make_event();
+
 template <class T>
 using cuda_memory = std::unique_ptr<T, cudaError_t (*)(void*)>;
 

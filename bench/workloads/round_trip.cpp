@@ -1,6 +1,15 @@
 #include "workloads/round_trip.hpp"
 
+#include <utility>
+
 namespace bench {
+
+payload::payload(unsigned thread, unsigned steps) : seed_(thread) {
+  for (unsigned step = 0; step != steps; ++step) {
+    gain_ = transformed(gain_) - transformed(0);
+    offset_ = transformed(offset_);
+  }
+}
 
 // These two are much of a job's time. Kept out of line, they are the same machine code for every caller.
 
@@ -11,30 +20,27 @@ namespace bench {
 }
 
 [[gnu::noinline]] void payload::verify(std::span<const sample> reply) const {
-  sample value = seed_;
+  const sample gain = gain_;
+  sample expected = (seed_ * gain) + offset_;
   sample difference = 0;
-  for (const sample each : reply) difference |= each ^ transformed(value++);
+  for (const sample each : reply) difference |= each ^ std::exchange(expected, expected + gain);
   if (difference != 0 || reply.empty()) throw wrong_result("a reply does not answer its request");
 }
 
 void round_trip(tasuki::runtime& rt, const tasuki::buffer<sample>& in, const tasuki::buffer<sample>& out,
                 payload& contents) {
-  {
-    const auto request = in.host_overwrite();
-    contents.fill_next(request.span());
-  }
+  fill(in, contents);
   rt.with(tasuki::reads(in), tasuki::overwrites(out)).launch([](tasuki::stream s, auto x, auto y) {
     launch_transform(s, x.data(), y.data(), x.size());
   });
-  const auto reply = out.host_read();
-  contents.verify(reply.span());
+  check_reply(out, contents);
 }
 
 void hand_requester::run_job() {
   const std::size_t bytes = count_ * sizeof(sample);
   payload_.fill_next({host_in_.get(), count_});
   check_cuda(cudaMemcpyAsync(device_in_.get(), host_in_.get(), bytes, cudaMemcpyHostToDevice, stream_.get()));
-  launch_transform(stream_.get(), device_in_.get(), device_out_.get(), count_);
+  launch_(stream_.get(), device_in_.get(), device_out_.get(), count_);
   check_cuda(cudaMemcpyAsync(host_out_.get(), device_out_.get(), bytes, cudaMemcpyDeviceToHost, stream_.get()));
   check_cuda(cudaStreamSynchronize(stream_.get()));
   payload_.verify({host_out_.get(), count_});

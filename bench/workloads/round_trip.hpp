@@ -20,7 +20,8 @@ inline constexpr std::size_t request_samples = 4 * samples_per_kib;
 /// thread, so a reply that is stale, partial or someone else's does not pass.
 class payload {
  public:
-  explicit payload(unsigned thread) : seed_(thread) {}
+  /// `steps` is how often a reply has been transformed.
+  explicit payload(unsigned thread, unsigned steps = 1);
 
   void fill_next(std::span<sample> request);
 
@@ -29,7 +30,19 @@ class payload {
 
  private:
   sample seed_;
+  sample gain_ = 1;  // all the steps together multiply by this, and add the next
+  sample offset_ = 0;
 };
+
+inline void fill(const tasuki::buffer<sample>& in, payload& contents) {
+  const auto request = in.host_overwrite();
+  contents.fill_next(request.span());
+}
+
+inline void check_reply(const tasuki::buffer<sample>& out, const payload& contents) {
+  const auto reply = out.host_read();
+  contents.verify(reply.span());
+}
 
 void round_trip(tasuki::runtime& rt, const tasuki::buffer<sample>& in, const tasuki::buffer<sample>& out,
                 payload& contents);
@@ -49,16 +62,22 @@ class tasuki_requester : public client {
   payload payload_;
 };
 
-/// Copy, kernel, copy and synchronise, with pinned memory and a stream of its own.
+/// Copy, kernel, copy and synchronise, with pinned memory and a stream of its own. `launch` may stand for a
+/// pipeline of `steps` kernels.
 class hand_requester : public client {
  public:
-  hand_requester(nothing /*shared*/, unsigned thread, std::size_t count) : count_(count), payload_(thread) {}
+  using launcher = decltype(&launch_transform);
+
+  hand_requester(nothing /*shared*/, unsigned thread, std::size_t count, launcher launch = launch_transform,
+                 unsigned steps = 1)
+      : count_(count), launch_(launch), payload_(thread, steps) {}
 
   void run_job() override;
   void finish() override { stream_.drain(); }
 
  private:
   std::size_t count_;
+  launcher launch_;
   payload payload_;
   plain_stream stream_;
   cuda_memory<sample> host_in_ = make_pinned<sample>(count_);

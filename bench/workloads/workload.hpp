@@ -10,7 +10,7 @@
 
 namespace bench {
 
-/// What tasuki should reach at one thread count, as ratios to the hand-written code.
+/// What tasuki should reach at one thread count, as ratios to other code.
 struct target {
   unsigned threads;
   double min_rate;
@@ -21,6 +21,7 @@ struct target {
 struct peer {
   std::string_view name;
   team_factory make;
+  std::vector<target> targets;  ///< As ratios to this peer.
 };
 
 struct workload {
@@ -41,5 +42,8 @@ workload request_workload();
 workload bulk_workload();
 workload slice_workload();
 workload queued_workload();
+workload batched_workload();
+workload batched_async_workload();
+workload pipeline_workload();
 
 }  // namespace bench
