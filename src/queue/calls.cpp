@@ -132,6 +132,7 @@ class open_call {
     park(own, at);
     const bool imminent = at.what == obstacle::kind::claims || at.what == obstacle::kind::no_lane;
     if (!(imminent && waiting.spin()) && !waiting.sleep()) own.control.doom(errc::timed_out);
+    runtime.wakes.help();
     if (own.control.is_doomed()) throw failure_of_doom(own);
     runtime.fault.check();
     if (!own.resumed.exchange(false)) throw failure(errc::shut_down, "the runtime was shut down meanwhile");

@@ -15,6 +15,7 @@
 #include "queue/room.hpp"
 #include "queue/timers.hpp"
 #include "queue/turnstile.hpp"
+#include "queue/wake_line.hpp"
 
 namespace tasuki::detail {
 
@@ -65,6 +66,7 @@ class engine : public std::enable_shared_from_this<engine> {
   room queue_room;
   lane_pool lanes{*this};
   turnstile download_turns{std::max(2U, process::cores() / 2)};
+  wake_line wakes;
   timers timer{*this};
   completion completer{*this};
   dispatchers dispatch{*this};

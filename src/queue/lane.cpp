@@ -141,7 +141,7 @@ void lane::retire(slot& ended) {
   if (!more) return;
   more->objects.clear();
   more->buffers.clear();
-  for (const task_ptr& each : more->watchers) resume(*each);
+  resume_together(engine_, more->watchers);
 }
 
 bool lane::watch(std::uint64_t sequence, task& watcher) {

@@ -209,6 +209,19 @@ void park(task& parked, const obstacle& at) {
   }
 }
 
+[[gnu::noinline]] void resume_together(engine& runtime, std::span<const task_ptr> tasks) {
+  boost::container::small_vector<task_ptr, 8> callers;
+  for (const task_ptr& each : tasks) {
+    if (each->is_queued() || tasks.size() <= 2) {
+      resume(*each);
+    } else {
+      each->resumed = true;
+      callers.push_back(each);
+    }
+  }
+  if (!callers.empty()) runtime.wakes.wake({callers.data(), callers.size()});
+}
+
 void expedite(task& job) {
   {
     const std::lock_guard lock(job.guard);

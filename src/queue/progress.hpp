@@ -32,6 +32,9 @@ void park(task& parked, const obstacle& at);
 /// Wakes the task's calling thread, or queues the task for a dispatcher.
 void resume(task& resumed);
 
+/// The same for all that waited for one event.
+void resume_together(engine& runtime, std::span<const task_ptr> tasks);
+
 /// Asks to hear of the job's end promptly rather than lazily. Only then does its end ring its bell.
 void expedite(task& job);
 

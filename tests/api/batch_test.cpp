@@ -61,6 +61,20 @@ TEST(batching, jobs_gather_while_four_batches_are_on_the_device) {
   EXPECT_EQ(mixing.batches(), (salt_lists{{0}, {1}, {2}, {3}, {4, 5, 6}}));
 }
 
+TEST(batching, the_end_of_a_batch_wakes_all_who_wait_for_it) {
+  test_runtime rt({.max_streams = 4, .spin = 0us});
+  const gate running;
+  const mixer mixing(rt, exactly(20), [&](stream s, batch<mix_job>) { running.hold(s); });
+  const auto data = make_buffers(rt, 20, 8, placement::mapped);
+  for (const auto& each : data) mixing.submit(each, 7);
+  ASSERT_TRUE(eventually([&] { return rt.stats().jobs_in_flight == 20; }));
+  const std::jthread opener([&] {
+    EXPECT_TRUE(blocked_threads(rt, 20));
+    running.open();
+  });
+  on_threads(20, [&](std::size_t thread) { EXPECT_TRUE(all_equal(data[thread], 7)); });
+}
+
 TEST(batching, no_batch_passes_the_largest_size_and_shutdown_sends_the_rest) {
   test_runtime rt(small);
   const mixer mixing(rt, exactly(3));
