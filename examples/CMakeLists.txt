@@ -1,3 +1,12 @@
 # scripts/bundle expects each example's program to be named after its file or folder.
 tasuki_add_program(quick_start quick_start.cu)
 add_subdirectory(filter_service)
+
+tasuki_add_program(boost_future boost_future.cu)
+target_link_libraries(boost_future PRIVATE Boost::thread)
+
+# The graph's nodes synchronise inside libtbb, which is not instrumented, so ThreadSanitizer reports false races.
+if(NOT TASUKI_SANITIZE MATCHES thread)
+  tasuki_add_program(flow_graph flow_graph.cu)
+  target_link_libraries(flow_graph PRIVATE TBB::tbb)
+endif()

@@ -11,5 +11,10 @@ target_link_libraries(filter_service_tests PRIVATE filter_service_check GTest::g
 add_dependencies(filter_service_tests filter_service)
 gtest_discover_tests(filter_service_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-add_test(NAME quick_start COMMAND quick_start)
-set_tests_properties(quick_start PROPERTIES TIMEOUT 60)
+# These check their own results.
+foreach(example quick_start boost_future flow_graph)
+  if(TARGET ${example})
+    add_test(NAME ${example} COMMAND ${example})
+    set_tests_properties(${example} PROPERTIES TIMEOUT 60)
+  endif()
+endforeach()
