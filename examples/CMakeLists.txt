@@ -1,6 +1,7 @@
 # scripts/bundle expects each example's program to be named after its file or folder.
 tasuki_add_program(quick_start quick_start.cu)
 add_subdirectory(filter_service)
+add_subdirectory(http_server)
 
 tasuki_add_program(boost_future boost_future.cu)
 target_link_libraries(boost_future PRIVATE Boost::thread)

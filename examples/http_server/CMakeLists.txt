@@ -1,0 +1,18 @@
+# What needs only the C and C++ runtimes, so that the checking client can be carried to any host.
+add_library(http_server_plain STATIC flags.cpp check/client.cpp)
+tasuki_configure(http_server_plain)
+target_include_directories(http_server_plain INTERFACE ..)
+target_compile_features(http_server_plain PUBLIC cxx_std_20)
+target_link_libraries(http_server_plain PUBLIC Threads::Threads)
+
+add_executable(http_server_check check/main.cpp)
+tasuki_configure(http_server_check)
+target_link_libraries(http_server_check PRIVATE http_server_plain)
+
+# A library, so that the tests can hold or break the device under it without compiling Beast again.
+add_library(http_server_core STATIC filter.cu metrics.cpp server.cpp service.cpp)
+tasuki_configure(http_server_core)
+target_link_libraries(http_server_core PUBLIC tasuki::tasuki PRIVATE Boost::headers)
+
+tasuki_add_program(http_server main.cpp)
+target_link_libraries(http_server PRIVATE http_server_core http_server_plain)

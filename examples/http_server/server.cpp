@@ -1,0 +1,243 @@
+#include "server.hpp"
+
+#include <sys/socket.h>
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/strand.hpp>
+#include <boost/beast/core/bind_handler.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/core/tcp_stream.hpp>
+#include <boost/beast/http.hpp>
+#include <cerrno>
+#include <chrono>
+#include <optional>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace http_server {
+namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace http = beast::http;
+using tcp = asio::ip::tcp;
+using beast::error_code;
+using namespace std::chrono_literals;
+
+// For a client to send a request or to take a response. It also bounds how long a slow one delays the drain.
+constexpr auto io_limit = 30s;
+
+struct shared_state {
+  handler handle;
+  std::size_t max_body_bytes;
+  std::stop_source draining{};
+  asio::io_context io{};
+};
+
+/// One client's requests, one at a time. All its steps run on its socket's strand.
+class connection : public std::enable_shared_from_this<connection> {
+ public:
+  connection(shared_state& shared, tcp::socket socket)
+      : work_(shared.io.get_executor()), shared_(shared), stream_(std::move(socket)) {}
+
+  void start() {
+    post([](connection& self) { self.read_header(); });
+    on_drain_.emplace(shared_.draining.get_token(), [weak = weak_from_this()] {
+      if (const auto kept = weak.lock()) kept->post([](connection& self) { self.close_if_idle(); });
+    });
+  }
+
+ private:
+  template <class Step>
+  void post(Step step) {
+    asio::post(stream_.get_executor(),
+               [self = shared_from_this(), step = std::move(step)]() mutable { step(*self); });
+  }
+
+  template <class Member>
+  auto then(Member next) {
+    return beast::bind_front_handler(next, shared_from_this());
+  }
+
+  void read_header() {
+    parser_.emplace();
+    parser_->body_limit(shared_.max_body_bytes);
+    stream_.expires_after(io_limit);
+    http::async_read_header(stream_, input_, *parser_, then(&connection::on_header));
+    if (shared_.draining.stop_requested()) close_if_idle();
+  }
+
+  void close_if_idle() {
+    error_code ignored;
+    if (!parser_->got_some() && input_.size() == 0 && stream_.socket().available(ignored) == 0)
+      stream_.cancel();
+  }
+
+  void on_header(error_code failure, std::size_t /*bytes*/) {
+    if (failure) return refuse(failure);
+    const auto& header = parser_->get();
+    if (header.version() < 11 || !beast::iequals(header[http::field::expect], "100-continue")) {
+      return read_body({}, 0);
+    }
+    output_ = {http::status::continue_, 11};
+    http::async_write(stream_, output_, then(&connection::read_body));
+  }
+
+  void read_body(error_code failure, std::size_t /*bytes*/) {
+    if (!failure) http::async_read(stream_, input_, *parser_, then(&connection::on_request));
+  }
+
+  void on_request(error_code failure, std::size_t /*bytes*/) {
+    if (failure) return refuse(failure);
+    auto& message = parser_->get();
+    const auto target = message.target();
+    const request asked{
+        .method = message.method() == http::verb::head ? "GET" : std::string(message.method_string()),
+        .path = std::string(target.substr(0, target.find('?'))),
+        .body = std::move(message.body()),
+        .client_left = client_left_.get_token()};
+    const responder respond = [kept = shared_from_this()](response answer) {
+      kept->post([answer = std::move(answer)](connection& self) mutable { self.send(std::move(answer)); });
+    };
+    handling_ = true;
+    try {
+      shared_.handle(asked, respond);
+    } catch (const std::exception& thrown) {
+      respond({500, std::string(thrown.what()) + '\n'});
+    }
+    watch_client({});
+  }
+
+  /// Nothing reads while the handler works, so without this a client that leaves would go unnoticed.
+  void watch_client(error_code failure) {
+    if (failure || !handling_) return;
+    char byte = 0;
+    const auto got = recv(stream_.socket().native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN) {
+      stream_.socket().async_wait(tcp::socket::wait_read, then(&connection::watch_client));
+    } else if (got <= 0) {  // more would be a pipelined request, which has to wait its turn
+      client_left_.request_stop();
+    }
+  }
+
+  void refuse(error_code why) {
+    if (why == http::error::body_limit) {
+      send({413, "the body is over the limit of " + std::to_string(shared_.max_body_bytes) + " bytes\n"});
+    } else if (why != http::error::end_of_stream &&
+               why.category() == make_error_code(http::error::bad_method).category()) {
+      send({400, "malformed HTTP: " + why.message() + '\n'});
+    }
+  }
+
+  void send(response answer) {
+    handling_ = false;
+    stream_.cancel();  // ends `watch_client`
+    output_ = {};
+    output_.result(answer.status);
+    if (!answer.body.empty()) output_.set(http::field::content_type, answer.content_type);
+    if (!answer.allow.empty()) output_.set(http::field::allow, answer.allow);
+    output_.body() = std::move(answer.body);
+    if (answer.status != 204) output_.prepare_payload();
+    if (parser_->get().method() == http::verb::head) output_.body().clear();
+    if (parser_->is_done()) output_.version(parser_->get().version());
+    output_.keep_alive(parser_->is_done() && parser_->keep_alive() && !shared_.draining.stop_requested());
+    stream_.expires_after(io_limit);
+    http::async_write(stream_, output_, then(&connection::on_sent));
+  }
+
+  void on_sent(error_code failure, std::size_t /*bytes*/) {
+    if (failure) return;
+    if (output_.keep_alive()) return read_header();
+    // Closing with input unread would reset the connection, and the client might lose the response.
+    stream_.socket().shutdown(tcp::socket::shutdown_send, failure);  // NOLINT(bugprone-unused-return-value)
+    stream_.expires_after(2s);
+    discard_input(failure, 0);
+  }
+
+  void discard_input(error_code failure, std::size_t /*bytes*/) {
+    if (!failure) stream_.async_read_some(input_.prepare(4096), then(&connection::discard_input));
+  }
+
+  asio::executor_work_guard<asio::io_context::executor_type> work_;  // also while only a responder keeps us
+  shared_state& shared_;
+  beast::tcp_stream stream_;
+  beast::flat_buffer input_;
+  std::optional<http::request_parser<http::string_body>> parser_;
+  http::response<http::string_body> output_;
+  bool handling_ = false;
+  std::stop_source client_left_;
+  std::optional<std::stop_callback<std::function<void()>>> on_drain_;
+};
+
+}  // namespace
+
+class server::listener {
+ public:
+  listener(const server_options& options, handler handle)
+      : shared_{std::move(handle), options.max_body_bytes},
+        acceptor_(asio::make_strand(shared_.io), {asio::ip::make_address(options.address), options.port}),
+        pause_(acceptor_.get_executor()),
+        port_(acceptor_.local_endpoint().port()) {
+    accept();
+  }
+
+  void start_thread() {
+    threads_.emplace_back([this] { shared_.io.run(); });
+  }
+
+  [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
+
+  void drain() {
+    asio::post(acceptor_.get_executor(), [this] {
+      acceptor_.close();
+      shared_.draining.request_stop();
+    });
+    threads_.clear();  // `run` returns when the last connection has gone
+  }
+
+ private:
+  void accept() {
+    if (!acceptor_.is_open()) return;
+    const tcp::socket::executor_type strand = asio::make_strand(shared_.io);
+    acceptor_.async_accept(strand, [this](error_code failure, tcp::socket socket) {
+      if (failure) {  // most likely out of descriptors, when trying again at once would spin
+        pause_.expires_after(10ms);
+        return pause_.async_wait([this](error_code) { accept(); });
+      }
+      socket.set_option(tcp::no_delay(true), failure);  // NOLINT(bugprone-unused-return-value)
+      std::make_shared<connection>(shared_, std::move(socket))->start();
+      accept();
+    });
+  }
+
+  shared_state shared_;
+  tcp::acceptor acceptor_;
+  asio::steady_timer pause_;
+  std::uint16_t port_;
+  std::vector<std::jthread> threads_;
+};
+
+server::server(const server_options& options, handler handle) {
+  try {
+    listener_ = std::make_unique<listener>(options, std::move(handle));
+    for (std::size_t i = 0; i != options.threads; ++i) listener_->start_thread();
+  } catch (const std::exception& failure) {
+    if (listener_) drain();
+    throw std::runtime_error("cannot serve on " + options.address + " port " + std::to_string(options.port) +
+                             ": " + failure.what());
+  }
+}
+
+server::~server() { drain(); }
+
+std::uint16_t server::port() const noexcept { return listener_->port(); }
+
+void server::drain() { listener_->drain(); }
+
+}  // namespace http_server
