@@ -13,6 +13,10 @@ target_link_libraries(http_server_check PRIVATE http_server_plain)
 add_library(http_server_core STATIC filter.cu metrics.cpp server.cpp service.cpp)
 tasuki_configure(http_server_core)
 target_link_libraries(http_server_core PUBLIC tasuki::tasuki PRIVATE Boost::headers)
+if(TASUKI_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC warns that the sanitizer ignores Asio's fences. That could add a false report, but cannot hide a race.
+  set_source_files_properties(server.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
 
 tasuki_add_program(http_server main.cpp)
 target_link_libraries(http_server PRIVATE http_server_core http_server_plain)
