@@ -2,6 +2,7 @@
 --
 -- One request in a thousand swaps between two sets of taps. wrk does not say which request a reply answers, so
 -- each reply must be that for one of the signals under one of the sets. http_server_check is stricter.
+-- Use a fresh server: until the first swap, taps that another client left behind count as wrong replies.
 
 local ffi = require("ffi")
 
