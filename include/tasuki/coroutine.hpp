@@ -9,9 +9,8 @@
 // A suspended coroutine may be destroyed, though not while another thread runs that function. Its executor is
 // then not called, and a function that is already queued does nothing. The job goes on.
 //
-// Both resuming and destroying wait for a call of the executor that is in progress on another thread, so the
-// event loop may be destroyed as soon as its coroutines have ended. Do neither under a lock that the executor
-// takes.
+// Both resuming and destroying wait for a worker that is calling or destroying the executor, so the event loop
+// may be destroyed as soon as its coroutines have ended. Do neither under a lock that the executor takes.
 
 #include <concepts>
 #include <coroutine>
@@ -64,12 +63,14 @@ class [[nodiscard]] job_awaiter {
     state_ = std::make_shared<suspension>();
     state_->coroutine = coroutine;
     const job awaited = job_;  // this awaiter may be gone before `then` returns
-    awaited.then([awaited, state = state_, executor = std::move(executor_)](std::error_code status) mutable {
+    awaited.then([this, awaited, state = state_](std::error_code status) {
       // Here rather than on the executor, since `wait` may have to wait for the callable's destructor.
       std::exception_ptr failure = status ? failure_of(awaited) : nullptr;
       const std::lock_guard lock(state->guard);
-      if (!state->coroutine) return;
+      if (!state->coroutine) return;  // and `this` is gone
       state->failure = std::move(failure);
+      // It may own a part of the loop, so it must end under the lock; and resuming on the spot destroys `this`.
+      Executor executor = std::move(executor_);
       static_cast<void>(executor(resumer{state}));
     });
   }

@@ -128,7 +128,7 @@ TEST(async_wait, refuses_an_empty_handle_without_suspending) {
 
 routine await_on_the_spot(runtime& rt, int rounds, std::promise<void>& finished) {
   for (int i = 0; i != rounds; ++i) {
-    auto move_only = [owned = std::make_unique<int>()](auto resume) { resume(); };
+    auto move_only = [owned = std::make_unique<int>()](const auto& resume) { resume(); };
     co_await async_wait(rt.with().launch(nothing), std::move(move_only));
   }
   finished.set_value();
@@ -155,6 +155,15 @@ TEST(async_wait, calls_no_executor_for_a_destroyed_coroutine_and_lets_the_job_go
   EXPECT_FALSE(queued.status());
 }
 
+TEST(async_wait, keeps_no_executor_beyond_its_coroutine) {
+  test_runtime rt(small);
+  const gate held;
+  const auto part_of_the_loop = std::make_shared<int>();
+  routine waiting = await(async_wait(rt.with().submit(held.body()), [part_of_the_loop](const auto&) {}));
+  waiting.destroy();
+  EXPECT_EQ(part_of_the_loop.use_count(), 1);
+}
+
 TEST(async_wait, does_not_resume_a_coroutine_that_was_destroyed_in_the_executors_queue) {
   test_runtime rt(small);
   loop events;
@@ -171,7 +180,7 @@ TEST(async_wait, resumes_only_when_the_worker_has_left_the_executor) {
   test_runtime rt(small);
   loop events;
   bool left = false;
-  const routine waiting = await(async_wait(rt.with().launch(nothing), [&](auto resume) {
+  const routine waiting = await(async_wait(rt.with().launch(nothing), [&](const auto& resume) {
     events.executor()(resume);
     left = eventually([&] { return events.idle(); });
   }));
