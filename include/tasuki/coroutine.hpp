@@ -133,7 +133,7 @@ template <class... Accesses, std::invocable<detail::resumer> Executor>
   auto slot = std::make_shared<std::optional<leases>>();
   // Only the awaiter owns the slot, so that the leases end with it rather than stay in a stopped loop's queue.
   const auto deliver = [weak = std::weak_ptr(slot)](leases granted) {
-    if (const auto kept = weak.lock()) kept->emplace(std::move(granted));
+    if (const auto kept = weak.lock()) *kept = std::move(granted);
   };
   job granting = wanted.droppable().try_lease_then(deliver, where).value();
   return detail::lease_awaiter<Executor, leases>(std::move(granting), std::move(executor), std::move(slot));
