@@ -10,4 +10,8 @@ target_link_libraries(boost_future PRIVATE Boost::thread)
 if(NOT TASUKI_SANITIZE MATCHES thread)
   tasuki_add_program(flow_graph flow_graph.cu)
   target_link_libraries(flow_graph PRIVATE TBB::tbb)
+  if(TASUKI_SANITIZE MATCHES undefined)
+    # oneTBB 2021's header casts a graph task after destroying it.
+    target_compile_options(flow_graph PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
+  endif()
 endif()
