@@ -25,13 +25,9 @@ response failed(std::error_code why) {
   return {status, why.message() + '\n'};
 }
 
-/// Mapped, so that no lease on it waits for a copy. With no time to wait, running out of memory is overload.
-tasuki::buffer<float> make_samples(tasuki::runtime& rt, std::size_t count) try {
-  return rt.make_buffer<float>(count,
-                               {.placement = tasuki::placement::mapped, .timeout = std::chrono::seconds(0)});
-} catch (const tasuki::error& refused) {
-  if (refused.code() == errc::timed_out) throw tasuki::error(errc::overloaded, refused.what());
-  throw;
+/// Mapped, so that no lease on it waits for a copy. Throws `overloaded` rather than wait for memory.
+tasuki::buffer<float> make_samples(tasuki::runtime& rt, std::size_t count) {
+  return *rt.try_make_buffer<float>(count, {.placement = tasuki::placement::mapped});
 }
 
 /// The job that wrote `out` has ended, and nothing else uses it.
@@ -82,7 +78,7 @@ void service::filter(const request& asked, const responder& respond) const {
   }
   const auto in = make_samples(rt_, body.size() / sizeof(float));
   const auto out = make_samples(rt_, in.size());
-  std::memcpy(rt_.with(overwrites(in)).try_lease()->data(), body.data(), body.size());
+  std::memcpy(in.host_overwrite().begin(), body.data(), body.size());  // it is new, so this cannot wait
 
   const auto job = rt_.with(reads(in), reads(taps_), overwrites(out))
                        .timeout(timeout_)

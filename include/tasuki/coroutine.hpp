@@ -63,12 +63,10 @@ class [[nodiscard]] job_awaiter {
     state_ = std::make_shared<suspension>();
     state_->coroutine = coroutine;
     const job awaited = job_;  // this awaiter may be gone before `then` returns
-    awaited.then([this, awaited, state = state_](std::error_code status) {
-      // Here rather than on the executor, since `wait` may have to wait for the callable's destructor.
-      std::exception_ptr failure = status ? failure_of(awaited) : nullptr;
+    awaited.then([this, awaited, state = state_](std::error_code) {
       const std::lock_guard lock(state->guard);
       if (!state->coroutine) return;  // and `this` is gone
-      state->failure = std::move(failure);
+      state->failure = awaited.exception();
       // It may own a part of the loop, so it must end under the lock; and resuming on the spot destroys `this`.
       Executor executor = std::move(executor_);
       static_cast<void>(executor(resumer{state}));
@@ -80,15 +78,6 @@ class [[nodiscard]] job_awaiter {
   }
 
  private:
-  static std::exception_ptr failure_of(const job& ended) {
-    try {
-      ended.wait();
-    } catch (...) {
-      return std::current_exception();
-    }
-    return nullptr;
-  }
-
   job job_;
   Executor executor_;
   std::shared_ptr<suspension> state_;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <concepts>
+#include <exception>
 #include <source_location>
 #include <system_error>
 #include <tasuki/detail/buffer_ref.hpp>
@@ -49,6 +50,9 @@ class job {
 
   /// `errc::pending` until the end; then empty, or the job's error.
   [[nodiscard]] std::error_code status() const;
+
+  /// The `tasuki::error` that `wait` would throw. Null until the end, and after success.
+  [[nodiscard]] std::exception_ptr exception() const;
 
   /// True if this call ended the job with `cancelled`, so that its body will never run. False if the body has
   /// been entered or the job had ended: work on the GPU runs on.

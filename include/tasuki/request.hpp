@@ -182,43 +182,38 @@ class request {
 
   template <class Body>
   result<job> try_launch(Body&& body, location where = location::current()) const {
-    return attempt(where, [&](auto* refused) { return launch_as(std::forward<Body>(body), where, refused); });
+    return detail::attempt(where,
+                           [&](auto* refused) { return launch_as(std::forward<Body>(body), where, refused); });
   }
 
   /// A refused callable is not moved from.
   template <class Body>
   result<job> try_submit(Body&& body, location where = location::current()) const {
-    return attempt(where,
-                   [&](auto* refused) { return queue_as<true>(std::forward<Body>(body), where, refused); });
+    return detail::attempt(
+        where, [&](auto* refused) { return queue_as<true>(std::forward<Body>(body), where, refused); });
   }
 
   template <class F>
   result<job> try_on_host(F&& fn, location where = location::current()) const {
-    return attempt(where, [&](auto* refused) { return queue_as<false>(std::forward<F>(fn), where, refused); });
+    return detail::attempt(where,
+                           [&](auto* refused) { return queue_as<false>(std::forward<F>(fn), where, refused); });
   }
 
   /// Where only a copy is missing, starts it and says `busy`.
   result<leases> try_lease(location where = location::current()) const {
-    return attempt(where, [&](auto* refused) { return lease_as(where, refused); });
+    return detail::attempt(where, [&](auto* refused) { return lease_as(where, refused); });
   }
 
   template <std::invocable<leases> F>
   result<job> try_lease_then(F&& fn, location where = location::current()) const {
-    return attempt(where, [&](auto* refused) { return lease_then_as(std::forward<F>(fn), where, refused); });
+    return detail::attempt(where,
+                           [&](auto* refused) { return lease_then_as(std::forward<F>(fn), where, refused); });
   }
 
  private:
   friend detail::internals;
   explicit request(detail::engine& runtime, Accesses... accesses)
       : runtime_(&runtime), accesses_(std::move(accesses)...) {}
-
-  template <class Verb>
-  static auto attempt(location where, Verb verb) {
-    detail::refusal refused;
-    auto given = verb(&refused);
-    using outcome = result<decltype(given)>;
-    return refused.code == errc{} ? outcome(std::move(given)) : outcome(refused.code, where, refused.details);
-  }
 
   [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
 
@@ -259,6 +254,7 @@ class request {
   }
 
   template <class F>
+  // NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward): it is, in the inner lambda
   job lease_then_as(F&& fn, location where, detail::refusal* refused) const {
     auto take = [&] {
       return [f = std::forward<F>(fn), all = shapes(accesses_)](stream, const detail::view* granted) mutable {

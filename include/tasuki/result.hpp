@@ -5,6 +5,7 @@
 #include <source_location>
 #include <string>
 #include <tasuki/error.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace tasuki {
@@ -33,8 +34,10 @@ class [[nodiscard]] result {
   T& operator*() & { return value(); }
   const T& operator*() const& { return value(); }
   T operator*() && { return std::move(value()); }
-  T* operator->() { return &value(); }
-  const T* operator->() const { return &value(); }
+  T* operator->() & { return &value(); }
+  const T* operator->() const& { return &value(); }
+  /// A pointer from a temporary's lease would dangle.
+  T* operator->() && requires(!std::is_copy_constructible_v<T>) = delete;
 
  private:
   template <class Self>

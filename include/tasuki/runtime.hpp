@@ -44,8 +44,15 @@ class runtime {
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count, const buffer_options& settings = {},
                                       location where = location::current()) {
-    static_assert(!std::is_const_v<T>, "only adopted memory can have const elements");
-    return detail::internals::make<buffer<T>>(allocate(count, sizeof(T), settings, where));
+    return make_buffer_as<T>(count, settings, where, nullptr);
+  }
+
+  /// Says `overloaded` where that would wait, and returns its errors but for wrong arguments.
+  template <class T>
+  result<buffer<T>> try_make_buffer(std::size_t count, const buffer_options& settings = {},
+                                    location where = location::current()) {
+    return detail::attempt(where,
+                           [&](auto* refused) { return make_buffer_as<T>(count, settings, where, refused); });
   }
 
   /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
@@ -114,8 +121,15 @@ class runtime {
   friend detail::internals;
   explicit runtime(std::shared_ptr<detail::engine> state) noexcept : state_(std::move(state)) {}
 
+  template <class T>
+  buffer<T> make_buffer_as(std::size_t count, const buffer_options& settings, location where,
+                           detail::refusal* refused) {
+    static_assert(!std::is_const_v<T>, "only adopted memory can have const elements");
+    return detail::internals::make<buffer<T>>(allocate(count, sizeof(T), settings, where, refused));
+  }
+
   detail::buffer_ref allocate(std::size_t count, std::size_t element_size, const buffer_options& settings,
-                              location where);
+                              location where, detail::refusal* refused);
   detail::buffer_ref adopt_bytes(const void* data, std::size_t count, std::size_t element_size,
                                  CUstream_st* after, adopt_options settings, location where);
   bool shutdown_before(std::chrono::steady_clock::time_point deadline, location where);

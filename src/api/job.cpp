@@ -41,6 +41,10 @@ bool job::done() const {
 
 std::error_code job::status() const { return done() ? detail::status_of(*state_) : errc::pending; }
 
+std::exception_ptr job::exception() const {
+  return done() && state_->outcome ? std::make_exception_ptr(state_->outcome->to_error()) : nullptr;
+}
+
 bool job::cancel() const {
   detail::task& unwanted = checked(state_);
   const detail::no_cancellation uncancellable;

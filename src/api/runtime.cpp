@@ -41,7 +41,8 @@ backend_kind runtime::backend() const noexcept { return state_->info.kind; }
 std::string runtime::device_name() const { return state_->info.name; }
 
 detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size,
-                                     const buffer_options& settings, location where) {
+                                     const buffer_options& settings, location where,
+                                     detail::refusal* refused) try {
   detail::buffer_ref made = perform("make_buffer", where, [&] {
     state_->check_open();
     const std::size_t bytes =
@@ -54,9 +55,14 @@ detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size
     detail::call_options limits;
     if (settings.timeout) limits.timeout = detail::saturate(*settings.timeout);
     const detail::flat_access whole{&made, detail::access_mode::overwrite};
-    detail::allocate_eagerly({*state_, {&whole, 1}, limits, where, nullptr});
+    detail::allocate_eagerly({*state_, {&whole, 1}, limits, where, refused});
   }
   return made;
+} catch (const error& why) {
+  const auto code = static_cast<errc>(why.code().value());
+  if (refused == nullptr || detail::is_misuse(code) || code == errc::forked) throw;
+  *refused = {code, std::current_exception()};
+  return {};
 }
 
 token runtime::make_token(std::string name, location where) {

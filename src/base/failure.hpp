@@ -32,6 +32,11 @@ struct failure : std::exception {
 
 inline failure_ptr first_cause(const failure_ptr& cause) { return cause->root ? cause->root : cause; }
 
+/// What even a `try_` verb throws.
+inline bool is_misuse(errc code) noexcept {
+  return code == errc::invalid_argument || code == errc::unsupported;
+}
+
 /// Throws `invalid_argument` unless the setting is from `least` to `most`.
 void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most);
 

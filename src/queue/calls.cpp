@@ -157,8 +157,7 @@ class open_call {
       const std::string context = task_ ? describe_fully(*task_) : describe_call(kind_, request_);
       reported = std::make_shared<failure>(why.in(context));
     }
-    const bool misuse = why.code == errc::invalid_argument || why.code == errc::unsupported;
-    if (request_.refused == nullptr || misuse) throw reported->to_error();
+    if (request_.refused == nullptr || is_misuse(why.code)) throw reported->to_error();
     *request_.refused = {reported->code, std::make_exception_ptr(reported->to_error())};
     return false;
   }
@@ -232,8 +231,7 @@ void take_lease(const call& request, std::span<lease_ref> granted) {
 
 void allocate_eagerly(const call& request) {
   open_call opened(request, verb::make_buffer);
-  opened.prepare();
-  opened.subject().holds.front().buffer->data.initialize();
+  if (opened.prepare()) opened.subject().holds.front().buffer->data.initialize();
 }
 
 bool poll_job(task& job) {

@@ -14,6 +14,7 @@
 #include <tasuki/detail/unique_function.hpp>
 #include <tasuki/error.hpp>
 #include <tasuki/job.hpp>
+#include <tasuki/result.hpp>
 #include <tasuki/stream.hpp>
 #include <vector>
 
@@ -45,6 +46,15 @@ struct refusal {
   errc code{};
   std::exception_ptr details;
 };
+
+/// Makes a `result` of `verb(refusal*)`.
+template <class Verb>
+auto attempt(std::source_location where, Verb verb) {
+  refusal refused;
+  auto given = verb(&refused);
+  using outcome = result<decltype(given)>;
+  return refused.code == errc{} ? outcome(std::move(given)) : outcome(refused.code, where, refused.details);
+}
 
 struct call {
   engine& runtime;

@@ -1,4 +1,4 @@
-// Leases that come through the work queue.
+// What a thread that must not wait has beside the `try_` verbs: queued leases, buffers and errors.
 
 #include <future>
 #include <stdexcept>
@@ -64,6 +64,42 @@ TEST(queued_lease, fails_without_a_call_when_it_is_cancelled_or_late) {
   held.release();
   blocked.wait();
   EXPECT_TRUE(rt.with(writes(data)).try_lease());
+}
+
+TEST(never_waiting, try_make_buffer_says_why_it_has_no_buffer) {
+  test_runtime rt({.max_streams = 4, .max_device_bytes = 4096, .max_pinned_bytes = 4096});
+  const gate running;
+  const auto attempt = [&](std::size_t count) {
+    return rt.try_make_buffer<word>(count, {.placement = placement::device});
+  };
+  const job user = rt.with(overwrites(*attempt(1024))).launch(running.body());
+  EXPECT_EQ(attempt(1024).error(), errc::overloaded);
+  EXPECT_EQ(attempt(1025).error(), errc::out_of_memory);
+  EXPECT_EQ(code_of([&] { return attempt(SIZE_MAX); }), errc::invalid_argument);
+  running.open();
+  user.wait();
+  EXPECT_TRUE(all_equal(*attempt(1024), 0));
+  rt.shutdown();
+  EXPECT_EQ(attempt(1).error(), errc::shut_down);
+}
+
+template <class Result>
+concept gives_members = requires { std::declval<Result>().operator->(); };
+static_assert(gives_members<result<job>> && gives_members<result<host_lease<word>>&> &&
+              !gives_members<result<host_lease<word>>>);
+
+TEST(never_waiting, a_job_gives_its_exception) {
+  test_runtime rt(small);
+  const auto data = rt.make_buffer<word>(8);
+  auto held = data.host_write();
+  const job fine = rt.with(reads(data)).on_host(nothing);
+  const job unwanted = rt.with(reads(data)).name("unwanted").on_host(nothing);
+  EXPECT_FALSE(unwanted.exception());
+  unwanted.cancel();
+  EXPECT_TRUE(contains(text_of([&] { std::rethrow_exception(unwanted.exception()); }), "unwanted"));
+  held.release();
+  fine.wait();
+  EXPECT_FALSE(fine.exception());
 }
 
 TEST(queued_lease, marks_what_an_exception_interrupts_and_leaves_an_ended_job_as_it_was) {
