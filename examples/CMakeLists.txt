@@ -2,6 +2,12 @@
 tasuki_add_program(quick_start quick_start.cu)
 add_subdirectory(filter_service)
 add_subdirectory(http_server)
+add_subdirectory(migration)
+
+if(TARGET CUDA::cublas)
+  tasuki_add_program(cuda_libraries cuda_libraries.cu)
+  target_link_libraries(cuda_libraries PRIVATE CUDA::cublas)
+endif()
 
 tasuki_add_program(boost_future boost_future.cu)
 target_link_libraries(boost_future PRIVATE Boost::thread)
