@@ -39,6 +39,7 @@ present() {
     libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;
+    python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) have "$1" ;;
   esac
 }
