@@ -2,12 +2,13 @@ include(sources.cmake)
 add_library(tasuki ${sources})
 add_library(tasuki::tasuki ALIAS tasuki)
 
-target_compile_features(tasuki PUBLIC cxx_std_20)
-target_include_directories(tasuki PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_link_libraries(tasuki PUBLIC Threads::Threads PRIVATE Boost::thread TBB::tbb)
-set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON)
+tasuki_make_library(tasuki)
+target_include_directories(tasuki PRIVATE .)
+# The objects are the same for a static and a shared library, so a build can change between them by linking alone.
+set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "")
 target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
-tasuki_configure(tasuki)
+# exports.map decides what is exported, and could not undo an including project's hidden visibility.
+set_target_properties(tasuki PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
 
 # Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
 if(TASUKI_PRECOMPILE)
@@ -16,10 +17,6 @@ endif()
 
 if(TASUKI_WITH_CUDA)
   target_sources(tasuki PRIVATE ${cuda_sources})
-  target_compile_definitions(tasuki PUBLIC TASUKI_WITH_CUDA)
-  target_link_libraries(tasuki PUBLIC CUDA::cudart_static)
-  # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device.
-  target_compile_options(tasuki INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--extended-lambda>")
 endif()
 
 # The path of a launch crosses these files. Compiled as one they inline into each other, which matters because the

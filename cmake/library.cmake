@@ -1,0 +1,24 @@
+# What makes a target the library, apart from its sources. The tests make a second one from the same objects.
+function(tasuki_make_library target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE Boost::thread TBB::tbb ${CMAKE_DL_LIBS})
+  # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device. A program's .cu files
+  # need both even where the library has no CUDA backend.
+  target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--extended-lambda>")
+  if(TASUKI_WITH_CUDA)
+    target_compile_definitions(${target} PUBLIC TASUKI_WITH_CUDA)
+    # Public for a shared library too: the headers read the last error of the calling module's own CUDA runtime.
+    target_link_libraries(${target} PUBLIC CUDA::cudart_static)
+  endif()
+  tasuki_configure(${target})
+
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL SHARED_LIBRARY)
+    set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}")
+    # The headers lay out types that the library reads, so only a patch release can replace it without a rebuild.
+    set_target_properties(${target} PROPERTIES
+      LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  endif()
+endfunction()
