@@ -1,6 +1,21 @@
 find_package(GTest 1.11 REQUIRED)
 include(GoogleTest)
 
+# Some tests need the static library, for its internals, and some the shared one. Whichever BUILD_SHARED_LIBS did
+# not choose is linked from the same objects.
+if(BUILD_SHARED_LIBS)
+  add_library(tasuki_shared ALIAS tasuki)
+  add_library(tasuki_static STATIC $<TARGET_OBJECTS:tasuki>)
+  set(twin tasuki_static)
+else()
+  add_library(tasuki_static ALIAS tasuki)
+  add_library(tasuki_shared SHARED $<TARGET_OBJECTS:tasuki>)
+  set(twin tasuki_shared)
+endif()
+set_target_properties(${twin} PROPERTIES LINKER_LANGUAGE CXX)
+add_dependencies(${twin} tasuki)
+tasuki_make_library(${twin})
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp checking/*.cpp memory/*.cpp order/*.cpp)
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
@@ -8,9 +23,10 @@ else()
   set(cuda_sources without_cuda.cpp)
 endif()
 
-tasuki_add_program(tasuki_tests ${sources} ${cuda_sources})
+add_executable(tasuki_tests ${sources} ${cuda_sources})
+tasuki_configure(tasuki_tests)
 target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tasuki_tests PRIVATE GTest::gtest Boost::headers TBB::tbb)
+target_link_libraries(tasuki_tests PRIVATE tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.
 target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 if(TASUKI_PRECOMPILE)
@@ -22,6 +38,7 @@ endif()
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 add_subdirectory(docs)
+add_subdirectory(package)
 if(TASUKI_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

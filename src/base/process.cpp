@@ -1,5 +1,7 @@
 #include "base/process.hpp"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -53,6 +55,18 @@ struct main_thread_sentinel {
   main_thread_sentinel& operator=(const main_thread_sentinel&) = delete;
   ~main_thread_sentinel() { on_exit(); }
 };
+
+/// Threads that have used the library run its code as they exit, and oneTBB's workers outlive every runtime, so
+/// `dlclose` must never unmap the module that holds it. This runs at loading because a first use may be too
+/// late: it can come from a destructor that `dlclose` is already running.
+[[gnu::constructor]] void keep_module_loaded() {
+  Dl_info symbol;
+  void* found = nullptr;
+  if (dladdr1(&activities, &symbol, &found, RTLD_DL_LINKMAP) == 0) return;
+  const char* const name = static_cast<const link_map*>(found)->l_name;
+  // The program itself has no name, and is never unloaded.
+  if (*name != '\0') dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 }  // namespace
 

@@ -1,0 +1,32 @@
+# What depends on how the library is linked. consumer/ is a project of its own, which scripts/check-package builds.
+
+foreach(kind static shared)
+  set(plugin tasuki_plugin_${kind})
+  add_library(${plugin} MODULE plugin.cpp)
+  target_link_libraries(${plugin} PRIVATE tasuki_${kind})
+  tasuki_configure(${plugin})
+  target_compile_options(${plugin} PRIVATE -O0)
+  target_link_options(${plugin} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map")
+  set_target_properties(${plugin} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+  add_test(NAME package.unload_${kind} COMMAND tasuki_unload ${kind} $<TARGET_FILE:${plugin}>)
+  set_tests_properties(package.unload_${kind} PROPERTIES TIMEOUT 180)
+endforeach()
+
+# It links neither the library nor oneTBB, or they would stay loaded for that reason.
+add_executable(tasuki_unload unload.cpp)
+target_compile_features(tasuki_unload PRIVATE cxx_std_20)
+target_link_libraries(tasuki_unload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+tasuki_configure(tasuki_unload)
+add_dependencies(tasuki_unload tasuki_plugin_static tasuki_plugin_shared)
+
+if(TASUKI_WITH_CUDA)
+  add_executable(tasuki_bad_launch bad_launch.cu)
+  add_executable(tasuki_last_error last_error.cpp)
+  foreach(test bad_launch last_error)
+    target_link_libraries(tasuki_${test} PRIVATE tasuki_shared ${CMAKE_DL_LIBS})
+    tasuki_configure(tasuki_${test})
+    add_test(NAME package.${test} COMMAND tasuki_${test})
+    set_tests_properties(package.${test} PROPERTIES TIMEOUT 60 SKIP_RETURN_CODE 77)
+  endforeach()
+endif()

@@ -1,0 +1,20 @@
+# A user's project. It may say nothing that docs/installing.md does not ask of one.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES ${LANGUAGES})
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(tasuki GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(tasuki)
+else()
+  find_package(tasuki 0.1 REQUIRED)
+endif()
+
+if(CXX IN_LIST LANGUAGES)
+  add_executable(from_cpp main.cpp)
+  target_link_libraries(from_cpp PRIVATE tasuki::tasuki)
+endif()
+if(CUDA IN_LIST LANGUAGES)
+  add_executable(from_cu main.cu)
+  target_link_libraries(from_cu PRIVATE tasuki::tasuki)
+endif()
