@@ -5,6 +5,7 @@ set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for 
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 option(TASUKI_WERROR "Treat warnings as errors" OFF)
 option(TASUKI_PRECOMPILE "Precompile headers and merge hot sources; clang-tidy needs this off" ON)
+option(TASUKI_MERGE_TESTS "Compile the tests as two files: quicker from scratch, slower after an edit" OFF)
 option(TASUKI_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
