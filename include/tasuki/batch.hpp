@@ -72,7 +72,7 @@ class batch {
 /// in the order, handle, time limit and error.
 ///
 /// A copyable, thread-safe handle. Jobs keep their kind, and its function is destroyed on a worker once no
-/// handle or job is left.
+/// handle or job is left, or after the runtime has gone by the thread that drops it.
 template <class Item>
 class batch_kind {
   static_assert(std::is_aggregate_v<Item> && std::is_trivially_copyable_v<Item> &&

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <source_location>
 #include <string>
+#include <tasuki/per_stream.hpp>
 #include <tasuki/runtime.hpp>
 #include <type_traits>
 #include <vector>
@@ -39,6 +40,11 @@ void append_to_key(std::string& key, const std::vector<device_span<T>>& spans) {
   for (const device_span<T>& each : spans) append_to_key(key, each);
 }
 
+template <class T>
+void append_to_key(std::string& key, const per_stream<T>& objects) {
+  append_to_key(key, internals::of(objects).get());
+}
+
 }  // namespace detail
 
 template <class Signature>
@@ -48,9 +54,10 @@ class graph;
 /// `rt.with(reads(in), overwrites(out)).launch(pipeline(gain))`, or likewise with `submit`.
 ///
 /// The body is a function or a lambda without captures. Its work must follow from its arguments alone: a
-/// stream, a span per access, and then the values. A stream replays a capture only for the very same addresses,
-/// sizes and values, and captures again for others. Nothing sees a change in a global, or in host memory behind
-/// a pointer. Where a capture breaks, the body is called a second time for plain launches.
+/// stream, a span per access, and then the values, which are plain data or `per_stream` handles. A stream
+/// replays a capture only for the very same addresses, sizes and values, and captures again for others. Nothing
+/// sees a change in a global, or in host memory behind a pointer. Where a capture breaks, the body is called a
+/// second time for plain launches.
 ///
 /// A copyable, thread-safe handle. It may be dropped while its jobs run.
 template <class... Parameters>
@@ -66,7 +73,8 @@ class graph<void(stream, Parameters...)> {
 
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 
-  /// The body of one job with these values. Another body may also call it, with its own stream and spans.
+  /// The body of one job with these values. Another body may also call it, with its own stream and spans,
+  /// except in `lend`.
   template <class... Values>
   [[nodiscard]] auto operator()(Values... values) const {
     return [self = *this, values...](stream where, const auto&... spans) {
@@ -78,11 +86,8 @@ class graph<void(stream, Parameters...)> {
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
     std::string key;
     (detail::append_to_key(key, arguments), ...);
-    auto call = [&](stream on) { body_(on, arguments...); };
-    const auto invoke = [](void* object, stream on, const detail::view* /*views*/) {
-      (*static_cast<decltype(call)*>(object))(on);
-    };
-    detail::enqueue_graph(cache_.get(), where, key, {&call, invoke, detail::last_error_here});
+    auto call = [&](stream on, const detail::view* /*views*/) { body_(on, arguments...); };
+    detail::enqueue_graph(cache_.get(), where, key, detail::borrowed_body::of(call, detail::last_error_here));
   }
 
   void (*body_)(stream, Parameters...) = nullptr;

@@ -22,7 +22,8 @@ void* object_for(stream_objects* objects, stream where);
 /// workspace. Bodies on one stream never overlap, and neither does their work, so it needs no lock or token.
 ///
 /// A copyable, thread-safe handle. Dropping the last never waits: once the jobs that used the objects have
-/// finished, a worker destroys them with the runtime's device current.
+/// finished, a worker destroys them with the runtime's device current. After the runtime has gone, the
+/// thread that drops it does.
 template <class T>
 class per_stream {
  public:
@@ -51,6 +52,8 @@ class per_stream {
   T& operator[](stream where) const { return *static_cast<T*>(detail::object_for(state_.get(), where)); }
 
  private:
+  friend detail::internals;
+
   std::shared_ptr<detail::stream_objects> state_;
 };
 

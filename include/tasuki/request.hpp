@@ -230,10 +230,7 @@ class request {
     using bound = detail::bound_body<true, Body&&, Accesses...>;
     static_assert(bound::check_signature());
     bound borrowed{std::forward<Body>(body), shapes(accesses_)};
-    const auto invoke = [](void* object, stream on, const detail::view* views) {
-      (*static_cast<bound*>(object))(on, views);
-    };
-    return verb({&borrowed, invoke, detail::last_error_here});
+    return verb(detail::borrowed_body::of(borrowed, detail::last_error_here));
   }
 
   template <bool OnDevice, class F>

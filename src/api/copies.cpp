@@ -9,6 +9,7 @@
 #include "api/own_bodies.hpp"
 #include "queue/calls.hpp"
 #include "queue/describe.hpp"
+#include "queue/transfers.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -33,19 +34,25 @@ class host_copy {
  public:
   host_copy(const char* name, const call& request, access_mode mode, std::size_t bytes)
       : request_(request),
+        options_(request.options),
         access_{&checked_buffer(name, request, *request.accesses.front().buffer, bytes), mode},
         bytes_(bytes),
-        chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {}
+        chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {
+    if (options_.name.empty()) options_.name = name;
+    options_.deadline =
+        std::min(options_.deadline, deadline_after(options_.timeout));  // for all its calls together
+  }
 
   [[nodiscard]] bool goes_in_chunks() const {
     storage& data = access_.buffer->target()->data;
     if (data.staged()) return bytes_ > 2 * chunk_;
-    return data.home(side::host).missing() && data.bytes() > 2 * chunk_;
+    return data.home(side::host).missing() && data.bytes() > 2 * chunk_ &&
+           data.bytes() <= request_.runtime.memory.limit(side::device);
   }
 
   [[nodiscard]] lease_ref take_lease() const {
     lease_ref granted;
-    lease({request_.runtime, {&access_, 1}, request_.options, request_.where, nullptr}, {&granted, 1});
+    lease({request_.runtime, {&access_, 1}, options_, request_.where, nullptr}, {&granted, 1});
     return granted;
   }
 
@@ -62,13 +69,11 @@ class host_copy {
                                                placement::mapped, 2 * chunk_, false, request_.where),
                             0, 2 * chunk_);
     const std::array accesses{access_, flat_access{&halves, access_mode::write}};
-    call_options options = request_.options;
-    options.deadline = std::min(options.deadline, deadline_after(options.timeout));  // for both calls together
+    call_options options = options_;
     allocate_eagerly({runtime, {&accesses[1], 1}, options, request_.where, nullptr});
     options.when_ready = true;  // so that the body waits for the bus alone
     const auto body = [&](lane& on, const view* views) {
-      const copy_channel channel{*runtime.device, on.stream(), runtime.counts.uploads,
-                                 runtime.counts.downloads};
+      const copy_channel channel = channel_on(runtime, on);
       const auto part_at = [&](std::size_t offset) -> part {
         return {offset, std::min(chunk_, bytes_ - offset),
                 static_cast<std::byte*>(views[1].data) + (offset % (2 * chunk_))};
@@ -86,11 +91,12 @@ class host_copy {
       channel.device.drain(on.stream());
       on_host(part_at((bytes_ - 1) / chunk_ * chunk_));
     };
-    launch_aside({runtime, accesses, options, request_.where, nullptr}, body).wait(request_.where);
+    launch_aside({runtime, accesses, options, request_.where, nullptr}, this, body).wait(request_.where);
   }
 
  private:
   const call& request_;
+  call_options options_;
   flat_access access_;
   std::size_t bytes_;
   std::size_t chunk_;

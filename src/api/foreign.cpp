@@ -46,7 +46,7 @@ void rejoin(lane& on, stream_id foreign) {
 
 job follow(const char* name, const call& request, CUstream_st* foreign) {
   const stream_id ahead = checked_stream(name, request, foreign);
-  return launch_aside(request, [&](lane& on, const view*) { rejoin(on, ahead); });
+  return launch_aside(request, ahead, [&](lane& on, const view*) { rejoin(on, ahead); });
 }
 
 memory_kind kind_of(placement where) {
@@ -70,7 +70,7 @@ job lend(const call& request, CUstream_st* foreign, const borrowed_body& body) {
     }
     rejoin(on, other);
   };
-  return launch_aside(request, on_other, body.last_error);
+  return launch_aside(request, other, on_other, body.last_error);
 }
 
 }  // namespace detail
@@ -82,9 +82,10 @@ job runtime::follow_stream(CUstream_st* foreign, location where) {
 job runtime::follow_event(CUevent_st* foreign, location where) {
   const detail::event_id event = detail::ask_backend(
       "follow_event", *state_, where, [&](detail::backend& device) { return device.foreign_event(foreign); });
-  return detail::launch_aside({*state_, {}, {}, where, nullptr}, [&](detail::lane& on, const detail::view*) {
-    state_->device->wait(on.stream(), event);
-  });
+  // Events come and go, so all of them count as one thing to wait for.
+  return detail::launch_aside(
+      {*state_, {}, {}, where, nullptr}, this,
+      [&](detail::lane& on, const detail::view*) { state_->device->wait(on.stream(), event); });
 }
 
 void runtime::make_stream_wait(CUstream_st* foreign, const job& earlier, location where) {
@@ -92,7 +93,8 @@ void runtime::make_stream_wait(CUstream_st* foreign, const job& earlier, locatio
   options.after.push_back(earlier);
   const detail::call request{*state_, {}, options, where, nullptr};
   const detail::stream_id behind = detail::checked_stream("make_stream_wait", request, foreign);
-  detail::launch_aside(request, [&](detail::lane& on, const detail::view*) { on.bridge(on.stream(), behind); });
+  detail::launch_aside(request, behind,
+                       [&](detail::lane& on, const detail::view*) { on.bridge(on.stream(), behind); });
 }
 
 detail::buffer_ref runtime::adopt_bytes(const void* data, std::size_t count, std::size_t element_size,

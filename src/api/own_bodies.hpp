@@ -10,16 +10,15 @@
 
 namespace tasuki::detail {
 
-/// Launches `body(lane&, views)` on a borrowed lane, since it may hold that lane for long.
+/// Launches `body(lane&, views)` on a borrowed lane, since it may hold that lane for long, waiting for
+/// `awaited`. That is only a hint, and counts for this thread alone.
 template <class Body>
-job launch_aside(const call& request, Body body, last_error_reader last_error = nullptr) {
+job launch_aside(const call& request, const void* awaited, Body body, last_error_reader last_error = nullptr) {
   call_options options = request.options;
-  options.may_stall = true;
-  const auto invoke = [](void* object, stream /*where*/, const view* views) {
-    (*static_cast<Body*>(object))(*this_thread().body_lane, views);
-  };
+  options.stalls_for = (reinterpret_cast<std::uintptr_t>(awaited) << 16U) + this_thread().number;
+  auto on_lane = [&](stream /*where*/, const view* views) { body(*this_thread().body_lane, views); };
   return launch({request.runtime, request.accesses, options, request.where, nullptr},
-                {&body, invoke, last_error});
+                borrowed_body::of(on_lane, last_error));
 }
 
 /// Queues `body(stream, views)` by `submit` or `on_host`.

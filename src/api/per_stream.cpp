@@ -19,7 +19,7 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   ~stream_objects() {
     auto destroy = [this](stream) { objects_.clear(); };
     try {
-      runtime->device->run((*runtime->lanes.begin())->stream(), backend::body::of(destroy, nullptr));
+      runtime->device->run(nullptr, backend::body::of(destroy, nullptr));
     } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
     }
   }

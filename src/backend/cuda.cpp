@@ -222,6 +222,12 @@ class cuda_backend final : public backend {
 
   event_id foreign_event(void* handle) override {
     if (handle == nullptr) throw failure(errc::invalid_argument, "the event is null");
+    // Waiting for a captured event would draw our stream into that capture.
+    const capture_safe_scope scope(context_);
+    const cudaError_t status = cudaEventQuery(static_cast<cudaEvent_t>(handle));
+    if (status != cudaErrorNotReady && !cuda::succeeded(status, "cudaEventQuery")) {
+      throw failure(errc::invalid_argument, "the event was recorded in a capture, or is no event");
+    }
     return static_cast<event_id>(handle);
   }
 

@@ -19,11 +19,8 @@ constexpr int max_in_a_row = 64;
 constexpr std::chrono::microseconds max_search(50);
 
 void run_body(task& job, ready_parties& ready) {
-  const auto invoke = [](void* object, stream where, const view* views) {
-    (*static_cast<owned_body*>(object))(where, views);
-  };
   try {
-    run_on_device(job, {&job.body, invoke, job.last_error}, ready);
+    run_on_device(job, borrowed_body::of(job.body, job.last_error), ready);
   } catch (...) {  // NOLINT(bugprone-empty-catch): it is the job's outcome now
   }
 }

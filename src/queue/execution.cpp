@@ -114,7 +114,8 @@ void call_body(task& job, lane& on, const backend::body& body) {
 lane& lane_of_body(const engine& runtime, stream where, const char* user) {
   lane* const on = this_thread().body_lane;
   if (on != nullptr && &on->runtime() == &runtime && on->stream() == internals::of(where)) return *on;
-  throw error(errc::invalid_argument, concat(user, " works only in a body, on a stream of its own runtime"));
+  throw error(errc::invalid_argument,
+              concat(user, " works only in a body, on a stream of its own runtime, and so not in lend"));
 }
 
 void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {

@@ -27,10 +27,13 @@ void graph_cache::enqueue(lane& on, const std::string& key, const backend::body&
   shelf& kept = shelves_[on.index()];
   entry* ready = find(kept, on, key);
   counter& count = ready != nullptr ? runtime->counts.graph_replays : runtime->counts.graph_captures;
-  if (ready == nullptr) ready = capture(kept, on, key, body);
+  if (ready == nullptr && kept.plain_runs_left == 0) ready = capture(kept, on, key, body);
   if (ready == nullptr) {
     runtime->counts.graph_fallbacks.add();
-    return run_plainly();
+    run_plainly();  // if this throws too, the arguments were at fault and not the capture
+    if (kept.plain_runs_left == 0) kept.plain_runs_left = 1U << std::min(kept.broken_in_a_row++, max_back_off);
+    --kept.plain_runs_left;
+    return;
   }
   count.add();
   ready->last_event = on.recorded() + 1;
@@ -52,10 +55,6 @@ graph_cache::entry* graph_cache::find(shelf& kept, lane& on, const std::string& 
 
 graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::string& key,
                                          const backend::body& body) {
-  if (kept.plain_runs_left != 0) {
-    --kept.plain_runs_left;
-    return nullptr;
-  }
   thread_record::replay_steps steps;
   graph_ptr captured;
   {
@@ -65,11 +64,7 @@ graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::strin
     captured = runtime->device->capture(on.stream(), body);
   }
   graph_ptr executable = captured && take_steps(steps, on) ? make_executable(kept, on, *captured) : nullptr;
-  if (!executable) {
-    kept.plain_runs_left = (1U << kept.broken_in_a_row) - 1;
-    kept.broken_in_a_row = std::min(kept.broken_in_a_row + 1, max_back_off);
-    return nullptr;
-  }
+  if (!executable) return nullptr;
   kept.broken_in_a_row = 0;
   executable->layout = std::move(captured->layout);
   kept.entries.push_front({key, std::move(executable), std::move(steps)});

@@ -79,8 +79,9 @@ class lane {
   /// Visits the jobs in flight, oldest first, with their sequence numbers, until `visit` gives false.
   void for_each_job(const std::function<bool(task&, std::uint64_t)>& visit);
 
-  std::atomic<std::uint64_t> wanted{0};  ///< The latest event that somebody waits for.
-  stall_line stalled;                    ///< Jobs that belong behind this lane's work and found it full.
+  std::atomic<std::uint64_t> wanted{0};       ///< The latest event that somebody waits for.
+  std::atomic<std::uintptr_t> stalls_for{0};  ///< As in the options of a launch here since the lane was idle.
+  stall_line stalled;                         ///< Jobs that belong behind this lane's work and found it full.
   std::atomic<std::uint64_t> event_waits{0};
   std::atomic<std::uint64_t> jobs_succeeded{0};
 

@@ -69,6 +69,10 @@ lane* lane_pool::own_lane(thread_record& thread) noexcept {
   return nullptr;
 }
 
+bool lane_pool::is_crowded(const group& among, std::size_t busy) noexcept {
+  return busy >= std::min(max_spread, among.end - among.first - 1);
+}
+
 bool lane_pool::take_with_room(lane& wanted) {
   if (!wanted.has_room()) wanted.poll();
   if (!wanted.has_room() || !wanted.try_take()) return false;
@@ -102,15 +106,30 @@ lane* lane_pool::find_blocked_with(const group& among, const mark_set& predecess
     if (each.follows(*running) && (found == nullptr || i == running->lane())) found = &each;
   }
   // A full lane is waited for too, since moving a chain of jobs to another stream would not make it faster.
-  const bool crowded = busy >= std::min(max_spread, among.end - among.first - 1);
-  return found != nullptr && (crowded || !found->has_room()) ? found : nullptr;
+  return found != nullptr && (is_crowded(among, busy) || !found->has_room()) ? found : nullptr;
+}
+
+/// Or every frame that is adopted from one slow stream would block a lane of its own.
+lane* lane_pool::take_stalled_like(const group& among, std::uintptr_t stalls_for) {
+  lane* found = nullptr;
+  std::size_t busy = 0;
+  for (std::size_t i = among.first; i != among.end; ++i) {
+    lane& each = *lanes_[i];
+    if (!is_unowned(each) || each.poll(each.recorded())) continue;
+    ++busy;
+    if (each.stalls_for.load() == stalls_for && each.has_room()) found = &each;
+  }
+  return found != nullptr && is_crowded(among, busy) && take_with_room(*found) ? found : nullptr;
 }
 
 lane* lane_pool::take_idle(const group& among) {
   for (std::size_t i = among.first; i != among.end; ++i) {
     lane& each = *lanes_[i];
     if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) || !each.try_take()) continue;
-    if (each.idle()) return &each;
+    if (each.idle()) {
+      each.stalls_for.store(0, std::memory_order_relaxed);  // a hint, which pairs with nothing
+      return &each;
+    }
     give_back(each);
   }
   return nullptr;
@@ -130,7 +149,7 @@ lane* lane_pool::take_any(group& among) {
   group& among = taker.level == priority::urgent ? urgent_ : normal_;
   const auto must_queue = [&](const stall_line& line) { return !line.empty() && came_from != &line; };
   lane* const own =
-      taker.is_queued() || taker.may_stall || &among == &urgent_ ? nullptr : own_lane(*taker.caller);
+      taker.is_queued() || taker.stalls_for != 0 || &among == &urgent_ ? nullptr : own_lane(*taker.caller);
   lane*& taken = taker.taken_lane;
 
   if (own == nullptr && must_queue(among.stalled)) return stall(taker, among.stalled, came_from);
@@ -146,8 +165,10 @@ lane* lane_pool::take_any(group& among) {
       taken = behind;
     }
   }
+  if (taken == nullptr && taker.stalls_for != 0) taken = take_stalled_like(among, taker.stalls_for);
   if (taken == nullptr) taken = take_idle(among);
   if (taken == nullptr) taken = take_any(among);
+  if (taken != nullptr && taker.stalls_for != 0) taken->stalls_for = taker.stalls_for;
   return taken != nullptr ? obstacle{} : stall(taker, among.stalled, came_from);
 }
 
@@ -155,7 +176,7 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
   stall_line* const came_from = std::exchange(taker.stalled_in, nullptr);
   obstacle found;
   lane* own = nullptr;
-  if (taker.kind == verb::launch && taker.level == priority::normal && !taker.may_stall) {
+  if (taker.kind == verb::launch && taker.level == priority::normal && taker.stalls_for == 0) {
     own = own_lane(*taker.caller);
     if (own == nullptr) own = adopt_lane(*taker.caller);
   }

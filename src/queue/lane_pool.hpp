@@ -56,9 +56,11 @@ class lane_pool {
   lane* own_lane(thread_record& thread) noexcept;
   lane* adopt_lane(thread_record& thread);
   [[nodiscard]] bool is_unowned(const lane& asked) const noexcept;
+  static bool is_crowded(const group& among, std::size_t busy) noexcept;
   static bool take_with_room(lane& wanted);
   lane* take_tail(const group& among, const lane* own, const mark_set& predecessors);
   lane* find_blocked_with(const group& among, const mark_set& predecessors);
+  lane* take_stalled_like(const group& among, std::uintptr_t stalls_for);
   lane* take_idle(const group& among);
   lane* take_any(group& among);
   obstacle borrow(task& taker, const mark_set& predecessors, const stall_line* came_from);

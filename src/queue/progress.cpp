@@ -66,7 +66,7 @@ obstacle advance_on_device(task& job) {
   engine& runtime = *job.runtime;
   mark_set predecessors;
   // A launch goes to its thread's own lane whatever it follows, so the common case skips this.
-  if (job.when_ready || job.may_stall || job.kind == verb::submit) {
+  if (job.when_ready || job.stalls_for != 0 || job.kind == verb::submit) {
     add_marks_of_after(job, predecessors);
     add_predecessors(job, predecessors);
   }
@@ -76,7 +76,13 @@ obstacle advance_on_device(task& job) {
   }
   runtime.fault.check();
   if (job.batch) return {.what = obstacle::kind::batch};
-  return runtime.lanes.take(job, predecessors);
+  if (job.taken_lane == nullptr) {
+    obstacle no_lane = runtime.lanes.take(job, predecessors);
+    if (no_lane || !job.when_ready || job.stalls_for == 0) return no_lane;
+  }
+  // Its body waits for its own work, so it waits for others' work here, where its time limit holds.
+  const mark earlier(job.taken_lane->index(), job.taken_lane->recorded());
+  return runtime.lanes.poll(earlier) ? obstacle{} : obstacle{.what = obstacle::kind::device, .event = earlier};
 }
 
 [[gnu::noinline]] obstacle advance_on_host(task& user) {

@@ -42,11 +42,11 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       where(request.where),
       created(coarse_now()),
       deadline(deadline_of(request.options)),
+      stalls_for(request.options.stalls_for),
       kind(called),
       level(request.options.priority),
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
-      may_stall(request.options.may_stall),
       may_wait(request.refused == nullptr) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");

@@ -92,11 +92,11 @@ class task final : public party, public registered {
   const std::source_location where;
   const time_point created;  ///< By the coarse clock.
   const time_point deadline;
+  const std::uintptr_t stalls_for;
   const verb kind;
   const priority level;
   const bool droppable;
   const bool when_ready;
-  const bool may_stall;
   const bool may_wait;
   boost::container::small_vector<use, 3> uses;    ///< Sorted by buffer, then by range.
   boost::container::small_vector<hold, 3> holds;  ///< One per buffer, in the order of locking.

@@ -59,10 +59,6 @@ void add_copy_predecessors(const hold& held, mark_set& into) {
     into.add(held.buffer->data.arrivals(side::device));  // zeros that another is making
 }
 
-copy_channel channel_on(engine& runtime, const lane& on, copy_group* group = nullptr) {
-  return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads, group};
-}
-
 copy_channel channel_for(const task& user, const hold& held, const lane& on, copy_group* group = nullptr) {
   if (user.runtime->checker != nullptr) checks::before_copies(user, &held);
   return channel_on(*user.runtime, on, group);
@@ -139,6 +135,10 @@ void drop_finished(engine& runtime, mark_set& marks) {
 
 }  // namespace
 
+copy_channel channel_on(engine& runtime, const lane& on, copy_group* group) {
+  return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads, group};
+}
+
 void open_windows(task& user, hold& staged) {
   if (!staged.staging.empty()) return;
   std::vector<byte_range> runs;
@@ -211,7 +211,7 @@ void make_room_for_results(task& job) {
     if (!is_result(held) || held.buffer->data.bytes() > max_result_bytes) continue;
     region* const host = &held.buffer->data.home(side::host);
     if (!host->missing()) continue;
-    const std::size_t left_alone = runtime.memory.limit(side::host) / 2;
+    const std::size_t left_alone = runtime.memory.limit(side::host) / 8 * 7;
     if (runtime.memory.consider({&host, 1}, left_alone).verdict != heap::outlook::fits) return;
     try {
       runtime.memory.provide({&host, 1}, [] {});

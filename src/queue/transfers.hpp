@@ -9,6 +9,8 @@
 
 namespace tasuki::detail {
 
+copy_channel channel_on(engine& runtime, const lane& on, copy_group* group = nullptr);
+
 /// Gives a host task's hold on a staged buffer its windows: one per run of overlapping uses.
 void open_windows(task& user, hold& staged);
 
@@ -29,9 +31,9 @@ void start_copies(task& user, lane& on);
 void start_uploads(task& carrier, lane& on);
 
 // A lease on a batched job's small result would cost a driver call of its own, so the batch brings all of them
-// back in one. That is a guess at what is wanted, so nothing waits for it and nothing fails by it.
+// back in one. That is a guess at what is wanted, so no job waits for it or fails with it.
 
-/// Gives those buffers their host side, while pinned memory is plentiful.
+/// Gives those buffers their host side, while pinned memory is plentiful. They keep it.
 void make_room_for_results(task& job);
 /// Call after the batch's work is enqueued, and before its event.
 void download_results(task& carrier, lane& on);

@@ -1,6 +1,7 @@
 #include "queue/workers.hpp"
 
 #include <mutex>
+#include <thread>
 
 #include "base/handover.hpp"
 #include "base/parallel.hpp"
@@ -26,6 +27,13 @@ void run_counting_errors(engine& runtime, const unique_function<>& work) {
     const std::lock_guard lock(runtime.last_callback_error_guard);
     runtime.last_callback_error = current_exception_text();
   }
+}
+
+/// The jobs of a lost device end without waiting, although their work may still be running.
+void run_when_quiet(engine& runtime, const unique_function<>& work) {
+  while (!runtime.device->may_unmap() && !process::exiting())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  work();
 }
 
 void run_one() {
@@ -61,6 +69,8 @@ void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 void clean_up(const std::shared_ptr<engine>& runtime, unique_function<> work) noexcept {
   const no_cancellation uncancellable;
+  if (runtime->fault.lost())
+    work = {std::in_place, [&lost = *runtime, late = std::move(work)] { run_when_quiet(lost, late); }};
   const process::activity busy;
   if (!busy) return post_work(runtime, priority::urgent, std::move(work), false);  // which keeps it for ever
   if (!runtime->admissions.extend()) return run_counting_errors(*runtime, work);

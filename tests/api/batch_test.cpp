@@ -172,14 +172,14 @@ TEST(batching, small_mirrored_buffers_take_one_copy_call_each_way) {
   EXPECT_EQ(rt->stats().downloads, 2 * 40U);
 }
 
-TEST(batching, large_results_and_those_beyond_half_the_pinned_limit_stay_on_the_device) {
+TEST(batching, large_results_and_those_beyond_an_eighth_of_the_pinned_limit_stay_on_the_device) {
   test_runtime rt({.max_streams = 4, .max_pinned_bytes = 1 << 20});
   const mixer mixing(rt);
   mixing.submit(rt.make_buffer<word>(20'000), 1).wait();
   EXPECT_EQ(rt.stats().pinned.peak, 0U);
   const auto data = make_buffers(rt, 20, 16'384);
   for (const auto& each : data) mixing.submit(each, 1).wait();
-  EXPECT_EQ(rt.stats().pinned.used, 1U << 19);
+  EXPECT_EQ(rt.stats().pinned.used, 1U << 17);
   EXPECT_TRUE(all_equal(data.back(), 1));
 }
 

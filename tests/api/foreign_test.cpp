@@ -180,6 +180,35 @@ TEST_F(foreign, a_refused_adoption_leaves_the_memory_with_the_caller) {
   EXPECT_EQ(released_, 0);
 }
 
+TEST(foreign_work, that_is_slow_leaves_streams_for_other_jobs) {
+  spied_runtime rt({.max_streams = 10});
+  const gate slow;
+  const detail::stream_id decoder = rt.device().create_stream(priority::normal);
+  slow.hold({rt->backend(), decoder});
+  std::vector<job> frames(30);
+  for (job& each : frames) each = rt->follow_stream(reinterpret_cast<CUstream_st*>(decoder));
+  rt->with().submit(nothing).wait();
+  EXPECT_TRUE(std::ranges::none_of(frames, &job::done));
+}
+
+TEST(adopted_memory, is_not_released_while_work_on_a_lost_device_still_runs) {
+  std::atomic<bool> released{false};
+  test_runtime rt({.max_streams = 4, .check = true});
+  const gate running;
+  const auto on_release = [&] { released = true; };
+  const job user = rt.with(writes(rt.adopt(&new_gate_words()->open, 1, nullptr,
+                                           {.placement = placement::mapped, .on_release = on_release})))
+                       .launch(running.body());
+  ASSERT_TRUE(running.reached());
+  check::lose_device(rt);
+  EXPECT_EQ(code_of([&] { user.wait(); }), errc::device_lost);
+  EXPECT_FALSE(rt.shutdown_for(20ms));
+  EXPECT_FALSE(released);
+  running.open();
+  rt.shutdown();
+  EXPECT_TRUE(released);
+}
+
 TEST(adopted_memory, is_released_after_a_fault_and_after_its_runtime) {
   TASUKI_EXPECT_IN_CHILD(([] {
     std::atomic<int> released{0};

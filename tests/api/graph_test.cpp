@@ -155,7 +155,9 @@ TEST_F(graphs, a_broken_capture_falls_back_and_is_tried_ever_more_rarely) {
 
 TEST_F(graphs, a_body_that_throws_fails_its_job) {
   const graph throwing(*rt_, [](stream, words) { throw std::range_error("always"); });
-  EXPECT_THROW(rt_->with(writes(out_[0])).launch(throwing()), std::range_error);
+  for (int i = 0; i != 5; ++i)
+    EXPECT_THROW(rt_->with(overwrites(out_[0])).launch(throwing()), std::range_error);
+  EXPECT_EQ(rt_.calls(operation::capture), 5U) << "bad input must not turn capturing off";
   EXPECT_EQ(code_of([&] { return out_[0].host_read(); }), errc::dependency_failed);
   EXPECT_EQ(run(graph(*rt_, copy_and_add), out_[0], 1), 102U);
 }

@@ -90,6 +90,18 @@ TEST(chunked_copy, waits_behind_running_work_within_its_limit_and_holds_up_nobod
   EXPECT_EQ(std::ranges::count(back, 6U), std::ssize(back));
 }
 
+TEST(chunked_copy, keeps_its_limit_when_every_stream_is_busy) {
+  test_runtime rt({.max_streams = 1, .max_pinned_bytes = 64 << 10});
+  const gate unrelated;
+  const auto data = rt.make_buffer<word>(100'000, {.placement = placement::device});
+  std::vector<word> back(data.size(), 1);
+  rt.with().launch(unrelated.body());
+  EXPECT_EQ(code_of([&] { rt.with(reads(data)).timeout(2ms).copy_to(back); }), errc::timed_out);
+  unrelated.open();
+  rt.with(reads(data)).copy_to(back);
+  EXPECT_EQ(std::ranges::count(back, 0U), std::ssize(back));
+}
+
 TEST(chunked_copy, is_one_turn_and_marks_the_buffer_if_it_breaks_off) {
   spied_runtime rt(little_pinned);
   const auto data = rt->make_buffer<word>(100'000, {.placement = placement::device});

@@ -61,21 +61,21 @@ TEST_F(per_stream_objects, go_only_when_their_jobs_have_finished) {
 TEST_F(per_stream_objects, are_made_outside_a_capture_and_kept_by_replays) {
   const gate running;
   const graph pipeline(
-      rt_, [](stream s, words to, const per_stream<resource>* objects) { add(s, to, ++(*objects)[s].uses); });
+      rt_, [](stream s, words to, const per_stream<resource>& objects) { add(s, to, ++objects[s].uses); });
   const auto data = rt_.make_buffer<word>(4);
   auto objects = make();
-  for (int i = 0; i != 2; ++i) rt_.with(writes(data)).launch(pipeline(&objects)).wait();
+  for (int i = 0; i != 2; ++i) rt_.with(writes(data)).launch(pipeline(objects)).wait();
   EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
   rt_.with().launch(running.body());
-  rt_.with(writes(data)).launch(pipeline(&objects));
+  rt_.with(writes(data)).launch(pipeline(objects));
   EXPECT_EQ(rt_.stats().graph_replays, 1U);
 
-  objects = make();  // at the same address
+  objects = make();
+  rt_.with(writes(data)).launch(pipeline(objects));
   let_workers_catch_up();
-  EXPECT_EQ(alive_, 1);
+  EXPECT_EQ(alive_, 2);
   running.open();
-  EXPECT_TRUE(eventually([&] { return alive_ == 0; }));
-  rt_.with(writes(data)).launch(pipeline(&objects));
+  EXPECT_TRUE(eventually([&] { return alive_ == 1; }));
   EXPECT_TRUE(all_equal(data, 1 + 2 + 2 + 1));
 }
 

@@ -95,6 +95,14 @@ TEST_F(beside_cuda, memory_of_another_kind_and_a_capturing_stream_are_refused) {
   EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).lend(capturing, nothing); }), errc::invalid_argument);
   EXPECT_EQ(cudaStreamEndCapture(capturing, &captured), cudaSuccess) << "its capture survives";
   cudaGraphDestroy(captured);
+
+  cudaEvent_t event = nullptr;
+  ASSERT_EQ(cudaEventCreate(&event), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeGlobal), cudaSuccess);
+  ASSERT_EQ(cudaEventRecord(event, capturing), cudaSuccess);
+  EXPECT_EQ(code_of([&] { rt_.follow_event(event); }), errc::invalid_argument);
+  if (cudaStreamEndCapture(capturing, &captured) == cudaSuccess) cudaGraphDestroy(captured);
+  cudaEventDestroy(event);
   cudaStreamDestroy(capturing);
   EXPECT_TRUE(all_equal(data_, 0));
 }

@@ -3,6 +3,7 @@
 // A call with its types removed: what the templates in request.hpp hand to the compiled library.
 
 #include <chrono>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <source_location>
@@ -32,8 +33,9 @@ struct call_options {
   tasuki::priority priority = tasuki::priority::normal;
   bool droppable = false;
   bool when_ready = false;
-  bool may_stall =
-      false;  ///< A launch that may hold its stream for long, and so leaves its thread's own alone.
+  /// Not zero for a launch that may hold its stream for long, and so leaves its thread's own alone. Launches
+  /// with one value probably wait for the same thing. Only the choice of stream depends on it.
+  std::uintptr_t stalls_for = 0;
 };
 
 struct flat_access {
@@ -83,6 +85,12 @@ struct borrowed_body {
   void* object;
   void (*invoke)(void* object, stream where, const view* views);
   last_error_reader last_error;
+
+  template <class F>
+  static borrowed_body of(F& f, last_error_reader reader) noexcept {
+    return {&f, [](void* erased, stream on, const view* views) { (*static_cast<F*>(erased))(on, views); },
+            reader};
+  }
 };
 
 /// Moves the caller's callable, which happens only once the job has been accepted.

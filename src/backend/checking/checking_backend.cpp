@@ -57,7 +57,7 @@ void checking_backend::before(operation call) {
 }
 
 void checking_backend::delay(stream_id stream) {
-  if (!jitter_) return;
+  if (!jitter_ || stream == nullptr) return;
   if (const auto time = jitter_->for_stream(stream, clock::now()); time.count() != 0)
     inner().stall(stream, time);
 }
