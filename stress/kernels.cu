@@ -24,7 +24,7 @@ void apply(tasuki::stream where, const update& change, tasuki::device_span<word>
 }
 
 void apply_all(tasuki::stream where, tasuki::batch<batched_update> jobs) {
-  const auto one = [] TASUKI_HOST_DEVICE(const batched_update& job, tasuki::block threads) {
+  const auto one = [] TASUKI_HOST_DEVICE(const batched_update& job, tasuki::thread_block threads) {
     if (job.change.delay_us != 0) linger(job.change.delay_us);
     for (std::size_t i = threads.rank(); i < job.to.size(); i += threads.size())
       job.change.at(i, job.to, job.from);

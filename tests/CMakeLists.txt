@@ -33,6 +33,10 @@ target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tasuki_tests PRIVATE tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.
 target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+if(TASUKI_MERGE_TESTS)
+  # This warning is for headers, and GCC takes a merged file for one.
+  target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 if(TASUKI_PRECOMPILE)
   target_precompile_headers(tasuki_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support/support.hpp>")
   if(NOT TASUKI_WITH_CUDA)

@@ -62,7 +62,7 @@ void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::s
 transform_kernel transform_symbol() { return transform; }
 
 void launch_transforms(tasuki::stream stream, tasuki::batch<transform_job> jobs) {
-  const auto one = [] __device__(const transform_job& job, tasuki::block threads) {
+  const auto one = [] __device__(const transform_job& job, tasuki::thread_block threads) {
     for (std::size_t i = threads.rank(); i < job.in.size(); i += threads.size())
       job.out[i] = transformed(job.in[i]);
   };

@@ -8,7 +8,7 @@ namespace http_server {
 tasuki::batch_kind<filter_job> make_filter(tasuki::runtime& rt, std::size_t max_size,
                                            std::chrono::microseconds max_delay) {
   tasuki::preload(rt);
-  const auto convolve = [] TASUKI_HOST_DEVICE(const filter_job& job, tasuki::block block) {
+  const auto convolve = [] TASUKI_HOST_DEVICE(const filter_job& job, tasuki::thread_block block) {
     for (std::size_t n = block.rank(); n < job.out.size(); n += block.size()) {
       float sum = 0;
       for (std::size_t k = 0; k < job.taps.size() && k <= n; ++k) sum += job.taps[k] * job.in[n - k];

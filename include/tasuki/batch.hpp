@@ -3,6 +3,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <source_location>
 #include <string>
@@ -29,9 +30,9 @@ namespace detail {
 struct batch_view {
   const void* items;
   std::size_t size;
-  std::vector<std::pair<std::size_t, std::string>> failed{};
+  std::vector<std::pair<std::size_t, std::exception_ptr>> failed{};
 
-  void fail(std::size_t index, std::string reason);
+  void fail(std::size_t index, std::exception_ptr cause);
 };
 
 struct batch_function {
@@ -55,9 +56,12 @@ class batch {
   [[nodiscard]] const Item* end() const noexcept { return begin() + size(); }
   const Item& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
-  /// Ends that one job with `job_failed`, and marks what it was to write. It stays in the range. Throws
-  /// `invalid_argument` for an index out of range.
-  void fail(std::size_t index, std::string reason) const { state_->fail(index, std::move(reason)); }
+  /// Ends that one job as if its body had thrown `cause`. It stays in the range. Throws `invalid_argument` for
+  /// an index out of range.
+  template <std::derived_from<std::exception> Exception>
+  void fail(std::size_t index, const Exception& cause) const {
+    state_->fail(index, std::make_exception_ptr(cause));
+  }
 
  private:
   friend detail::internals;
@@ -113,5 +117,8 @@ class batch_kind {
 
   std::shared_ptr<detail::batcher> state_;
 };
+
+template <class Item>
+inline constexpr bool detail::makes_bodies<batch_kind<Item>> = true;
 
 }  // namespace tasuki

@@ -53,15 +53,16 @@ class buffer {
 
   /// Short for `rt.with(reads(*this)).lease()`, and likewise `writes` and `overwrites`. They block and throw
   /// as `request::lease` does.
-  host_lease<const T> host_read(std::source_location where = std::source_location::current()) const {
+  [[nodiscard]] host_lease<const T> host_read(
+      std::source_location where = std::source_location::current()) const {
     return lease<const T>(detail::access_mode::read, where);
   }
-  host_lease<T> host_write(std::source_location where = std::source_location::current()) const
+  [[nodiscard]] host_lease<T> host_write(std::source_location where = std::source_location::current()) const
     requires(!std::is_const_v<T>)
   {
     return lease<T>(detail::access_mode::write, where);
   }
-  host_lease<T> host_overwrite(std::source_location where = std::source_location::current()) const
+  [[nodiscard]] host_lease<T> host_overwrite(std::source_location where = std::source_location::current()) const
     requires(!std::is_const_v<T>)
   {
     return lease<T>(detail::access_mode::overwrite, where);
@@ -78,7 +79,7 @@ class buffer {
   explicit buffer(detail::buffer_ref state) noexcept : state_(std::move(state)) {}
 
   template <class Element>
-  host_lease<Element> lease(detail::access_mode mode, std::source_location where) const {
+  [[nodiscard]] host_lease<Element> lease(detail::access_mode mode, std::source_location where) const {
     return detail::internals::make<host_lease<Element>>(detail::lease_one(state_, mode, where));
   }
 

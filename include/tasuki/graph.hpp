@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <ranges>
 #include <source_location>
 #include <string>
 #include <tasuki/per_stream.hpp>
@@ -29,8 +28,9 @@ void enqueue_graph(graph_cache* cache, stream where, const std::string& key, con
 
 template <class T>
 void append_to_key(std::string& key, const T& argument) {
-  static_assert(std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T>,
-                "a graph compares its arguments byte by byte, so pass plain values and no view of host data");
+  static_assert(plain_value<T>,
+                "a graph compares its arguments byte by byte, so pass plain values and no view of host data; a "
+                "range of buffers is a std::vector of spans");
   key.append(reinterpret_cast<const char*>(&argument), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
 }
 
@@ -44,6 +44,18 @@ template <class T>
 void append_to_key(std::string& key, const per_stream<T>& objects) {
   append_to_key(key, internals::of(objects).get());
 }
+
+template <class... Parameters>
+auto without_noexcept(void (*)(Parameters...)) -> void (*)(Parameters...);
+
+template <class F>
+struct signature_of {
+  static_assert(
+      requires(F f) { without_noexcept(+f); },
+      "a graph's body returns nothing and has no captures and no auto parameters: pass its values as "
+      "arguments");
+  using type = std::remove_pointer_t<decltype(without_noexcept(+std::declval<F>()))>;
+};
 
 }  // namespace detail
 
@@ -74,9 +86,11 @@ class graph<void(stream, Parameters...)> {
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 
   /// The body of one job with these values. Another body may also call it, with its own stream and spans,
-  /// except in `lend`.
+  /// except in `launch_on`.
   template <class... Values>
   [[nodiscard]] auto operator()(Values... values) const {
+    static_assert(!(std::is_same_v<Values, stream> || ...),
+                  "the values come first: pipeline(gain)(s, in, out)");
     return [self = *this, values...](stream where, const auto&... spans) {
       self.enqueue(where, spans..., values...);
     };
@@ -95,6 +109,9 @@ class graph<void(stream, Parameters...)> {
 };
 
 template <class F>
-graph(runtime&, F, const graph_options& = {}) -> graph<std::remove_pointer_t<decltype(+std::declval<F>())>>;
+graph(runtime&, F, const graph_options& = {}) -> graph<typename detail::signature_of<F>::type>;
+
+template <class Signature>
+inline constexpr bool detail::makes_bodies<graph<Signature>> = true;
 
 }  // namespace tasuki

@@ -18,7 +18,7 @@ namespace tasuki {
 ///
 /// Pointers and spans die with the lease, so a temporary gives none.
 template <class T>
-class [[nodiscard]] host_lease {
+class host_lease {
  public:
   using element_type = T;
   using value_type = std::remove_cv_t<T>;
@@ -50,7 +50,7 @@ class [[nodiscard]] host_lease {
     state_.detach();
     return *this;
   }
-  host_lease detach() && noexcept { return std::move(detach()); }
+  [[nodiscard]] host_lease detach() && noexcept { return std::move(detach()); }
 
  private:
   friend detail::internals;
@@ -61,7 +61,7 @@ class [[nodiscard]] host_lease {
 
 /// The host's turn on a token: a lease with no elements.
 template <>
-class [[nodiscard]] host_lease<void> {
+class host_lease<void> {
  public:
   host_lease() noexcept = default;
 
@@ -71,7 +71,7 @@ class [[nodiscard]] host_lease<void> {
     state_.detach();
     return *this;
   }
-  host_lease detach() && noexcept { return std::move(detach()); }
+  [[nodiscard]] host_lease detach() && noexcept { return std::move(detach()); }
 
  private:
   friend detail::internals;

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tasuki/detail/unique_function.hpp>
 
 namespace tasuki {
 
@@ -73,9 +73,9 @@ struct adopt_options {
   std::string name{};
   /// What the memory is: `device`, `mapped` for pinned memory, or `managed`.
   tasuki::placement placement = tasuki::placement::device;
-  /// Called once, on a worker, when no handle is left and the last use has ended, even by a device fault. After
-  /// the runtime has gone, whoever drops the last handle calls it.
-  std::function<void()> on_release{};
+  /// Any callable, move-only ones too. It is called once, on a worker, when no handle is left and the last use
+  /// has ended, even by a device fault. After the runtime has gone, whoever drops the last handle calls it.
+  detail::unique_function<> on_release{};
 };
 
 /// Urgent jobs pass other ready jobs and use high-priority streams. They never pass their dependencies.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <string>
 #include <tasuki/batch.hpp>
 #include <tasuki/for_each.hpp>
 #include <utility>
@@ -11,9 +12,9 @@
 namespace tasuki {
 
 /// The threads that share one job of `per_block`. On the CPU backend there is just one.
-class block {
+class thread_block {
  public:
-  TASUKI_HOST_DEVICE constexpr block(unsigned rank, unsigned size) noexcept : rank_(rank), size_(size) {}
+  TASUKI_HOST_DEVICE constexpr thread_block(unsigned rank, unsigned size) noexcept : rank_(rank), size_(size) {}
 
   /// This thread's number, below `size()`.
   [[nodiscard]] TASUKI_HOST_DEVICE constexpr unsigned rank() const noexcept { return rank_; }
@@ -45,7 +46,7 @@ struct item_pack {
 
 template <class Item, class F>
 __global__ void per_block_kernel(const __grid_constant__ item_pack<Item, F> items, F f) {
-  f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], block(threadIdx.x, blockDim.x));
+  f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], thread_block(threadIdx.x, blockDim.x));
 }
 #endif
 
@@ -57,15 +58,20 @@ inline namespace with_nvcc {
 inline namespace without_nvcc {
 #endif
 
-/// The function of a `batch_kind`, made from `f(const Item&, block)`, which does one job with one block of
-/// `threads` threads. One launch carries about 4 KB of items, and a larger batch takes several.
+/// The function of a `batch_kind`, made from `f(const Item&, thread_block)`, which does one job with one block
+/// of 1 to 1,024 `threads`. One launch carries about 4 KB of items, and a larger batch takes several.
 ///
 /// Like `for_each`, it runs on a GPU only where nvcc compiled the kind, and on the CPU backend only if `f` is
 /// `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
 template <class F>
 class per_block {
  public:
-  explicit per_block(F f, unsigned threads = 256) : f_(std::move(f)), threads_(threads) {}
+  explicit per_block(F f, unsigned threads = 256) : f_(std::move(f)), threads_(threads) {
+    if (threads == 0 || threads > 1024) {
+      throw error(errc::invalid_argument,
+                  "per_block was given " + std::to_string(threads) + " threads, but takes 1 to 1024");
+    }
+  }
 
   template <class Item>
   void operator()(stream where, batch<Item> jobs) const {
@@ -90,7 +96,7 @@ class per_block {
     {
       detail::for_each_on_cpu(where, jobs.size(),
                               [f = f_, items = std::vector<Item>(jobs.begin(), jobs.end())](std::size_t i) {
-                                f(items[i], block(0, 1));
+                                f(items[i], thread_block(0, 1));
                               });
     }
   }

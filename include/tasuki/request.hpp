@@ -122,9 +122,9 @@ class request {
   /// As `launch`, but on another code's stream, which has the buffers for the scope of `body`. Work that is put
   /// on it there follows their earlier uses, and their later uses follow all that it holds when `body` returns.
   template <class Body>
-  job lend(CUstream_st* foreign, Body&& body, location where = location::current()) const {
+  job launch_on(CUstream_st* foreign, Body&& body, location where = location::current()) const {
     return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
-      return detail::lend({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
+      return detail::launch_on({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
     });
   }
 
@@ -176,8 +176,8 @@ class request {
   /// as a read, and then on this buffer. Waits only for room, in both runtimes.
   template <class T>
     requires std::is_same_v<std::remove_const_t<T>, element>
-  job submit_copy(const buffer<T>& from, location where = location::current()) const {
-    return detail::submit_copy({*runtime_, flat(), options_, where, nullptr}, detail::internals::of(from));
+  job submit_copy_from(const buffer<T>& from, location where = location::current()) const {
+    return detail::submit_copy_from({*runtime_, flat(), options_, where, nullptr}, detail::internals::of(from));
   }
 
   template <class Body>

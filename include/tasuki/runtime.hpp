@@ -57,7 +57,7 @@ class runtime {
 
   /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
   /// `on_release`, reach it only through the buffer. It counts against no limit. Throws `invalid_argument` if
-  /// it is not the memory that `settings` says; after any throw it is still the caller's, with no callback.
+  /// it is not the memory that `settings` says; after any throw the callback is destroyed uncalled.
   template <class T>
   [[nodiscard]] buffer<T> adopt(T* data, std::size_t count, CUstream_st* after, adopt_options settings = {},
                                 location where = location::current()) {

@@ -6,11 +6,11 @@
 
 namespace tasuki::detail {
 
-void batch_view::fail(std::size_t index, std::string reason) {
+void batch_view::fail(std::size_t index, std::exception_ptr cause) {
   if (index >= size) {
     throw error(errc::invalid_argument, concat("batch::fail was given job ", index, " of a batch of ", size));
   }
-  failed.emplace_back(index, std::move(reason));
+  failed.emplace_back(index, std::move(cause));
 }
 
 std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function, const batch_options& settings,

@@ -7,6 +7,7 @@
 
 #include "api/entry.hpp"
 #include "api/own_bodies.hpp"
+#include "base/scope_exit.hpp"
 #include "queue/calls.hpp"
 #include "queue/describe.hpp"
 #include "queue/transfers.hpp"
@@ -33,12 +34,12 @@ const buffer_ref& checked_buffer(const char* name, const call& request, const bu
 class host_copy {
  public:
   host_copy(const char* name, const call& request, access_mode mode, std::size_t bytes)
-      : request_(request),
+      : name_(name),
+        request_(request),
         options_(request.options),
         access_{&checked_buffer(name, request, *request.accesses.front().buffer, bytes), mode},
         bytes_(bytes),
         chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {
-    if (options_.name.empty()) options_.name = name;
     options_.deadline =
         std::min(options_.deadline, deadline_after(options_.timeout));  // for all its calls together
   }
@@ -52,7 +53,7 @@ class host_copy {
 
   [[nodiscard]] lease_ref take_lease() const {
     lease_ref granted;
-    lease({request_.runtime, {&access_, 1}, options_, request_.where, nullptr}, {&granted, 1});
+    lease({request_.runtime, {&access_, 1}, options_, request_.where, nullptr, name_}, {&granted, 1});
     return granted;
   }
 
@@ -70,7 +71,7 @@ class host_copy {
                             0, 2 * chunk_);
     const std::array accesses{access_, flat_access{&halves, access_mode::write}};
     call_options options = options_;
-    allocate_eagerly({runtime, {&accesses[1], 1}, options, request_.where, nullptr});
+    allocate_eagerly({runtime, {&accesses[1], 1}, options, request_.where, nullptr, name_});
     options.when_ready = true;  // so that the body waits for the bus alone
     const auto body = [&](lane& on, const view* views) {
       const copy_channel channel = channel_on(runtime, on);
@@ -91,10 +92,11 @@ class host_copy {
       channel.device.drain(on.stream());
       on_host(part_at((bytes_ - 1) / chunk_ * chunk_));
     };
-    launch_aside({runtime, accesses, options, request_.where, nullptr}, this, body).wait(request_.where);
+    launch_aside(name_, {runtime, accesses, options, request_.where, nullptr}, this, body).wait(request_.where);
   }
 
  private:
+  const char* name_;
   const call& request_;
   call_options options_;
   flat_access access_;
@@ -130,30 +132,41 @@ void copy_to_host(const call& request, std::span<std::byte> to) {
   }
 }
 
-job submit_copy(const call& request, const buffer_ref& from) {
-  const buffer_ref& to = checked_buffer("submit_copy", request, *request.accesses.front().buffer, from.bytes());
-  checked_buffer("submit_copy", request, from, to.bytes());
+job submit_copy_from(const call& request, const buffer_ref& from) {
+  const char* const name = "submit_copy_from";
+  const buffer_ref& to = *request.accesses.front().buffer;
+  checked_buffer(name, request, from, checked_buffer(name, request, to, to.bytes()).bytes());
   // Two jobs with the data in between. One that held the source while it waited for the target would be in two
   // orders at once, where copies in opposite directions could deadlock.
   const auto between = std::make_shared<std::vector<std::byte>>();
   const flat_access source{&from, access_mode::read};
   const flat_access target{&to, access_mode::overwrite};
+  const job reading = queue_with(on_host,
+                                 {*from.target()->runtime,
+                                  {&source, 1},
+                                  request.options,
+                                  request.where,
+                                  nullptr,
+                                  "the read for submit_copy_from"},
+                                 [between](stream, const view* views) {
+                                   between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
+                                 });
+  scope_exit refused([&] { reading.cancel(); });
   call_options options = request.options;
-  options.after.push_back(
-      queue_with(on_host, {*from.target()->runtime, {&source, 1}, request.options, request.where, nullptr},
-                 [between](stream, const view* views) {
-                   between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
-                 }));
-  return queue_with(
-      on_host, {request.runtime, {&target, 1}, options, request.where, nullptr},
+  options.after.push_back(reading);
+  job writing = queue_with(
+      on_host, {request.runtime, {&target, 1}, options, request.where, nullptr, name},
       [between](stream, const view* views) { std::ranges::copy(*between, bytes_of(*views).data()); });
+  refused.dismiss();
+  writing.then([reading](std::error_code) { reading.cancel(); });  // in case the copy ended without it
+  return writing;
 }
 
 job prefetch(const call& request, bool to_device) {
   std::vector<flat_access> reading(request.accesses.begin(), request.accesses.end());
   for (flat_access& each : reading) each.mode = access_mode::read;
   return queue_with(to_device ? submit : on_host,
-                    {request.runtime, reading, request.options, request.where, nullptr},
+                    {request.runtime, reading, request.options, request.where, nullptr, "prefetch"},
                     [](stream, const view*) {});
 }
 

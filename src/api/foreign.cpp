@@ -46,7 +46,7 @@ void rejoin(lane& on, stream_id foreign) {
 
 job follow(const char* name, const call& request, CUstream_st* foreign) {
   const stream_id ahead = checked_stream(name, request, foreign);
-  return launch_aside(request, ahead, [&](lane& on, const view*) { rejoin(on, ahead); });
+  return launch_aside(name, request, ahead, [&](lane& on, const view*) { rejoin(on, ahead); });
 }
 
 memory_kind kind_of(placement where) {
@@ -58,8 +58,8 @@ memory_kind kind_of(placement where) {
 
 }  // namespace
 
-job lend(const call& request, CUstream_st* foreign, const borrowed_body& body) {
-  const stream_id other = checked_stream("lend", request, foreign);
+job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body) {
+  const stream_id other = checked_stream("launch_on", request, foreign);
   const auto on_other = [&](lane& on, const view* views) {
     on.bridge(on.stream(), other);
     try {
@@ -70,7 +70,7 @@ job lend(const call& request, CUstream_st* foreign, const borrowed_body& body) {
     }
     rejoin(on, other);
   };
-  return launch_aside(request, other, on_other, body.last_error);
+  return launch_aside("launch_on", request, other, on_other, body.last_error);
 }
 
 }  // namespace detail
@@ -84,7 +84,7 @@ job runtime::follow_event(CUevent_st* foreign, location where) {
       "follow_event", *state_, where, [&](detail::backend& device) { return device.foreign_event(foreign); });
   // Events come and go, so all of them count as one thing to wait for.
   return detail::launch_aside(
-      {*state_, {}, {}, where, nullptr}, this,
+      "follow_event", {*state_, {}, {}, where, nullptr}, this,
       [&](detail::lane& on, const detail::view*) { state_->device->wait(on.stream(), event); });
 }
 
@@ -93,7 +93,7 @@ void runtime::make_stream_wait(CUstream_st* foreign, const job& earlier, locatio
   options.after.push_back(earlier);
   const detail::call request{*state_, {}, options, where, nullptr};
   const detail::stream_id behind = detail::checked_stream("make_stream_wait", request, foreign);
-  detail::launch_aside(request, behind,
+  detail::launch_aside("make_stream_wait", request, behind,
                        [&](detail::lane& on, const detail::view*) { on.bridge(on.stream(), behind); });
 }
 
@@ -112,7 +112,7 @@ detail::buffer_ref runtime::adopt_bytes(const void* data, std::size_t count, std
   });
   const detail::flat_access whole{&made, detail::access_mode::write};
   detail::follow("adopt", {*state_, {&whole, 1}, {}, where, nullptr}, after);
-  if (settings.on_release) made.target()->on_release = {std::in_place, std::move(settings.on_release)};
+  made.target()->on_release = std::move(settings.on_release);
   return made;
 }
 

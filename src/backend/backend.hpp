@@ -116,7 +116,7 @@ class backend {
     }
   };
   /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
-  /// wrong.
+  /// wrong. A body that enqueues nothing needs no stream.
   virtual void run(stream_id stream, const body& work) = 0;
 
   // These four are for use inside `run`. Null or false means that plain launches may still work.

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <utility>
 
-#include "base/text.hpp"
 #include "queue/batcher.hpp"
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
@@ -101,9 +100,12 @@ std::vector<failure_ptr> call_function(task& carrier, lane& on) {
       return std::make_shared<const failure>(cause->in(describe_fully(*job)));
     });
   }
-  for (const auto& [index, reason] : given.failed) {
-    const failure why(errc::job_failed, concat(describe(carrier), " refused it: ", escape(reason)));
-    causes[index] = std::make_shared<const failure>(why.in(describe_fully(*jobs[index])));
+  for (const auto& [index, cause] : given.failed) {
+    try {
+      std::rethrow_exception(cause);
+    } catch (...) {
+      causes[index] = failure_from_body(*jobs[index]);
+    }
   }
   return causes;
 }

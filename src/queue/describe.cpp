@@ -46,6 +46,10 @@ const char* name_of(verb kind) noexcept {
   return names[static_cast<std::size_t>(kind)];
 }
 
+const char* name_of(const task& call) noexcept {
+  return call.shown_as != nullptr ? call.shown_as : name_of(call.kind);
+}
+
 std::string describe(const tracked_buffer& buffer) {
   const std::string kind = buffer.is_token ? "token " : "buffer ";
   if (!buffer.name.empty()) return kind + quote(buffer.name);
@@ -59,9 +63,9 @@ std::string describe(const thread_record& thread) {
 std::string describe(const task& call) {
   const std::string at = " at " + to_text(call.where);
   if (call.kind == verb::lease || call.kind == verb::make_buffer || call.kind == verb::batch) {
-    return name_of(call.kind) + with_name(call.name) + at;
+    return name_of(call) + with_name(call.name) + at;
   }
-  return "job #" + std::to_string(call.id) + with_name(call.name) + " (" + name_of(call.kind) + at + ')';
+  return "job #" + std::to_string(call.id) + with_name(call.name) + " (" + name_of(call) + at + ')';
 }
 
 std::string describe_fully(task& call) {
@@ -75,7 +79,8 @@ std::string describe_fully(task& call) {
 }
 
 std::string describe_call(verb kind, const call& request) {
-  return name_of(kind) + with_name(request.options.name) + " at " + to_text(request.where);
+  return (request.shown_as != nullptr ? request.shown_as : name_of(kind)) + with_name(request.options.name) +
+         " at " + to_text(request.where);
 }
 
 std::string describe(const resource::entry& claim) {

@@ -9,6 +9,7 @@
 namespace tasuki::detail {
 
 const char* name_of(verb kind) noexcept;
+const char* name_of(const task& call) noexcept;
 
 /// `buffer "out"`, or for one with no name `buffer #3 (made at main.cpp:12)`.
 std::string describe(const tracked_buffer& buffer);

@@ -115,7 +115,7 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user) {
   lane* const on = this_thread().body_lane;
   if (on != nullptr && &on->runtime() == &runtime && on->stream() == internals::of(where)) return *on;
   throw error(errc::invalid_argument,
-              concat(user, " works only in a body, on a stream of its own runtime, and so not in lend"));
+              concat(user, " works only in a body, on a stream of its own runtime, and so not in launch_on"));
 }
 
 void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {

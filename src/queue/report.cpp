@@ -90,7 +90,7 @@ std::string dump_threads(engine& runtime) {
     } else if (in.what == wait::goal::job_end) {
       text += "waiting for " + describe(*in.subject) + '\n';
     } else {
-      text += concat("in ", name_of(in.subject->kind), ", so far ", describe_wait(*in.subject), '\n');
+      text += concat("in ", name_of(*in.subject), ", so far ", describe_wait(*in.subject), '\n');
     }
   });
   return text;

@@ -39,6 +39,7 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       kept_caller(called == verb::lease || called == verb::lease_then ? caller : nullptr),
       id(number),
       name(request.options.name),
+      shown_as(request.shown_as),
       where(request.where),
       created(coarse_now()),
       deadline(deadline_of(request.options)),

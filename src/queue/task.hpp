@@ -89,6 +89,7 @@ class task final : public party, public registered {
   const thread_ptr kept_caller;
   const std::uint32_t id;
   const std::string name;
+  const char* const shown_as;  ///< As in `call`.
   const std::source_location where;
   const time_point created;  ///< By the coarse clock.
   const time_point deadline;

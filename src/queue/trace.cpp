@@ -41,7 +41,7 @@ void add(span added) {
 span on_thread(const thread_record& thread, span::kind what, const task& call) {
   return {.what = what,
           .row = concat("thread ", thread.tid, ' ', thread.name),
-          .name = call.name.empty() ? name_of(call.kind) : call.name,
+          .name = call.name.empty() ? name_of(call) : call.name,
           .where = call.where,
           .call = call.id,
           .runtime = call.runtime->number,

@@ -55,14 +55,15 @@ TEST(batched_job, can_be_cancelled_while_its_batch_waits_for_a_stream) {
 TEST(batched_job, is_failed_alone_by_the_function) {
   test_runtime rt(small);
   const mixer mixing(rt, exactly(2), [](stream, batch<mix_job> jobs) {
-    jobs.fail(jobs[0].salt == 13 ? 0 : 1, "unlucky\nsalt");
-    EXPECT_EQ(code_of([&] { jobs.fail(2, ""); }), errc::invalid_argument);
+    jobs.fail(jobs[0].salt == 13 ? 0 : 1, std::range_error("unlucky\nsalt"));
+    EXPECT_EQ(code_of([&] { jobs.fail(2, std::bad_alloc()); }), errc::invalid_argument);
   });
   const auto data = make_buffers(rt, 2);
   const job refused = mixing.on(data[0]).name("thirteen").submit(mixing.kind(word{13}));
   mixing.submit(data[1], 2).wait();
   EXPECT_EQ(code_of_job(refused), errc::job_failed);
-  for (const char* part : {"thirteen", "mixer", "unlucky\\u000asalt"})
+  EXPECT_THROW(std::rethrow_exception(error_from([&] { refused.wait(); })->cause()), std::range_error);
+  for (const char* part : {"thirteen", "unlucky\n    salt"})
     EXPECT_TRUE(contains(text_of([&] { refused.wait(); }), part));
   EXPECT_EQ(code_of([&] { return data[0].host_read(); }), errc::dependency_failed);
   EXPECT_TRUE(all_equal(data[1], 2));
@@ -145,6 +146,8 @@ TEST(batch_kind, refuses_bad_options_and_foreign_handles) {
                                    batch_options{.max_delay = -1us}, batch_options{.max_delay = 2h}}) {
     EXPECT_EQ(code_of([&] { return mixer(rt, bad); }), errc::invalid_argument);
   }
+  for (const unsigned threads : {0U, 1025U})
+    EXPECT_EQ(code_of([&] { return per_block(nothing, threads); }), errc::invalid_argument);
   const mixer mixing(rt);
   const auto data = rt.make_buffer<word>(8);
   EXPECT_TRUE(

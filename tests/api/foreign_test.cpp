@@ -30,7 +30,9 @@ class foreign : public ::testing::TestWithParam<placement> {
 
   [[nodiscard]] CUstream_st* handle() const { return reinterpret_cast<CUstream_st*>(id_); }
   adopt_options counting(placement where) {
-    return {.name = "surface", .placement = where, .on_release = [this] { ++released_; }};
+    return {.name = "surface", .placement = where, .on_release = [this, one = std::make_unique<int>(1)] {
+              released_ += *one;
+            }};
   }
 
   std::atomic<int> released_{0};
@@ -125,7 +127,7 @@ TEST_F(foreign, a_lent_buffer_is_ordered_before_and_after_the_scope) {
     before.hold(s);
     mix(s, to, {}, 1);
   });
-  const job lent = rt_->with(writes(data)).lend(handle(), [&](stream s, words to) {
+  const job lent = rt_->with(writes(data)).launch_on(handle(), [&](stream s, words to) {
     EXPECT_EQ(detail::internals::of(s), id_);
     mix(other_, to, {}, 2);
     inside.hold(other_);
@@ -146,10 +148,10 @@ TEST_F(foreign, a_scope_that_throws_or_cannot_be_rejoined_still_keeps_its_buffer
     inside.hold(s);
     throw std::range_error("late");
   };
-  EXPECT_THROW(rt_->with(writes(data_)).lend(handle(), throw_late), std::range_error);
+  EXPECT_THROW(rt_->with(writes(data_)).launch_on(handle(), throw_late), std::range_error);
   EXPECT_EQ(code_of([&] { return rt_->with(overwrites(data_)).timeout(2ms).lease(); }), errc::timed_out);
   inside.open();
-  rt_->with(overwrites(data_)).lend(handle(), [&](stream s, words to) {
+  rt_->with(overwrites(data_)).launch_on(handle(), [&](stream s, words to) {
     busy(s, 2ms);
     fill(s, to, 3);
     rt_.fail_next(operation::record);
@@ -159,7 +161,7 @@ TEST_F(foreign, a_scope_that_throws_or_cannot_be_rejoined_still_keeps_its_buffer
 }
 
 TEST_F(foreign, the_null_stream_works_on_either_backend) {
-  rt_->with(overwrites(data_)).lend(nullptr, [](stream s, words to) { fill(s, to, 8); });
+  rt_->with(overwrites(data_)).launch_on(nullptr, [](stream s, words to) { fill(s, to, 8); });
   EXPECT_TRUE(all_equal(data_, 8));
 }
 

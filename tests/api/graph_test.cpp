@@ -162,7 +162,11 @@ TEST_F(graphs, a_body_that_throws_fails_its_job) {
   EXPECT_EQ(run(graph(*rt_, copy_and_add), out_[0], 1), 102U);
 }
 
+static_assert(detail::makes_bodies<graph<void(stream)>> && detail::makes_bodies<batch_kind<mix_job>>);
+static_assert(!detail::plain_value<std::span<const word>> && detail::plain_value<const_words>);
+
 TEST_F(graphs, misuse_is_refused) {
+  EXPECT_TRUE(graph(*rt_, [](stream) noexcept {}));
   using adder = graph<void(stream, words, word)>;
   test_runtime other(small);
   EXPECT_EQ(code_of([&] { return adder(*rt_, add, {.max_cached = 0}); }), errc::invalid_argument);

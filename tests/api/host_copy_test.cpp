@@ -47,7 +47,7 @@ TEST_P(host_copy, between_runtimes_keeps_its_place_in_both_orders) {
     slow.hold(s);
     fill(s, all, 4);
   });
-  const job copied = second.with(overwrites(to)).submit_copy(from);
+  const job copied = second.with(overwrites(to)).submit_copy_from(from);
   first.with(writes(from)).submit([](stream s, words all) { add(s, all, 100); });
   second.with(writes(to)).submit([](stream s, words all) { add(s, all, 1); });
   EXPECT_FALSE(copied.done());
@@ -129,8 +129,9 @@ TEST(copy_verbs, refuse_other_sizes_and_empty_handles) {
   EXPECT_TRUE(contains(text_of([&] { rt.with(overwrites(data)).copy_from(three); }), "16 bytes"));
   EXPECT_EQ(code_of([&] { rt.with(reads(data)).copy_to(three); }), errc::invalid_argument);
   EXPECT_EQ(code_of([&] { rt.with(reads(buffer<word>())).copy_to({}); }), errc::invalid_argument);
-  EXPECT_EQ(code_of([&] { rt.with(overwrites(data)).submit_copy(data.slice(0, 3)); }), errc::invalid_argument);
-  EXPECT_EQ(code_of([&] { rt.with(overwrites(data.slice(0, 0))).submit_copy(buffer<word>()); }),
+  EXPECT_EQ(code_of([&] { rt.with(overwrites(data)).submit_copy_from(data.slice(0, 3)); }),
+            errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { rt.with(overwrites(data.slice(0, 0))).submit_copy_from(buffer<word>()); }),
             errc::invalid_argument);
   EXPECT_TRUE(all_equal(data, 0));
 }
@@ -141,12 +142,25 @@ TEST(copy_between_runtimes, carries_failures_and_never_deadlocks_in_both_directi
   for (const auto& each : data) assign(each, 3);
   on_threads(2, [&](std::size_t side) {
     for (int i = 0; i != 200; ++i)
-      sides.at(side).with(overwrites(data.at(side))).submit_copy(data.at(1 - side));
+      sides.at(side).with(overwrites(data.at(side))).submit_copy_from(data.at(1 - side));
     EXPECT_TRUE(all_equal(data.at(side), 3));
   });
   sides[0].with(writes(data[0])).on_host([](auto) { throw std::bad_alloc(); });
-  sides[1].with(overwrites(data[1])).submit_copy(data[0]);
+  sides[1].with(overwrites(data[1])).submit_copy_from(data[0]);
   EXPECT_EQ(code_of([&] { return data[1].host_read(); }), errc::dependency_failed);
+}
+
+TEST(copy_between_runtimes, is_cancelled_on_both_and_goes_by_its_name) {
+  test_runtime first(small);
+  test_runtime second(small);
+  const auto from = first.make_buffer<word>(8);
+  const auto held = from.host_write();
+  const job copying = second.with(overwrites(second.make_buffer<word>(8))).submit_copy_from(from);
+  EXPECT_TRUE(copying.cancel());
+  EXPECT_TRUE(eventually([&] { return first.stats().jobs_cancelled == 1; }));
+  EXPECT_TRUE(contains(text_of([&] { copying.wait(); }), "(submit_copy_from at "));
+  std::array<word, 8> out{};
+  EXPECT_TRUE(contains(text_of([&] { first.with(reads(from)).copy_to(out); }), "would deadlock: copy_to at "));
 }
 
 TEST(prefetch, leaves_the_next_use_nothing_to_copy_and_changes_nothing) {

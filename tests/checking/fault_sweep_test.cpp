@@ -82,7 +82,7 @@ class program {
       step(each, 300, [&] { keep(rt_.with(writes(each.data)).launch(replaying_(word{300}))); });
     }
     step(each, 2000, [&] {
-      keep(rt_.with(writes(each.data)).lend(nullptr, [](stream s, words to) { add(s, to, 2000); }));
+      keep(rt_.with(writes(each.data)).launch_on(nullptr, [](stream s, words to) { add(s, to, 2000); }));
     });
     step(each, 5, [&] { keep(rt_.with(writes(each.data)).submit([](stream s, words to) { add(s, to, 5); })); });
   }

@@ -53,7 +53,7 @@ TEST_F(beside_cuda, two_threads_own_default_streams_are_never_taken_for_one) {
   std::barrier first_has_lent(2);
   on_threads(2, [&](std::size_t thread) {
     if (thread == 1) first_has_lent.arrive_and_wait();
-    const job lent = rt_.with(writes(data_)).lend(cudaStreamPerThread, [&](stream s, words to) {
+    const job lent = rt_.with(writes(data_)).launch_on(cudaStreamPerThread, [&](stream s, words to) {
       if (thread == 0) slow.hold(s);
       mix(s, to, {}, static_cast<word>(thread) + 1);
     });
@@ -92,7 +92,7 @@ TEST_F(beside_cuda, memory_of_another_kind_and_a_capturing_stream_are_refused) {
   cudaGraph_t captured = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&capturing, cudaStreamNonBlocking), cudaSuccess);
   ASSERT_EQ(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeGlobal), cudaSuccess);
-  EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).lend(capturing, nothing); }), errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).launch_on(capturing, nothing); }), errc::invalid_argument);
   EXPECT_EQ(cudaStreamEndCapture(capturing, &captured), cudaSuccess) << "its capture survives";
   cudaGraphDestroy(captured);
 

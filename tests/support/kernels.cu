@@ -84,7 +84,7 @@ void mix(stream s, words to, const_words a, word salt) {
 }
 
 void mix_all(stream s, batch<mix_job> jobs) {
-  per_block([] TASUKI_HOST_DEVICE(const mix_job& job, block threads) {
+  per_block([] TASUKI_HOST_DEVICE(const mix_job& job, thread_block threads) {
     const auto [to, a, salt] = job;
     const bool overlap = a.data() < to.data() + to.size() && to.data() < a.data() + a.size();
     if (overlap && threads.rank() != 0) return;

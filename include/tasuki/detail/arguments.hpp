@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <ranges>
 #include <span>
 #include <tasuki/access.hpp>
 #include <tasuki/detail/call.hpp>
@@ -94,6 +95,15 @@ auto flatten(const Accesses&... accesses) {
   return flat;
 }
 
+/// True for a `graph` or `batch_kind`, which take any arguments and so would pass for a body that does nothing.
+template <class T>
+inline constexpr bool makes_bodies = false;
+
+/// What may be kept for later as a job's value, and handed to a kernel.
+template <class T>
+concept plain_value = std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T> &&
+                      !std::is_same_v<T, const char*> && !std::is_same_v<T, stream>;
+
 /// A callable with the knowledge of how to call it. `F` is a reference when the callable is borrowed.
 template <bool OnDevice, class F, class... Accesses>
 struct bound_body {
@@ -102,6 +112,9 @@ struct bound_body {
 
   /// For the verb to assert, so that the compiler's trace reaches the caller's line.
   static constexpr bool check_signature() {
+    static_assert(
+        !makes_bodies<std::remove_cvref_t<F>>,
+        "call a graph or batch kind with the job's values, even if there are none: launch(pipeline())");
     static_assert(is_callable(),
                   "a body takes a tasuki::stream and then a device_span per access, and a host job a "
                   "std::span per access; reads give const elements, and tokens give no argument");

@@ -20,7 +20,7 @@ concept begins_with = requires(Members&... members) { Item{members...}; };
 /// One job of a `batch_kind`, before it has its buffers.
 template <class Item, class... Values>
 struct batched_call {
-  static_assert((std::is_trivially_copyable_v<Values> && ...), "a job's values must be trivially copyable");
+  static_assert((plain_value<Values> && ...), "a job's values are plain data, and no view of host memory");
 
   std::shared_ptr<batcher> kind;
   std::tuple<Values...> values;
@@ -43,9 +43,10 @@ struct batched_call {
     void operator()(stream /*where*/, const Spans&... spans) const {
       constexpr bool fits =
           begins_with<Item, Spans..., Values...> && !begins_with<Item, Spans..., Values..., any_member>;
-      static_assert(fits,
-                    "the members of a batch's item must be a device_span per access and then the values, of "
-                    "just those types; reads give const elements, and tokens give nothing");
+      static_assert(
+          fits,
+          "the members of a batch's item must be a device_span per access and then the values, of "
+          "just those types, as in 2.0F or std::size_t{4}; reads give const elements, and tokens give nothing");
       if constexpr (fits)
         std::apply([&](const Values&... each) { ::new (place) Item{spans..., each...}; }, values);
     }

@@ -64,6 +64,8 @@ struct call {
   const call_options& options;
   std::source_location where;
   refusal* refused;  ///< Null if the call may wait and throw.
+  const char* shown_as =
+      nullptr;  ///< For messages, if the user called another verb than the one that does the work.
 };
 
 /// Reads and clears the calling thread's last CUDA error. Each module that links the CUDA runtime statically
@@ -108,12 +110,12 @@ job on_host(const call& request, const body_source& body);
 job lease_then(const call& request, const body_source& body);
 void lease(const call& request, std::span<lease_ref> granted);
 
-job lend(const call& request, CUstream_st* foreign, const borrowed_body& body);
+job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body);
 job prefetch(const call& request, bool to_device);
 
 // These have one access.
 void copy_from_host(const call& request, std::span<const std::byte> from);
 void copy_to_host(const call& request, std::span<std::byte> to);
-job submit_copy(const call& request, const buffer_ref& from);
+job submit_copy_from(const call& request, const buffer_ref& from);
 
 }  // namespace tasuki::detail

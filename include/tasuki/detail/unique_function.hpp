@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <type_traits>
@@ -16,6 +17,10 @@ class unique_function {
   template <class F>
   unique_function(std::in_place_t /*tag*/, F&& f)
       : target_(std::make_unique<holder<std::decay_t<F>>>(std::in_place, std::forward<F>(f))) {}
+
+  template <std::invocable<Arguments...> F>
+    requires(!std::is_same_v<F, unique_function>)
+  unique_function(F f) : unique_function(std::in_place, std::move(f)) {}
 
   explicit operator bool() const noexcept { return target_ != nullptr; }
   void operator()(Arguments... arguments) const { target_->call(arguments...); }
