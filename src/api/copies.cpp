@@ -17,8 +17,7 @@ namespace {
 
 constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20;
 
-const buffer_ref& checked_buffer(const char* name, const call& request, const buffer_ref& buffer,
-                                 std::size_t other_bytes) {
+void check_size(const char* name, const call& request, const buffer_ref& buffer, std::size_t other_bytes) {
   perform(name, request.where, [&] {
     if (buffer.target() == nullptr) throw failure(errc::invalid_argument, "the buffer is an empty handle");
     if (buffer.bytes() == other_bytes) return;
@@ -26,7 +25,6 @@ const buffer_ref& checked_buffer(const char* name, const call& request, const bu
                   concat("it names ", buffer.bytes(), " bytes of ", describe(*buffer.target()),
                          ", but the other side has ", other_bytes));
   });
-  return buffer;
 }
 
 /// One copy between a buffer and ordinary memory. Where a lease would pin much, it goes in chunks through the
@@ -37,9 +35,10 @@ class host_copy {
       : name_(name),
         request_(request),
         options_(request.options),
-        access_{&checked_buffer(name, request, *request.accesses.front().buffer, bytes), mode},
+        access_{request.accesses.front().buffer, mode},
         bytes_(bytes),
         chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {
+    check_size(name, request, *access_.buffer, bytes);
     options_.deadline =
         std::min(options_.deadline, deadline_after(options_.timeout));  // for all its calls together
   }
@@ -135,7 +134,8 @@ void copy_to_host(const call& request, std::span<std::byte> to) {
 job submit_copy_from(const call& request, const buffer_ref& from) {
   const char* const name = "submit_copy_from";
   const buffer_ref& to = *request.accesses.front().buffer;
-  checked_buffer(name, request, from, checked_buffer(name, request, to, to.bytes()).bytes());
+  check_size(name, request, from, from.bytes());  // only that it is not empty
+  check_size(name, request, to, from.bytes());
   // Two jobs with the data in between. One that held the source while it waited for the target would be in two
   // orders at once, where copies in opposite directions could deadlock.
   const auto between = std::make_shared<std::vector<std::byte>>();

@@ -45,7 +45,7 @@ void rejoin(lane& on, stream_id foreign) {
 }
 
 job follow(const char* name, const call& request, CUstream_st* foreign) {
-  const stream_id ahead = checked_stream(name, request, foreign);
+  stream_id ahead = checked_stream(name, request, foreign);
   return launch_aside(name, request, ahead, [&](lane& on, const view*) { rejoin(on, ahead); });
 }
 
@@ -59,7 +59,7 @@ memory_kind kind_of(placement where) {
 }  // namespace
 
 job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body) {
-  const stream_id other = checked_stream("launch_on", request, foreign);
+  stream_id other = checked_stream("launch_on", request, foreign);
   const auto on_other = [&](lane& on, const view* views) {
     on.bridge(on.stream(), other);
     try {
@@ -80,7 +80,7 @@ job runtime::follow_stream(CUstream_st* foreign, location where) {
 }
 
 job runtime::follow_event(CUevent_st* foreign, location where) {
-  const detail::event_id event = detail::ask_backend(
+  detail::event_id event = detail::ask_backend(
       "follow_event", *state_, where, [&](detail::backend& device) { return device.foreign_event(foreign); });
   // Events come and go, so all of them count as one thing to wait for.
   return detail::launch_aside(
@@ -92,7 +92,7 @@ void runtime::make_stream_wait(CUstream_st* foreign, const job& earlier, locatio
   detail::call_options options;
   options.after.push_back(earlier);
   const detail::call request{*state_, {}, options, where, nullptr};
-  const detail::stream_id behind = detail::checked_stream("make_stream_wait", request, foreign);
+  detail::stream_id behind = detail::checked_stream("make_stream_wait", request, foreign);
   detail::launch_aside("make_stream_wait", request, behind,
                        [&](detail::lane& on, const detail::view*) { on.bridge(on.stream(), behind); });
 }

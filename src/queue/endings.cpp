@@ -82,6 +82,7 @@ void leave_queue(task& job) {
   bool awaited = false;
   {
     const std::lock_guard lock(job.guard);
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): the caller keeps the job
     const bool lent = job.kind == verb::lease_then && job.control.was_entered();  // its leases let go
     if (!lent) std::ranges::for_each(job.holds, let_go);
     kind.swap(job.batch);

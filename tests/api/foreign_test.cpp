@@ -23,7 +23,7 @@ class foreign : public ::testing::TestWithParam<placement> {
 
   word* allocate(placement where) {
     using enum detail::memory_kind;
-    const auto kind = where == placement::device ? device : (where == placement::mapped ? pinned : managed);
+    const auto kind = std::array{device, device, pinned, managed}.at(static_cast<std::size_t>(where));
     return static_cast<word*>(
         allocated_.emplace_back(kind, rt_.device().allocate(kind, length * sizeof(word))).second);
   }
@@ -90,7 +90,7 @@ INSTANTIATE_TEST_SUITE_P(placement, foreign,
 TEST_F(foreign, a_job_follows_a_stream_or_an_event_and_its_thread_goes_on) {
   const gate slow;
   slow.hold(other_);
-  const detail::event_id event = rt_.device().create_event();
+  detail::event_id event = rt_.device().create_event();
   rt_.device().record(event, id_);
   const job by_stream = rt_->follow_stream(handle());
   const job by_event = rt_->follow_event(reinterpret_cast<CUevent_st*>(event));
@@ -185,7 +185,7 @@ TEST_F(foreign, a_refused_adoption_leaves_the_memory_with_the_caller) {
 TEST(foreign_work, that_is_slow_leaves_streams_for_other_jobs) {
   spied_runtime rt({.max_streams = 10});
   const gate slow;
-  const detail::stream_id decoder = rt.device().create_stream(priority::normal);
+  detail::stream_id decoder = rt.device().create_stream(priority::normal);
   slow.hold({rt->backend(), decoder});
   std::vector<job> frames(30);
   for (job& each : frames) each = rt->follow_stream(reinterpret_cast<CUstream_st*>(decoder));

@@ -6,6 +6,8 @@
 
 using namespace example;
 
+namespace {
+
 constexpr int rounds = 200;
 
 void increment(tasuki::stream s, tasuki::device_span<int> counter) {
@@ -15,6 +17,8 @@ void increment(tasuki::stream s, tasuki::device_span<int> counter) {
     counter[0] = seen + 1;
   });
 }
+
+}  // namespace
 
 int main() {
   tasuki::runtime rt;

@@ -6,11 +6,15 @@
 
 using namespace example;
 
+namespace {
+
 constexpr int threads = 4;
 
 void compute(tasuki::stream s, tasuki::device_span<int> result) {
   tasuki::for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { result[0] = 42; });
 }
+
+}  // namespace
 
 int main() {
   int total = 0;

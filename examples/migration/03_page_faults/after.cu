@@ -6,6 +6,8 @@
 
 using namespace example;
 
+namespace {
+
 constexpr std::size_t count = 8 << 20;
 constexpr int turns = 10;
 
@@ -27,6 +29,8 @@ bool take_turns(tasuki::runtime& rt, tasuki::placement placement, const char* na
   std::printf("%.2f ms for a turn of each on 32 MiB, %s\n", time / turns, name);
   return std::ranges::all_of(values.host_read(), [](int each) { return each == 2 * (turns + 1); });
 }
+
+}  // namespace
 
 int main() {
   tasuki::runtime rt;

@@ -8,6 +8,8 @@
 
 using namespace example;
 
+namespace {
+
 constexpr std::size_t count = 1 << 18;
 constexpr int chunks = 48;
 
@@ -22,6 +24,8 @@ struct slot {
   tasuki::buffer<int> chunk;
   tasuki::buffer<int> totals;
 };
+
+}  // namespace
 
 int main() {
   tasuki::runtime rt;

@@ -7,6 +7,8 @@
 
 using namespace example;
 
+namespace {
+
 void use_workspace(tasuki::stream s, tasuki::device_span<int> workspace, tasuki::device_span<int> result,
                    int id) {
   tasuki::for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {
@@ -15,6 +17,8 @@ void use_workspace(tasuki::stream s, tasuki::device_span<int> workspace, tasuki:
     result[0] = workspace[0];
   });
 }
+
+}  // namespace
 
 int main() {
   tasuki::runtime rt;

@@ -7,12 +7,16 @@
 
 using namespace example;
 
+namespace {
+
 void serve(tasuki::stream s, tasuki::device_span<int> memory, int microseconds) {
   tasuki::for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {
     work_for(static_cast<unsigned>(microseconds));
     memory[0] += 1;
   });
 }
+
+}  // namespace
 
 int main() {
   tasuki::runtime rt({.reserve_device_bytes = 64 << 20, .reserve_pinned_bytes = 1 << 20});
