@@ -10,7 +10,9 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "base/failure.hpp"
 #include "base/sync.hpp"
@@ -98,6 +100,16 @@ activity::~activity() {
   activity_ended.ring_all();
 }
 
+void abandon(const void* object) noexcept {  // NOLINT(bugprone-exception-escape): only if the heap fails
+  struct list {
+    mutex guard;
+    std::vector<const void*> all;
+  };
+  auto& abandoned = immortal<list>();
+  const std::lock_guard lock(abandoned.guard);
+  abandoned.all.push_back(object);
+}
+
 unsigned cores() noexcept {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return static_cast<unsigned>(CPU_COUNT(&allowed));
@@ -142,8 +154,8 @@ service_thread::service_thread(const std::string& name, std::function<void()> ru
 }
 
 std::unique_ptr<boost::thread> service_thread::claim() noexcept {
-  // NOLINTNEXTLINE(bugprone-unused-return-value): destroying it would detach the thread a second time
-  if (thread_ && claimed_->exchange(true)) static_cast<void>(thread_.release());
+  // Destroying it would detach the thread a second time.
+  if (thread_ && claimed_->exchange(true)) process::abandon(thread_.release());
   return std::move(thread_);
 }
 

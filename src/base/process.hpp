@@ -49,6 +49,10 @@ class activity {
   bool allowed_;
 };
 
+/// For an object that cannot be destroyed because the process is exiting. It stays within reach, or
+/// LeakSanitizer would fail any program whose last callback ends as it exits.
+void abandon(const void* object) noexcept;
+
 /// The cores that this process may use.
 unsigned cores() noexcept;
 

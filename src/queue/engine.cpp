@@ -1,7 +1,6 @@
 #include "queue/engine.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -44,22 +43,11 @@ void on_exit() {
   trace::save();
 }
 
-struct abandoned_engines {
-  mutex guard;
-  std::vector<engine*> all;
-};
-
 /// Whoever lets go last frees the streams and pools, unless the driver may be gone or is another process's.
 void destroy(engine* unused) {
   if (process::forked()) return;
   const process::activity busy;
-  if (!busy) {
-    // Kept within reach, or LeakSanitizer would fail any program whose last callback ends as it exits.
-    auto& abandoned = immortal<abandoned_engines>();
-    const std::lock_guard lock(abandoned.guard);
-    abandoned.all.push_back(unused);
-    return;
-  }
+  if (!busy) return process::abandon(unused);
   const no_cancellation uncancellable;
   delete unused;
 }

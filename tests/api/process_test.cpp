@@ -1,5 +1,7 @@
 // fork and exit. Each scenario runs in a child process, and passes if that ends with status 0.
 
+#include "base/process.hpp"
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -276,6 +278,24 @@ void exit_with_a_static_thread() {
 TEST(exit, lets_a_static_destructor_join_a_thread_that_uses_the_library) {
   TASUKI_EXPECT_IN_CHILD(exit_with_a_static_thread);
 }
+
+/// As a worker does that lets go of a runtime's last reference while `exit` begins.
+void join_a_thread_that_exit_has_ended() {
+  static std::atomic<bool> ended{false};
+  static detail::service_thread late;
+  static_cast<void>(std::atexit([] {
+    while (!ended) std::this_thread::yield();
+    late.join();
+  }));
+  const runtime rt(small);
+  late = detail::service_thread("late", [] {
+    thread_local const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> at_end(
+        &ended, [](auto* flag) { *flag = true; });
+    while (!detail::process::exiting()) std::this_thread::yield();
+  });
+}
+
+TEST(exit, leaves_leak_sanitizer_nothing_to_find) { TASUKI_EXPECT_IN_CHILD(join_a_thread_that_exit_has_ended); }
 
 }  // namespace
 }  // namespace tasuki::testing

@@ -9,7 +9,7 @@ using namespace example;
 namespace {
 
 constexpr std::size_t count = 8 << 20;
-constexpr int turns = 10;
+constexpr int turns = 4;
 
 void increment(tasuki::stream s, tasuki::device_span<int> values) {
   tasuki::for_each(s, values.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) { values[i] += 1; });

@@ -5,7 +5,7 @@
 using namespace example;
 
 constexpr std::size_t count = 8 << 20;
-constexpr int turns = 10;
+constexpr int turns = 4;
 
 __global__ void increment(int* values) { values[(blockIdx.x * std::size_t{blockDim.x}) + threadIdx.x] += 1; }
 
