@@ -4,6 +4,7 @@
 
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
+#include "queue/engine.hpp"
 #include "queue/trace.hpp"
 
 namespace tasuki::detail {
