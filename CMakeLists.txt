@@ -3,6 +3,7 @@ project(tasuki VERSION 0.1.0 DESCRIPTION "Share a GPU safely between threads" LA
 
 set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is found")
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
+set(TASUKI_SHMEM AUTO CACHE STRING "Build tasuki::shmem: ON, OFF, or AUTO for wherever CUDA and NVSHMEM are found")
 option(TASUKI_WERROR "Treat warnings as errors" OFF)
 option(TASUKI_PRECOMPILE "Precompile headers and merge hot sources; clang-tidy needs this off" ON)
 option(TASUKI_MERGE_TESTS "Compile the tests as two files: quicker from scratch, slower after an edit" OFF)
@@ -29,6 +30,7 @@ find_package(Boost 1.74 REQUIRED COMPONENTS thread)
 find_package(TBB 2021 REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(src/shmem)
 if(TASUKI_INSTALL)
   include(cmake/install.cmake)
 endif()

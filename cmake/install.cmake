@@ -11,6 +11,11 @@ install(TARGETS tasuki EXPORT tasuki INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUD
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tasuki TYPE INCLUDE)
 
 install(EXPORT tasuki NAMESPACE tasuki:: FILE tasuki-targets.cmake DESTINATION ${package_folder})
+if(TARGET tasuki_shmem)
+  install(TARGETS tasuki_shmem EXPORT tasuki-shmem)
+  install(EXPORT tasuki-shmem NAMESPACE tasuki:: FILE tasuki-shmem-targets.cmake DESTINATION ${package_folder})
+  install(FILES ${CMAKE_CURRENT_LIST_DIR}/nvshmem.cmake DESTINATION ${package_folder})
+endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/tasuki-config.cmake.in ${generated}/tasuki-config.cmake @ONLY)
 # A program written against a release keeps working with every later one.
 write_basic_package_version_file(${generated}/tasuki-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -35,3 +35,9 @@ function(tasuki_add_program name)
   target_link_libraries(${name} PRIVATE tasuki::tasuki)
   tasuki_configure(${name})
 endfunction()
+
+# What docs/remote-atomics.md asks of a program that uses tasuki::shmem.
+function(tasuki_use_shmem target)
+  target_link_libraries(${target} PRIVATE tasuki::shmem)
+  set_target_properties(${target} PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+endfunction()

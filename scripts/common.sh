@@ -40,6 +40,7 @@ present() {
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    python3-pip) python3 -c 'import pip' 2>/dev/null ;;
     *) have "$1" ;;
   esac
 }
@@ -77,6 +78,17 @@ find_nvcc() {
   [[ -z ${CUDACXX:-} ]] || return 0
   have nvcc && return
   [[ -x /usr/local/cuda/bin/nvcc ]] && export PATH=$PATH:/usr/local/cuda/bin
+}
+
+# Sets NVSHMEM_ROOT, unless it is set, to a copy of NVIDIA's package from PyPI in build/.
+fetch_nvshmem() {
+  [[ -z ${NVSHMEM_ROOT:-} ]] || return 0
+  local package=nvidia-nvshmem-cu13==3.4.5 folder=$root/build/nvshmem
+  export NVSHMEM_ROOT=$folder/nvidia/nvshmem
+  [[ ! -d $NVSHMEM_ROOT ]] || return 0
+  require python3-pip
+  say "installing into $folder: $package"
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$package" >&2
 }
 
 # configure NAME [CMAKE_OPTION...]: sets up build/NAME.

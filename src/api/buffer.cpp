@@ -46,4 +46,8 @@ void buffer_ref::clear_error(std::source_location where) const {
   });
 }
 
+bool buffer_ref::is_last_handle() const noexcept { return target_->handles() == 1; }
+
+void buffer_ref::keep_from_host() const noexcept { target_->device_only = true; }
+
 }  // namespace tasuki::detail

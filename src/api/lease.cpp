@@ -24,15 +24,19 @@ void lease_ref::detach() noexcept {
   detach_lease(*state_.owner, state_.owner->holds[state_.hold]);
 }
 
+void lease_ref::end_with_scope() noexcept {
+  const bool unwinding = std::uncaught_exceptions() > state_.exceptions_at_start ||
+                         (!process::forked() && this_thread().cancelled && !state_.cancelled_at_start);
+  end(unwinding ? "an exception ended it while it was writing" : nullptr);
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
-void lease_ref::end(bool by_destructor) noexcept {
+void lease_ref::end(const char* failed_because) noexcept {
   const state ended = std::exchange(state_, state());
   if (process::forked()) return;
   const task_ptr owner(ended.owner, false);
-  const bool unwinding = std::uncaught_exceptions() > ended.exceptions_at_start ||
-                         (this_thread().cancelled && !ended.cancelled_at_start);
   hold& held = owner->holds[ended.hold];
-  end_lease(*owner, held, held.uses[ended.use], ended.detached, by_destructor && unwinding);
+  end_lease(*owner, held, held.uses[ended.use], ended.detached, failed_because);
 }
 
 void lease(const call& request, std::span<lease_ref> granted) {

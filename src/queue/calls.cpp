@@ -225,7 +225,7 @@ void take_lease(const call& request, std::span<lease_ref> granted) {
   const task_ptr lease = opened.hand_on(false);
   if (trace::enabled()) lease->entered_at = clock::now();
   commit(*lease);
-  if (request.runtime.checker != nullptr) checks::begin_host_turn(*lease);
+  if (request.runtime.checker != nullptr && !request.options.in_place) checks::begin_host_turn(*lease);
   grant_leases(*lease, granted);
 }
 

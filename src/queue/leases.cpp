@@ -34,11 +34,11 @@ void detach_lease(task& lease, hold& held) noexcept {
   --lease.caller->leases;
 }
 
-void end_lease(task& lease, hold& held, use& used, bool detached, bool by_exception) {
+void end_lease(task& lease, hold& held, use& used, bool detached, const char* failed_because) {
   failure_ptr cause;
-  if (by_exception && used.mode != access_mode::read) {
+  if (failed_because != nullptr && used.mode != access_mode::read) {
     cause = std::make_shared<const failure>(
-        errc::job_failed, describe_fully(lease) + ": an exception ended it while it was writing");
+        errc::job_failed, describe_fully(lease) + ": " + failed_because);
   }
   {
     const std::lock_guard lock(lease.guard);

@@ -11,7 +11,7 @@ void grant_leases(task& lease, std::span<lease_ref> granted);
 
 void detach_lease(task& lease, hold& held) noexcept;
 
-/// `by_exception` marks the range of a write as failed.
-void end_lease(task& lease, hold& held, use& used, bool detached, bool by_exception);
+/// A reason marks the range of a write as failed.
+void end_lease(task& lease, hold& held, use& used, bool detached, const char* failed_because);
 
 }  // namespace tasuki::detail

@@ -48,7 +48,9 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       level(request.options.priority),
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
-      may_wait(request.refused == nullptr) {
+      may_wait(request.refused == nullptr),
+      has_memory(request.options.in_place),
+      copies_started(request.options.in_place) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");
   if (kind != verb::launch) keep_runtime();

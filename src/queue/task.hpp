@@ -106,8 +106,8 @@ class task final : public party, public registered {
 
   // The driver's own.
   bool placed = false;
-  bool has_memory = false;
-  bool copies_started = false;
+  bool has_memory;
+  bool copies_started;
   bool settled = false;  ///< None of its buffers needs a copy, or has one under way.
   lane* taken_lane = nullptr;
   stall_line* stalled_in = nullptr;

@@ -24,12 +24,14 @@ class tracked_buffer final : public counted, public registered {
 
   void add_handle() noexcept;
   void drop_handle() noexcept;
+  [[nodiscard]] std::uint32_t handles() const noexcept { return handles_.load(); }
 
   const std::shared_ptr<engine> runtime;  // first, because the memory must go before the pools
   const std::uint64_t id;
   const std::string name;
   const std::source_location where;
   const bool is_token;
+  bool device_only = false;
   std::atomic<bool> dropped{false};
   resource order;
   storage data;

@@ -141,6 +141,8 @@ copy_channel channel_on(engine& runtime, const lane& on, copy_group* group) {
 
 void open_windows(task& user, hold& staged) {
   if (!staged.staging.empty()) return;
+  if (staged.buffer->device_only)
+    throw failure(errc::unsupported, describe(*staged.buffer) + " is for kernels alone, and not for the host");
   std::vector<byte_range> runs;
   for (const use& used : staged.uses) {
     if (used.range.empty()) continue;
@@ -258,7 +260,7 @@ void download_results(task& carrier, lane& on) {
       if (where == side::host && wants_contents(held, used)) data.zero_on_host(used.range);
     }
     for (const use& used : held.uses) {
-      if (used.mode != access_mode::read) data.written(used.range, where);
+      if (used.mode != access_mode::read) data.written(used.range, data.staged() ? side::device : where);
     }
   }
 }

@@ -36,6 +36,11 @@ class buffer_ref {
                                  std::source_location where) const;
   void clear_error(std::source_location where) const;
 
+  /// Whether no other handle or lease exists. Jobs may still use the buffer.
+  [[nodiscard]] bool is_last_handle() const noexcept;
+  /// Makes leases and host jobs on a `device` buffer throw `unsupported`. Call it before sharing the handle.
+  void keep_from_host() const noexcept;
+
  private:
   void drop() noexcept;
   void swap(buffer_ref& other) noexcept {

@@ -32,14 +32,18 @@ class lease_ref {
   lease_ref(const lease_ref&) = delete;
   lease_ref& operator=(const lease_ref&) = delete;
   ~lease_ref() {
-    if (state_.owner != nullptr) end(true);
+    if (state_.owner != nullptr) end_with_scope();
   }
 
   [[nodiscard]] bool held() const noexcept { return state_.owner != nullptr; }
   [[nodiscard]] const view& memory() const noexcept { return state_.memory; }
 
   void release() noexcept {
-    if (state_.owner != nullptr) end(false);
+    if (state_.owner != nullptr) end(nullptr);
+  }
+  /// Ends a write lease and marks its range as failed.
+  void fail(const char* because) noexcept {
+    if (state_.owner != nullptr) end(because);
   }
   void detach() noexcept;
 
@@ -55,7 +59,8 @@ class lease_ref {
     bool detached = false;
   };
 
-  void end(bool by_destructor) noexcept;
+  void end_with_scope() noexcept;
+  void end(const char* failed_because) noexcept;
   void take(lease_ref& other) noexcept { state_ = std::exchange(other.state_, state()); }
 
   state state_;
