@@ -17,13 +17,14 @@ struct message {
 
 using device_node = tbb::flow::async_node<message, message>;
 
+void square(tasuki::stream s, tasuki::device_span<int> out, int x) {
+  tasuki::for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t i) { out[i] = x * x; });
+}
+
 // Only `try_` verbs, since the others may wait for room in the queue. `value` throws a refusal.
 tasuki::job start_square(tasuki::runtime& rt, const std::shared_ptr<message>& item) {
   const auto cell = rt.make_buffer<int>(1);
-  const auto square = [x = item->input](tasuki::stream s, tasuki::device_span<int> out) {
-    tasuki::for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t i) { out[i] = x * x; });
-  };
-  rt.with(overwrites(cell)).try_submit(square).value();
+  rt.with(overwrites(cell)).try_submit([x = item->input](tasuki::stream s, auto out) { square(s, out, x); }).value();
   return rt.with(reads(cell)).try_on_host([item](std::span<const int> out) { item->square = out[0]; }).value();
 }
 
@@ -51,22 +52,22 @@ int main() {
   int sum = 0;
   int failures = 0;
   tbb::flow::graph graph;
-  device_node square(graph, tbb::flow::unlimited,
+  device_node squares(graph, tbb::flow::unlimited,
                      [&](const message& input, auto& gateway) { offload(rt, input, gateway); });
   tbb::flow::function_node<message> add(graph, tbb::flow::serial, [&](const message& item) {
     sum += item.square;
     failures += item.status ? 1 : 0;
   });
-  tbb::flow::make_edge(square, add);
+  tbb::flow::make_edge(squares, add);
 
-  for (int i = 1; i <= 100; ++i) square.try_put({.input = i});
+  for (int i = 1; i <= 100; ++i) squares.try_put({.input = i});
   graph.wait_for_all();
   rt.shutdown();  // the last callback must have left `release_wait` before the graph is destroyed
   std::printf("the squares of 1 to 100 add up to %d, with %d failures\n", sum, failures);
   if (sum != 338'350 || failures != 0) return 1;
 
   // The runtime now refuses, and that travels through the graph as any other message.
-  square.try_put({.input = 101});
+  squares.try_put({.input = 101});
   graph.wait_for_all();
   std::printf("after shutdown: %d failure\n", failures);
   return failures == 1 ? 0 : 1;

@@ -21,7 +21,7 @@ struct unique_id {
 
 /// For one process of the world to call. It begins to listen on the network interface that
 /// `NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME` names. Throws `unsupported` if it cannot.
-[[nodiscard]] unique_id make_unique_id();
+[[nodiscard]] unique_id make_unique_id(std::source_location where = std::source_location::current());
 
 struct options {
   /// Device memory for all symmetric buffers, taken at the start. The same in every process, and not zero.

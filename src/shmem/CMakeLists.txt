@@ -21,10 +21,11 @@ message(STATUS "tasuki: tasuki::shmem, with ${NVSHMEM_HOST_LIBRARY}")
 
 # Always static, because its kernels and the program's must be linked with one copy of NVSHMEM's device state. A
 # shared tasuki does not export its text functions, so they are here too.
-add_library(tasuki_shmem STATIC nvshmem.cpp nvshmem_kernels.cu ../base/text.cpp $<TARGET_OBJECTS:tasuki_shmem_logic>)
+add_library(tasuki_shmem STATIC
+  nvshmem.cpp nvshmem_kernels.cu nvshmem_settings.cpp ../base/text.cpp $<TARGET_OBJECTS:tasuki_shmem_logic>)
 add_library(tasuki::shmem ALIAS tasuki_shmem)
 target_include_directories(tasuki_shmem PRIVATE .. ${Boost_INCLUDE_DIRS})
-target_link_libraries(tasuki_shmem PUBLIC tasuki tasuki::nvshmem)
+target_link_libraries(tasuki_shmem PUBLIC tasuki tasuki::nvshmem PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(tasuki_shmem PROPERTIES
   EXPORT_NAME shmem POSITION_INDEPENDENT_CODE ON CUDA_SEPARABLE_COMPILATION ON)
 tasuki_configure(tasuki_shmem)

@@ -2,10 +2,8 @@
 
 #include <nvshmem_host.h>
 
-#include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 #include <optional>
 #include <string_view>
 #include <tasuki/shmem.hpp>
@@ -13,35 +11,13 @@
 #include "base/text.hpp"
 #include "shmem/membership.hpp"
 #include "shmem/nvshmem_kernels.hpp"
+#include "shmem/nvshmem_settings.hpp"
 
 namespace tasuki {
 namespace detail {
 namespace {
 
-constexpr std::size_t gib = std::size_t{1} << 30;
-
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): NVSHMEM reads them too
-  return value != nullptr ? value : "";
-}
-
-/// A size as NVSHMEM reads it, such as 1.5G.
-std::size_t size_variable(const char* name, std::size_t otherwise) {
-  const std::string text(variable(name));
-  char* suffix = nullptr;
-  double bytes = std::strtod(text.c_str(), &suffix);
-  if (!(bytes > 0)) return otherwise;
-  const std::size_t power = std::string_view("kmgt").find(static_cast<char>(*suffix | ' ')) + 1;
-  for (std::size_t i = 0; i != power; ++i) bytes *= 1024;
-  return static_cast<std::size_t>(std::min(bytes, 0x1p62));
-}
-
-/// Whether the heap has a fixed size from the start, and does not grow in granules.
-bool has_static_heap() {
-  const std::string_view no_growth = variable("NVSHMEM_DISABLE_CUDA_VMM");
-  return (!no_growth.empty() && std::string_view("0nNfF").find(no_growth.front()) == std::string_view::npos) ||
-         strcasecmp(std::string(variable("NVSHMEM_HEAP_KIND")).c_str(), "SYSMEM") == 0;
-}
+std::atomic<bool> has_made_id{false};
 
 struct place_by_id {
   nvshmemx_uniqueid_t id;
@@ -59,9 +35,7 @@ class nvshmem_fabric final : public fabric {
     if (place_) {
       nvshmemx_set_attr_uniqueid_args(place_->rank, place_->size, &place_->id, &attributes);
       flags = NVSHMEMX_INIT_WITH_UNIQUEID;
-    } else if (!variable("OMPI_COMM_WORLD_SIZE").empty() && variable("NVSHMEM_BOOTSTRAP").empty() &&
-               variable("NVSHMEM_BOOTSTRAP_PMI").empty()) {
-      // Open MPI lacks NVSHMEM's default interface, and each process would take itself for the only one.
+    } else if (nvshmem::must_ask_for_mpi()) {
       flags = NVSHMEMX_INIT_WITH_MPI_COMM;
     }
     // Only the host library's start returns its errors, and some of those only through the status. The second
@@ -81,15 +55,10 @@ class nvshmem_fabric final : public fabric {
   }
 
   std::size_t largest_heap(std::size_t sharers) override {
-    if (has_static_heap()) return size_variable("NVSHMEM_SYMMETRIC_SIZE", gib);
     std::size_t free = 0;
     std::size_t total = 0;
     cudaMemGetInfo(&free, &total);
-    // It takes whole granules, and its own state counts against the limit.
-    const std::size_t granule = size_variable("NVSHMEM_CUMEM_GRANULARITY", gib / 2);
-    const std::size_t limit = size_variable("NVSHMEM_MAX_MEMORY_PER_GPU", 128 * gib);
-    const std::size_t most = std::min(free / sharers, limit - std::min(limit, granule));
-    return most - std::min(most, granule);
+    return nvshmem::largest_heap(free / sharers);
   }
 
   std::byte* make_heap(std::size_t bytes) override {
@@ -135,6 +104,9 @@ std::shared_ptr<membership> join(runtime& rt, const std::optional<place_by_id>& 
   check_options(settings, call);
   if (rt.backend() != backend_kind::cuda)
     throw call.failure(errc::unsupported, "NVSHMEM needs a GPU, and this runtime is on the CPU backend");
+  if (!place && has_made_id.load())  // NVSHMEM would crash
+    throw call.failure(errc::invalid_argument, "a process that has called make_unique_id must join by an id");
+  nvshmem::check_plugin(place.has_value(), call);
   options device{.backend = backend_kind::cuda};
   rt.with().launch([&](stream /*where*/) { cudaGetDevice(&device.device); }, call.where);
 
@@ -157,11 +129,13 @@ place_by_id checked_place(const shmem::unique_id& id, int rank, int size, const 
 }  // namespace
 }  // namespace detail
 
-shmem::unique_id shmem::make_unique_id() {
+shmem::unique_id shmem::make_unique_id(std::source_location where) {
+  const detail::call_site call{"make_unique_id", where};
+  detail::nvshmem::check_plugin(true, call);
+  detail::has_made_id = true;
   nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
   if (nvshmemx_get_uniqueid(&id) != 0) {
-    throw error(errc::unsupported, "make_unique_id: NVSHMEM cannot load its plugin, or listen on the interface "
-                                   "that NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME names");
+    throw call.failure(errc::unsupported, "NVSHMEM cannot listen; see NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME");
   }
   return std::bit_cast<unique_id>(id);
 }

@@ -1,4 +1,5 @@
-// tasuki::shmem on NVSHMEM, in processes that share one GPU and talk over loopback. Only they ever call CUDA.
+// tasuki::shmem on NVSHMEM, in processes that share one GPU and talk over loopback. Only they make runtimes,
+// since a forked child can use neither CUDA nor tasuki once its parent has.
 
 #include <nvshmem.h>
 
@@ -16,10 +17,13 @@ struct process {
   runtime& rt;
   int rank;
   int size;
-  shmem::unique_id id;
+  example::mailbox<shmem::unique_id>& mail;
 
+  [[nodiscard]] shmem::unique_id id() const {
+    return mail.share(rank, [] { return shmem::make_unique_id(); });
+  }
   [[nodiscard]] shmem::world join(const shmem::options& settings = {.timeout = 30s}) const {
-    return {rt, id, rank, size, settings};
+    return {rt, id(), rank, size, settings};
   }
 };
 
@@ -30,7 +34,7 @@ void in_processes(int size, const std::function<void(const process&)>& work) {
     try {
       runtime rt;
       if (rt.backend() != backend_kind::cuda) return example::skipped;
-      work({rt, rank, size, mail.share(rank, shmem::make_unique_id)});
+      work({rt, rank, size, mail});
     } catch (const std::exception& why) {
       ADD_FAILURE() << "process " << rank << ": " << why.what();
     }
@@ -89,7 +93,6 @@ INSTANTIATE_TEST_SUITE_P(processes, nvshmem_world, ::testing::Values(1, 2, 4), :
 
 TEST(nvshmem, stands_alone_without_a_launcher_and_starts_once) {
   in_processes(1, [](const process& self) {
-    EXPECT_EQ(code_of([&] { const shmem::world bad(self.rt, self.id, 2, 2); }), errc::invalid_argument);
     EXPECT_EQ(code_of([&] { const shmem::world bad(self.rt, {}, 0, 1); }), errc::invalid_argument);
     {
       shmem::world world(self.rt);
@@ -101,28 +104,55 @@ TEST(nvshmem, stands_alone_without_a_launcher_and_starts_once) {
 }
 
 TEST(nvshmem, refuses_the_cpu_backend) {
-  runtime rt({.backend = backend_kind::cpu});
-  EXPECT_EQ(code_of([&] { const shmem::world world(rt); }), errc::unsupported);
+  const auto is_refused = [](int) {
+    runtime rt({.backend = backend_kind::cpu});
+    return code_of([&] { const shmem::world world(rt); }) == errc::unsupported ? 0 : 1;
+  };
+  EXPECT_EQ(example::in_processes(1, is_refused), 0);
+}
+
+TEST(nvshmem, refuses_what_would_crash_it_and_can_start_afterwards) {
+  in_processes(1, [](const process& self) {
+    setenv("NVSHMEM_BOOTSTRAP_UID_PLUGIN", "there_is_no_such_plugin.so", 1);
+    EXPECT_EQ(code_of([&] { static_cast<void>(self.id()); }), errc::unsupported);
+    unsetenv("NVSHMEM_BOOTSTRAP_UID_PLUGIN");
+    setenv("NVSHMEM_BOOTSTRAP", "nonsense", 1);
+    EXPECT_EQ(code_of([&] { const shmem::world bad(self.rt); }), errc::unsupported);
+    unsetenv("NVSHMEM_BOOTSTRAP");
+
+    const shmem::unique_id id = self.id();
+    EXPECT_EQ(code_of([&] { const shmem::world bad(self.rt); }), errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { const shmem::world bad(self.rt, id, 2, 2); }), errc::invalid_argument);
+    shmem::world world(self.rt, id, 0, 1);
+    expect_each_atomic<int>(world);
+  });
 }
 
 TEST(nvshmem, survives_a_start_that_fails) {
   in_processes(1, [](const process& self) {
-    setenv("NVSHMEM_BOOTSTRAP", "plugin", 1);
-    setenv("NVSHMEM_BOOTSTRAP_PLUGIN", "there_is_no_such_plugin.so", 1);
+    setenv("NVSHMEM_BOOTSTRAP_TWO_STAGE", "1", 1);  // it then stops halfway, and reports success
     EXPECT_EQ(code_of([&] { const shmem::world world(self.rt); }), errc::unsupported);
     EXPECT_EQ(self.rt.make_buffer<int>(1).host_read()[0], 0);
   });
 }
 
 TEST(nvshmem, survives_a_heap_that_does_not_fit) {
-  in_processes(2, [](const process& self) {
-    EXPECT_EQ(code_of([&] { static_cast<void>(self.join({.heap_bytes = std::size_t{1} << 44})); }), errc::out_of_memory);
-  });
+  const auto join = [](const process& self, std::size_t bytes) {
+    return code_of([&] { static_cast<void>(self.join({.heap_bytes = bytes})); });
+  };
+  in_processes(2, [&](const process& self) { EXPECT_EQ(join(self, std::size_t{1} << 44), errc::out_of_memory); });
+  for (const std::size_t mib : {256U, 512U}) {
+    in_processes(1, [&](const process& self) {
+      setenv("NVSHMEM_DISABLE_CUDA_VMM", "1", 1);
+      setenv("NVSHMEM_SYMMETRIC_SIZE", "0.25G", 1);
+      EXPECT_EQ(join(self, mib << 20), mib == 256 ? errc{} : errc::out_of_memory);
+    });
+  }
 }
 
 TEST(nvshmem, gives_up_on_a_process_that_never_starts) {
   in_processes(1, [](const process& self) {
-    EXPECT_EQ(code_of([&] { const shmem::world world(self.rt, self.id, 0, 2, {.timeout = 1s}); }), errc::timed_out);
+    EXPECT_EQ(code_of([&] { const shmem::world world(self.rt, self.id(), 0, 2, {.timeout = 1s}); }), errc::timed_out);
   });
 }
 

@@ -60,7 +60,8 @@ int main(int argc, char** argv) {
   return in_processes(size, [&](int rank) {
     need_gpu();
     tasuki::runtime rt;
-    tasuki::shmem::world world(rt, mail.share(rank, tasuki::shmem::make_unique_id), rank, size);
+    const auto id = mail.share(rank, [] { return tasuki::shmem::make_unique_id(); });
+    tasuki::shmem::world world(rt, id, rank, size);
     return run(world);
   });
 }
