@@ -26,6 +26,7 @@ set(sources
   queue/graph_cache.cpp
   queue/lane.cpp
   queue/lane_pool.cpp
+  queue/launch_line.cpp
   queue/leases.cpp
   queue/memory_line.cpp
   queue/progress.cpp
@@ -62,6 +63,7 @@ set(sources
   backend/cpu_stream.cpp
   backend/select.cpp
 
+  base/block_cache.cpp
   base/failure.cpp
   base/handover.cpp
   base/parallel.cpp

@@ -17,12 +17,14 @@ struct batching_service {
 
 class batched_slot {
  public:
-  batched_slot(batching_service& service, unsigned number)
-      : service_(&service), in_(make_mapped()), out_(make_mapped()), payload_(number) {}
+  /// A thread with one request in flight launches it, as in `request`. One with many queues them.
+  batched_slot(batching_service& service, unsigned number, bool queued)
+      : service_(&service), queued_(queued), in_(make_mapped()), out_(make_mapped()), payload_(number) {}
 
   void send() {
     fill(in_, payload_);
-    service_->rt.with(tasuki::reads(in_), tasuki::overwrites(out_)).submit(service_->transform());
+    const auto request = service_->rt.with(tasuki::reads(in_), tasuki::overwrites(out_));
+    queued_ ? request.submit(service_->transform()) : request.launch(service_->transform());
   }
   void receive() const { check_reply(out_, payload_); }
 
@@ -32,6 +34,7 @@ class batched_slot {
   }
 
   batching_service* service_;
+  bool queued_;
   tasuki::buffer<sample> in_;
   tasuki::buffer<sample> out_;
   payload payload_;
@@ -91,7 +94,7 @@ unsigned slot_number(unsigned thread, std::size_t slot) {
 class batched_ring : public ring<batched_slot> {
  public:
   batched_ring(batching_service& service, unsigned thread, std::size_t slots) {
-    for (std::size_t i = 0; i != slots; ++i) slots_.emplace_back(service, slot_number(thread, i));
+    for (std::size_t i = 0; i != slots; ++i) slots_.emplace_back(service, slot_number(thread, i), slots != 1);
   }
 };
 

@@ -20,7 +20,8 @@ struct batch_options {
   std::string name{};
   /// Jobs in one batch, 1 to 65,536.
   std::size_t max_size = 256;
-  /// How long a ready job may wait for others while the batch is not full, up to an hour. Urgent jobs do not.
+  /// How long a ready job may wait for others while the batch is not full, up to an hour. Urgent and
+  /// launched jobs do not.
   std::chrono::microseconds max_delay{0};
 };
 
@@ -72,7 +73,7 @@ class batch {
 
 /// A kind of job whose ready instances, from all threads, leave in one launch. `Item` describes one job: a
 /// struct with a `device_span` per access and then its values, as in
-/// `rt.with(reads(in), overwrites(out)).submit(kind(gain))`. Each is an ordinary queued job, with its own place
+/// `rt.with(reads(in), overwrites(out)).submit(kind(gain))`. Each is an ordinary job, with its own place
 /// in the order, handle, time limit and error.
 ///
 /// A copyable, thread-safe handle. Jobs keep their kind, and its function is destroyed on a worker once no
@@ -100,7 +101,7 @@ class batch_kind {
 
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
-  /// What to give `submit` or `try_submit`: one job with these values.
+  /// What to give `submit`, `launch` or their `try_` forms: one job with these values.
   template <class... Values>
   [[nodiscard]] detail::batched_call<Item, Values...> operator()(Values... values) const {
     return {state_, {values...}};

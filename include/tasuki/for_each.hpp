@@ -10,11 +10,19 @@ namespace tasuki {
 
 namespace detail {
 
-template <class F>
-void for_each_on_cpu(stream where, std::size_t count, F f) {
-  enqueue_loop(where, count, [f = std::move(f)](std::size_t begin, std::size_t end) {
-    for (std::size_t i = begin; i != end; ++i) f(i);
-  });
+/// Enqueues `call(f, i)` for each index.
+template <class F, class Call>
+void for_each_on_cpu(stream where, std::size_t count, F f, Call call) {
+#ifdef __CUDACC_EXTENDED_LAMBDA__
+  if constexpr (__nv_is_extended_device_lambda_closure_type(F)) {
+    throw_unsupported("a __device__ lambda cannot run on the CPU backend; use TASUKI_HOST_DEVICE");
+  } else
+#endif
+  {
+    enqueue_loop(where, count, [f = std::move(f), call = std::move(call)](std::size_t begin, std::size_t end) {
+      for (std::size_t i = begin; i != end; ++i) call(f, i);
+    });
+  }
 }
 
 #ifdef __CUDACC__
@@ -53,14 +61,7 @@ void for_each(stream where, std::size_t count, F f) {
     detail::throw_unsupported("for_each runs on a GPU only where nvcc compiled the call");
 #endif
   }
-#ifdef __CUDACC_EXTENDED_LAMBDA__
-  if constexpr (__nv_is_extended_device_lambda_closure_type(F)) {
-    detail::throw_unsupported("a __device__ lambda cannot run on the CPU backend; use TASUKI_HOST_DEVICE");
-  } else
-#endif
-  {
-    detail::for_each_on_cpu(where, count, std::move(f));
-  }
+  detail::for_each_on_cpu(where, count, std::move(f), [](const auto& each, std::size_t i) { each(i); });
 }
 
 }  // inline namespace

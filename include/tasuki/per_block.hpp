@@ -36,17 +36,24 @@ namespace detail {
 
 #ifdef __CUDACC__
 /// Items travel as the kernel's own parameter, which costs no copy and no memory that must outlive the launch.
-template <class Item, class F>
+template <class Item, std::size_t Capacity>
 struct item_pack {
-  static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
-  static constexpr std::size_t capacity = (4000 - sizeof(F)) / sizeof(Item);
-
-  alignas(Item) unsigned char bytes[capacity * sizeof(Item)];
+  alignas(Item) unsigned char bytes[Capacity * sizeof(Item)];
 };
 
-template <class Item, class F>
-__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, F> items, F f) {
+template <class Item, std::size_t Capacity, class F>
+__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f) {
   f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], thread_block(threadIdx.x, blockDim.x));
+}
+
+template <std::size_t Capacity, class Item, class F>
+void launch_packs(stream where, batch<Item> jobs, const F& f, unsigned threads) {
+  item_pack<Item, Capacity> pack{};
+  for (std::size_t first = 0; first < jobs.size(); first += Capacity) {
+    const std::size_t count = std::min(jobs.size() - first, Capacity);
+    std::memcpy(pack.bytes, jobs.begin() + first, count * sizeof(Item));
+    per_block_kernel<Item, Capacity, F><<<static_cast<unsigned>(count), threads, 0, where>>>(pack, f);
+  }
 }
 #endif
 
@@ -77,28 +84,19 @@ class per_block {
   void operator()(stream where, batch<Item> jobs) const {
     if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
-      detail::item_pack<Item, F> pack{};
-      for (std::size_t first = 0; first < jobs.size(); first += pack.capacity) {
-        const std::size_t count = std::min(jobs.size() - first, std::size_t{pack.capacity});
-        std::memcpy(pack.bytes, jobs.begin() + first, count * sizeof(Item));
-        detail::per_block_kernel<Item, F><<<static_cast<unsigned>(count), threads_, 0, where>>>(pack, f_);
-      }
-      return;
+      static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
+      constexpr std::size_t most = (4000 - sizeof(F)) / sizeof(Item);
+      constexpr std::size_t few = (most + 7) / 8;  // a launch takes longer the larger its parameters are
+      if (jobs.size() <= few) return detail::launch_packs<few>(where, jobs, f_, threads_);
+      return detail::launch_packs<most>(where, jobs, f_, threads_);
 #else
       detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
 #endif
     }
-#ifdef __CUDACC_EXTENDED_LAMBDA__
-    if constexpr (__nv_is_extended_device_lambda_closure_type(F)) {
-      detail::throw_unsupported("a __device__ lambda cannot run on the CPU backend; use TASUKI_HOST_DEVICE");
-    } else
-#endif
-    {
-      detail::for_each_on_cpu(where, jobs.size(),
-                              [f = f_, items = std::vector<Item>(jobs.begin(), jobs.end())](std::size_t i) {
-                                f(items[i], thread_block(0, 1));
-                              });
-    }
+    detail::for_each_on_cpu(where, jobs.size(), f_,
+                            [items = std::vector<Item>(jobs.begin(), jobs.end())](const auto& f, std::size_t i) {
+                              f(items[i], thread_block(0, 1));
+                            });
   }
 
  private:

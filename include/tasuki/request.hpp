@@ -114,6 +114,8 @@ class request {
   /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
   /// the stream's limit, but not for the GPU. The body may capture by reference; the work that it enqueues must
   /// own what it uses. Rethrows the body's exception, and throws `job_failed` for a bad kernel launch.
+  ///
+  /// A call of a `batch_kind` may stand for the body. Threads that launch it at the same time then share a batch.
   template <class Body>
   job launch(Body&& body, location where = location::current()) const {
     return launch_as(std::forward<Body>(body), where, nullptr);
@@ -219,14 +221,19 @@ class request {
 
   template <class Body>
   job launch_as(Body&& body, location where, detail::refusal* refused) const {
-    return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
-      return detail::launch({*runtime_, flat(), options_, where, refused}, borrowed);
-    });
+    if constexpr (detail::is_batched<std::decay_t<Body>>) {
+      auto take = [&] { return body.bind(shapes(accesses_)); };
+      return detail::launch({*runtime_, flat(), options_, where, refused}, source_of(take, true, &body.kind));
+    } else {
+      return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
+        return detail::launch({*runtime_, flat(), options_, where, refused}, borrowed);
+      });
+    }
   }
 
   template <class Body, class Verb>
   job with_borrowed(Body&& body, Verb verb) const {
-    static_assert(!detail::is_batched<std::decay_t<Body>>, "a batched job is for submit or try_submit");
+    static_assert(!detail::is_batched<std::decay_t<Body>>, "a batched job is for launch or submit");
     using bound = detail::bound_body<true, Body&&, Accesses...>;
     static_assert(bound::check_signature());
     bound borrowed{std::forward<Body>(body), shapes(accesses_)};
@@ -237,7 +244,7 @@ class request {
   job queue_as(F&& f, location where, detail::refusal* refused) const {
     using callable = std::decay_t<F>;
     if constexpr (detail::is_batched<callable>) {
-      static_assert(OnDevice, "a batched job is for submit or try_submit");
+      static_assert(OnDevice, "a batched job is for launch or submit");
       auto take = [&] { return f.bind(shapes(accesses_)); };
       return detail::submit({*runtime_, flat(), options_, where, refused}, source_of(take, true, &f.kind));
     } else {

@@ -65,6 +65,11 @@ job detail::launch(const call& request, const borrowed_body& body) {
   return handle_for(launch_now(request, body));
 }
 
+job detail::launch(const call& request, const body_source& batched) {
+  refuse_if_forked();
+  return handle_for(launch_in_batch(request, batched));
+}
+
 job detail::submit(const call& request, const body_source& body) {
   refuse_if_forked();
   return handle_for(enqueue(request, verb::submit, body));

@@ -11,6 +11,8 @@
 namespace tasuki::detail {
 namespace {
 
+thread_local bool last_yield_was_taken = false;
+
 void futex_wake(void* word, int count) noexcept {
   syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, nullptr, nullptr, 0);
 }
@@ -42,14 +44,19 @@ time_point coarse_now() noexcept {
 }
 
 bool yield_if_wise(time_point now) noexcept {
+  constexpr std::chrono::microseconds two_switches(2);
   constexpr std::chrono::milliseconds time_slice(2);
   constexpr std::chrono::milliseconds abstention(50);
   static thread_local time_point not_before;
   if (now < not_before) return false;
   sched_yield();
-  if (const time_point back = clock::now(); back - now > time_slice) not_before = back + abstention;
+  const time_point back = clock::now();
+  last_yield_was_taken = back - now > two_switches;
+  if (back - now > time_slice) not_before = back + abstention;
   return true;
 }
+
+bool core_is_shared() noexcept { return last_yield_was_taken; }
 
 void spin_lock::lock_contended() noexcept {
   // Yielding is not enough for a holder of lower priority to run. The nap is no cancellation point.
@@ -63,8 +70,7 @@ void spin_lock::lock_contended() noexcept {
 void mutex::lock_contended() noexcept {
   constexpr int spins = 200;
   for (int i = 0; i != spins; ++i) {
-    std::uint32_t expected = free;
-    if (state_.load() == free && state_.compare_exchange_strong(expected, held)) return;
+    if (state_.load() == free && try_lock()) return;
     relax_cpu();
   }
   while (state_.exchange(contended) != free) futex_wait(&state_, contended, nullptr);

@@ -2,8 +2,10 @@
 
 #include <sched.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 
 namespace tasuki::detail {
@@ -17,6 +19,22 @@ time_point coarse_now() noexcept;
 
 /// Keeps data that different threads write on different cache lines.
 inline constexpr std::size_t cache_line = 64;
+
+/// What every job would otherwise change in one place is kept so many times, and a core uses its own.
+inline constexpr std::size_t stripes = 16;
+inline std::size_t own_stripe() noexcept { return static_cast<std::size_t>(sched_getcpu()) % stripes; }
+
+/// Asks for all the cache lines at once. Touching them in turn would wait for each to leave another core.
+inline void prefetch_to_write(const void* memory, std::size_t bytes) noexcept {
+  for (std::size_t at = 0; at < bytes; at += cache_line) {
+    const char* const line = static_cast<const char*>(memory) + at;
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0" : : "m"(*line));  // the builtin would only read, unless built for a newer CPU
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
+}
 
 inline void relax_cpu() noexcept {
 #if defined(__x86_64__)
@@ -45,9 +63,12 @@ class spin_lock {
 /// which stops at 64 of those.
 class mutex {
  public:
-  void lock() noexcept {
+  [[nodiscard]] bool try_lock() noexcept {
     std::uint32_t expected = free;
-    if (!state_.compare_exchange_strong(expected, held)) lock_contended();
+    return state_.compare_exchange_strong(expected, held);
+  }
+  void lock() noexcept {
+    if (!try_lock()) lock_contended();
   }
   void unlock() noexcept {
     if (state_.exchange(free) == contended) wake_one();
@@ -111,12 +132,14 @@ class bell {
 /// Offers the core to other threads, unless that has lately cost this thread a whole time slice. It does where
 /// they compute rather than wait, and then sleeping is quicker, since a thread that is woken goes first.
 bool yield_if_wise(time_point now) noexcept;
+/// Whether another thread took the core at this one's last offer.
+bool core_is_shared() noexcept;
 
-/// Polls `ready` until `end`, or until it is better to sleep. After the first few microseconds it offers the
-/// core to other threads between looks, since the thread that it waits for may need one.
+/// Polls `ready` until `end`, or until it is better to sleep. After the first few microseconds, or at once if it
+/// shares its core, it offers that to other threads between looks, since the thread that it waits for may need one.
 template <class Ready>
 bool spin_until(time_point end, Ready ready) {
-  constexpr int looks_before_yielding = 32;
+  const int looks_before_yielding = core_is_shared() ? 1 : 32;
   constexpr int pauses_per_look = 4;
   for (int looks = 0;; ++looks) {
     if (ready()) return true;
@@ -135,11 +158,18 @@ bool spin_until(time_point end, Ready ready) {
 /// A figure for `stats()`. It is relaxed and pairs with nothing, because nothing is decided by it.
 class counter {
  public:
-  void add(std::uint64_t amount = 1) noexcept { value_.fetch_add(amount, std::memory_order_relaxed); }
-  [[nodiscard]] std::uint64_t read() const noexcept { return value_.load(std::memory_order_relaxed); }
+  void add(std::uint64_t amount = 1) noexcept { parts_[own_stripe()].value.fetch_add(amount, std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t read() const noexcept {
+    std::uint64_t total = 0;
+    for (const part& each : parts_) total += each.value.load(std::memory_order_relaxed);
+    return total;
+  }
 
  private:
-  std::atomic<std::uint64_t> value_{0};
+  struct alignas(cache_line) part {
+    std::atomic<std::uint64_t> value{0};
+  };
+  std::array<part, stripes> parts_;
 };
 
 /// For a count with one writer at a time. The release pairs with any load, as that of an increment would, but a

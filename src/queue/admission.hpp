@@ -24,14 +24,17 @@ class alignas(cache_line) admission {
     if ((now & (closed_bit | count_mask)) == closed_bit) emptied.ring_all();
   }
 
-  void close() noexcept { word_ |= closed_bit; }
+  void close() noexcept {
+    word_ |= closed_bit;
+    closed_ = true;
+  }
   /// Succeeds only when empty.
   [[nodiscard]] bool stop() noexcept {
     std::uint64_t expected = word_.load() & ~count_mask;
     return word_.compare_exchange_strong(expected, expected | stopped_bit);
   }
 
-  [[nodiscard]] bool closed() const noexcept { return (word_.load() & closed_bit) != 0; }
+  [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
   [[nodiscard]] bool empty() const noexcept { return (word_.load() & count_mask) == 0; }
 
   bell emptied;
@@ -45,14 +48,15 @@ class alignas(cache_line) admission {
 
   std::optional<std::uint32_t> enter_unless(std::uint64_t bit, std::uint64_t amount) noexcept {
     // Looking first keeps a stream of refused calls from holding the count above zero.
-    if ((word_.load() & bit) != 0) return std::nullopt;
+    if (closed() && (word_.load() & bit) != 0) return std::nullopt;
     const std::uint64_t now = word_ += amount;
     if ((now & bit) == 0) return static_cast<std::uint32_t>(now / one_call);
     leave();
     return std::nullopt;
   }
 
-  std::atomic<std::uint64_t> word_{0};
+  std::atomic<bool> closed_{false};  // a copy of the bit, on a line that is not for ever changing
+  alignas(cache_line) std::atomic<std::uint64_t> word_{0};
 };
 
 }  // namespace tasuki::detail

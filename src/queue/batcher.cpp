@@ -13,6 +13,16 @@ namespace {
 /// Enough for one batch to upload, one to compute and one to download while the next is launched.
 constexpr std::size_t max_on_device = 4;
 
+/// Getting this many jobs ready takes a dispatcher as long as launching them, so another might as well begin.
+constexpr std::size_t crowd = 24;
+constexpr std::size_t max_open_for_crowd = 4;
+constexpr std::size_t max_on_device_for_crowd = 8;
+
+bool is_counted(const task& carrier) {
+  // A batch that waits for other work is not, or that work would hold up the whole kind.
+  return carrier.load->what == batch_load::role::open || carrier.load->what == batch_load::role::full;
+}
+
 }  // namespace
 
 batcher::batcher(std::shared_ptr<engine> owner, batch_function launch_all, batch_options checked,
@@ -23,23 +33,28 @@ batcher::batcher(std::shared_ptr<engine> owner, batch_function launch_all, batch
       where(made_at) {}
 
 template <class Change>
-void batcher::update(priority level, Change change) {
+task_ptr batcher::change_line(priority level, Change change) {
   line& waiting = lines_[static_cast<std::size_t>(level)];
   std::unique_lock lock(waiting.guard);
   change(waiting);
   const bool full = waiting.jobs.size() >= settings.max_size;
-  if (!full && !may_open(level, waiting)) return;
+  if (!full && !may_open(level, waiting)) return nullptr;
   std::vector<task_ptr> jobs = std::exchange(waiting.jobs, {});
-  waiting.has_open_batch = waiting.has_open_batch || !full;
+  waiting.jobs.reserve(std::min(crowd, settings.max_size));
+  if (!full) ++waiting.open_batches;
   lock.unlock();
-  const task_ptr carrier =
-      make_carrier(level, full ? batch_load::role::full : batch_load::role::open, std::move(jobs));
-  if (carrier) runtime->dispatch.push(*carrier);
+  return make_carrier(level, full ? batch_load::role::full : batch_load::role::open, std::move(jobs));
+}
+
+template <class Change>
+void batcher::update(priority level, Change change) {
+  if (const task_ptr carrier = change_line(level, change)) runtime->dispatch.push(*carrier);
 }
 
 /// If not, it sees to it that the line is looked at again.
 bool batcher::may_open(priority level, line& waiting) {
-  if (waiting.jobs.empty() || waiting.has_open_batch) return false;
+  const bool crowded = waiting.jobs.size() >= crowd;
+  if (waiting.jobs.empty() || waiting.open_batches >= (crowded ? max_open_for_crowd : 1)) return false;
   if (waiting.due != time_point{} && clock::now() < waiting.due && !runtime->admissions.closed()) {
     if (std::exchange(waiting.has_timer, true)) return false;
     runtime->timer.call_at(waiting.due, [kind = weak_from_this(), level] {
@@ -47,7 +62,8 @@ bool batcher::may_open(priority level, line& waiting) {
     });
     return false;
   }
-  if (waiting.on_device.size() < max_on_device) return true;
+  std::erase_if(waiting.on_device, [&](mark each) { return runtime->lanes.is_done(each); });
+  if (waiting.on_device.size() < (crowded ? max_on_device_for_crowd : max_on_device)) return true;
   if (!std::exchange(waiting.hurried, true)) {
     for (const mark each : waiting.on_device) runtime->completer.want(each);
   }
@@ -74,17 +90,18 @@ void batcher::gather(task& carrier) {
   });
 }
 
-void batcher::departed(const task& carrier, mark position) {
-  // A batch that waits for other work is not counted, or that work would hold up the whole kind.
-  if (carrier.load->what == batch_load::role::following) return;
-  update(carrier.level, [&](line& waiting) {
-    if (carrier.load->what == batch_load::role::open) waiting.has_open_batch = false;
+void batcher::departed(const task& carrier, mark position, ready_parties& ready) {
+  if (!is_counted(carrier)) return;
+  task_ptr next = change_line(carrier.level, [&](line& waiting) {
+    if (carrier.load->what == batch_load::role::open) --waiting.open_batches;
     if (position) waiting.on_device.push_back(position);
     waiting.hurried = false;
   });
+  if (next) ready.emplace(ready.begin(), std::move(next));
 }
 
 void batcher::finished(const task& carrier) {
+  if (!is_counted(carrier)) return;
   update(carrier.level, [&](line& waiting) { std::erase(waiting.on_device, carrier.position.load()); });
 }
 

@@ -18,6 +18,10 @@ namespace {
 
 using job_list = std::vector<task_ptr>;
 
+void prefetch_all(const job_list& jobs) {
+  for (const task_ptr& job : jobs) prefetch_to_write(job.get(), sizeof(task));
+}
+
 void set_all_down(job_list& jobs) {
   std::erase_if(jobs, [](const task_ptr& job) { return !set_down(*job); });
 }
@@ -52,10 +56,10 @@ mark_set keep_ready_jobs(task& carrier, ready_parties& ready) {
 }
 
 /// Ends a batch that has no jobs left.
-void discard(task& carrier) {
+void discard(task& carrier, ready_parties& ready) {
   engine& runtime = *carrier.runtime;
   if (carrier.taken_lane != nullptr) runtime.lanes.give_back(*carrier.taken_lane);
-  carrier.load->kind->departed(carrier, {});
+  carrier.load->kind->departed(carrier, {}, ready);
   carrier.load.reset();
   runtime.admissions.leave();
 }
@@ -114,6 +118,9 @@ void publish(task& carrier, lane& on, const std::vector<failure_ptr>& causes, re
   engine& runtime = *carrier.runtime;
   const job_list& jobs = carrier.load->jobs;
   on.record();
+  for (const task_ptr& job : jobs) {
+    for (const hold& each : job->holds) prefetch_to_write(each.target, sizeof(resource));
+  }
   runtime.counts.batches.add();
   runtime.counts.batched_jobs.add(jobs.size());
   if (trace::enabled()) {
@@ -126,7 +133,7 @@ void publish(task& carrier, lane& on, const std::vector<failure_ptr>& causes, re
     const mark position = on.publish(&carrier);
     carrier.position = position;
     on.give_back();
-    carrier.load->kind->departed(carrier, position);
+    carrier.load->kind->departed(carrier, position, ready);
     for (std::size_t i = 0; i != jobs.size(); ++i) {
       const std::lock_guard own(jobs[i]->guard);
       release_enqueued(*jobs[i], position, causes[i], ready);
@@ -140,17 +147,30 @@ void publish(task& carrier, lane& on, const std::vector<failure_ptr>& causes, re
 void drive_batch(task& carrier, ready_parties& ready) {
   job_list& jobs = carrier.load->jobs;
   if (carrier.load->what == batch_load::role::open) carrier.load->kind->gather(carrier);
+  prefetch_all(jobs);
   const mark_set predecessors = keep_ready_jobs(carrier, ready);
-  if (jobs.empty()) return discard(carrier);
+  if (jobs.empty()) return discard(carrier, ready);
   if (const obstacle no_lane = carrier.runtime->lanes.take(carrier, predecessors)) {
     set_all_down(jobs);
     return park(carrier, no_lane);
   }
 
   lane& on = *carrier.taken_lane;
-  if (trace::enabled()) carrier.entered_at = clock::now();
   std::erase_if(jobs, [](const task_ptr& job) { return !enter_queued(*job); });
-  if (jobs.empty() || !enqueue_prelude(carrier, on)) return discard(carrier);
+  launch_batch(carrier, ready);
+
+  // Threads that wait go on first. Then this one ends the lane's earlier batch, which they have left to it.
+  const auto threads = std::ranges::stable_partition(
+      ready, [](const auto& each) { return static_cast<const task&>(*each).is_queued(); });
+  for (const auto& each : threads) resume(static_cast<task&>(*each));
+  ready.erase(threads.begin(), threads.end());
+  on.tidy();
+}
+
+void launch_batch(task& carrier, ready_parties& ready) {
+  lane& on = *carrier.taken_lane;
+  if (trace::enabled()) carrier.entered_at = clock::now();
+  if (carrier.load->jobs.empty() || !enqueue_prelude(carrier, on)) return discard(carrier, ready);
   publish(carrier, on, call_function(carrier, on), ready);
 }
 
@@ -158,6 +178,7 @@ void finish_batch(task& carrier) {
   {
     const std::lock_guard published(carrier.guard);
   }
+  prefetch_all(carrier.load->jobs);
   carrier.load->kind->finished(carrier);
   const std::unique_ptr<batch_load> load = std::move(carrier.load);
   for (task_ptr& job : load->jobs) finish_on_device(std::move(job));

@@ -10,6 +10,9 @@ namespace tasuki::detail {
 /// For a dispatcher. The tasks that this unblocks are added to `ready`, for the caller to resume.
 void drive_batch(task& carrier, ready_parties& ready);
 
+/// The last step of that, for a batch that has its lane and whose jobs are all entered.
+void launch_batch(task& carrier, ready_parties& ready);
+
 /// For the lane that retires it.
 void finish_batch(task& carrier);
 

@@ -128,7 +128,11 @@ class open_call {
                         own.where,
                         scope_.uncancellable.was_enabled()};
     waiter waiting(for_what);
-    if (at.event && waiting.spin_on_device([&] { return runtime.lanes.poll(at.event); })) return;
+    if (at.event) {
+      lane& on = runtime.lanes.of(at.event);
+      on.tidy();
+      if (waiting.spin_on_device([&] { return on.seems_to_have_reached(at.event.sequence()); })) return;
+    }
     park(own, at);
     const bool imminent = at.what == obstacle::kind::claims || at.what == obstacle::kind::no_lane;
     if (!(imminent && waiting.spin()) && !waiting.sleep()) own.control.doom(errc::timed_out);
@@ -169,11 +173,17 @@ class open_call {
   bool admitted_ = false;
 };
 
-void check_kind(const call& request, const batcher* kind) {
+void check_kind(const call& request, verb called, const batcher* kind) {
   if (kind != nullptr && kind->runtime.get() == &request.runtime) return;
   throw error(errc::invalid_argument,
-              describe_call(verb::submit, request) + ": the batch kind " +
+              describe_call(called, request) + ": the batch kind " +
                   (kind == nullptr ? "is an empty handle" : "belongs to another runtime"));
+}
+
+bool seems_over(const task& job) {
+  const mark position = job.position.load();
+  if (job.finished.load() || !position || process::exiting()) return job.finished.load();
+  return job.runtime->lanes.of(position).seems_to_have_reached(position.sequence());
 }
 
 }  // namespace
@@ -188,9 +198,25 @@ task_ptr launch_now(const call& request, const borrowed_body& body) {
   return job;
 }
 
+task_ptr launch_in_batch(const call& request, const body_source& body) {
+  check_kind(request, verb::launch, body.batch->get());
+  owned_body item_writer = body.take(body.object);
+  open_call opened(request, verb::launch);
+  if (!opened.prepare()) return nullptr;
+  task_ptr job = opened.hand_on(true);
+  job->body = std::move(item_writer);
+  (*body.batch)->launches.launch(*job);
+
+  std::unique_lock lock(job->guard);
+  const failure_ptr cause = job->outcome;
+  lock.unlock();
+  if (cause) throw cause->to_error();
+  return job;
+}
+
 task_ptr enqueue(const call& request, verb kind, const body_source& body) {
   engine& runtime = request.runtime;
-  if (body.batch != nullptr) check_kind(request, body.batch->get());
+  if (body.batch != nullptr) check_kind(request, kind, body.batch->get());
   open_call opened(request, kind);
   if (!opened.prepare()) return nullptr;
   scope_exit give_back([&] {
@@ -254,7 +280,7 @@ bool await_job(task& job, time_point deadline, std::source_location where) {
                         where,
                         scope.uncancellable.was_enabled()};
     waiter waiting(for_what);
-    if (on_device && waiting.spin_on_device([&] { return poll_job(job); })) return true;
+    if (on_device && waiting.spin_on_device([&] { return seems_over(job) && poll_job(job); })) return true;
     expedite(job);
     return waiting.sleep();
   };

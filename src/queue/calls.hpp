@@ -9,6 +9,7 @@ namespace tasuki::detail {
 
 /// Null if refused.
 task_ptr launch_now(const call& request, const borrowed_body& body);
+task_ptr launch_in_batch(const call& request, const body_source& body);
 task_ptr enqueue(const call& request, verb kind, const body_source& body);
 
 /// Gives one lease per access, or none if refused.

@@ -23,8 +23,8 @@ constexpr microseconds longest_nap(4000);
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
 constexpr int rounds_to_linger = 4;
 
-/// A lane that keeps getting work is polled only in one round of this many. Whoever fills it retires its jobs
-/// more cheaply, and a query from here contends with that thread's launches inside the driver.
+/// A lane that keeps getting work is polled only if nothing has been retired for this many rounds. Whoever fills
+/// it retires its jobs more cheaply, and a query from here contends with that thread's launches inside the driver.
 constexpr std::uint64_t rounds_per_busy_poll = 8;
 
 /// A queue with this many places frees enough of them in each lazy round to keep any producer busy.
@@ -65,13 +65,16 @@ void completion::demand() noexcept {
 
 /// True if any lane has had new work since the last round.
 bool completion::poll_lazily() {
-  const bool all = ++rounds_ % rounds_per_busy_poll == 0 || engine_.queue_room.has_line();
+  const bool all = engine_.queue_room.has_line();
   bool any_in_use = false;
-  recorded_.resize(engine_.lanes.size());
+  seen_.resize(engine_.lanes.size());
   for (const auto& each : engine_.lanes) {
+    last_look& seen = seen_[each->index()];
     const std::uint64_t recorded = each->recorded();
-    const bool in_use = std::exchange(recorded_[each->index()], recorded) != recorded;
-    if ((all || !in_use) && !each->idle()) each->poll();
+    const std::uint64_t retired = each->retired();
+    const bool in_use = std::exchange(seen.recorded, recorded) != recorded;
+    seen.rounds_unretired = std::exchange(seen.retired, retired) == retired ? seen.rounds_unretired + 1 : 0;
+    if ((all || !in_use || seen.rounds_unretired >= rounds_per_busy_poll) && !each->idle()) each->poll();
     any_in_use = any_in_use || in_use;
   }
   return any_in_use;

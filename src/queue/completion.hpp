@@ -37,6 +37,11 @@ class completion {
 
  private:
   enum class pace : std::uint8_t { quick, lazy, asleep };
+  struct last_look {
+    std::uint64_t recorded = 0;
+    std::uint64_t retired = 0;
+    std::uint64_t rounds_unretired = 0;
+  };
 
   void demand() noexcept;
   void run();
@@ -50,8 +55,7 @@ class completion {
   std::atomic<bool> wants_all_{false};
   std::atomic<bool> stopped_{false};
   bell changed_;
-  std::vector<std::uint64_t> recorded_;  // per lane, as of the last lazy round
-  std::uint64_t rounds_ = 0;
+  std::vector<last_look> seen_;  // per lane, as of the last lazy round
   service_thread thread_;
 };
 

@@ -67,6 +67,7 @@ task_ptr dispatchers::try_pop() {
   void* item = nullptr;
   while (item == nullptr) item = queue_.pop();  // one is ours, though another thread may take any given one
   task_ptr popped(static_cast<task*>(item), false);
+  prefetch_to_write(item, sizeof(task));
   if (popped->level == priority::urgent) --urgent_;
   return popped;
 }

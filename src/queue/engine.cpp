@@ -80,6 +80,10 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
   process::watch(on_exit);  // after CUDA has registered its own exit handler, so that ours runs before it
 
   scope_exit stop_threads([&] { made->stop(); });
+  struct alignas(cache_line) apart {
+    std::shared_ptr<engine> kept;
+  };
+  for (auto& each : made->shares_) each = {std::make_shared<apart>(made), made.get()};
   made->timer.start();
   made->completer.start();
   made->dispatch.start(valid.dispatchers);
@@ -122,6 +126,7 @@ void engine::stop() {
   spares.clear();
   memory.trim();
   fault.drop_handlers();
+  shares_ = {};
 }
 
 }  // namespace tasuki::detail

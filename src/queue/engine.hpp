@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <memory>
 #include <string>
@@ -34,6 +35,9 @@ class engine : public std::enable_shared_from_this<engine> {
   /// Counts and numbers a new call, or throws as `check_open`.
   std::uint32_t admit();
 
+  /// As `shared_from_this`, without one count that all threads change. For whoever is counted in the admissions.
+  [[nodiscard]] std::shared_ptr<engine> share() const noexcept { return shares_[own_stripe()]; }
+
   /// Frees the memory of finished work and of spare staging.
   void reclaim();
 
@@ -43,7 +47,7 @@ class engine : public std::enable_shared_from_this<engine> {
   /// Call when the admissions have stopped.
   void stop();
 
-  struct alignas(cache_line) counters {
+  struct counters {
     counter succeeded_on_host, failed, cancelled, timed_out, leases, deadlocks, callback_errors;
     counter host_waits, nanoseconds_blocked;
     counter batches, batched_jobs, graph_replays, graph_captures, graph_fallbacks;
@@ -78,7 +82,8 @@ class engine : public std::enable_shared_from_this<engine> {
  private:
   engine(const options& checked, std::unique_ptr<backend> backend_to_use);
 
-  std::atomic<bool> used_{false};
+  alignas(cache_line) std::atomic<bool> used_{false};
+  std::array<std::shared_ptr<engine>, stripes> shares_;  // each with a count of its own; null once stopped
 };
 
 }  // namespace tasuki::detail

@@ -96,8 +96,28 @@ bool lane::has_happened(std::uint64_t sequence) {
   }
 }
 
+bool lane::has_reached(std::uint64_t sequence) {
+  if (done() >= sequence) return true;
+  if (!has_happened(sequence)) return false;
+  raise_to(done_, sequence);
+  return true;
+}
+
+bool lane::seems_to_have_reached(std::uint64_t sequence) {
+  if (done() >= sequence) return true;
+  std::atomic<bool>& in_question = slot_for(sequence).in_question;
+  if (in_question.load() || in_question.exchange(true)) return false;
+  const bool reached = has_reached(sequence);
+  in_question.store(false, std::memory_order_release);  // pairs with the exchange
+  return reached;
+}
+
+void lane::tidy() {
+  if (retired() < done() && retiring_.try_lock()) retire_and_unlock(done());
+}
+
 bool lane::poll(std::uint64_t sequence) {
-  if (done() < sequence && !has_happened(sequence)) return false;
+  if (!has_reached(sequence)) return false;
   retire_through(sequence);
   return true;
 }
@@ -117,9 +137,14 @@ bool lane::poll(std::uint64_t sequence) {
 void lane::retire_through(std::uint64_t sequence) {
   if (retired() >= sequence) return;
   raise_to(done_, sequence);
+  retiring_.lock();
+  retire_and_unlock(sequence);
+}
+
+void lane::retire_and_unlock(std::uint64_t sequence) {
   std::uint64_t count = 0;
   {
-    const std::lock_guard lock(retiring_);
+    const std::lock_guard lock(retiring_, std::adopt_lock);
     for (; retired() < sequence; ++count) retire(slot_for(retired() + 1));
   }
   engine_.admissions.leave(count);

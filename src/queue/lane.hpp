@@ -68,6 +68,16 @@ class lane {
 
   // For any thread.
 
+  /// Whether the event has happened. It retires nothing, which is for a moment when nobody waits for that.
+  bool has_reached(std::uint64_t sequence);
+  /// The same for a thread that will look again: false while another is asking the device about that event,
+  /// because each query slows every launch.
+  bool seems_to_have_reached(std::uint64_t sequence);
+  /// Retires what is known to have happened, unless another thread is at it.
+  void tidy();
+  /// The same, and waits for that other thread.
+  void retire_known() { retire_through(done()); }
+
   /// Asks the device about one event, and retires all up to it if it has happened.
   bool poll(std::uint64_t sequence);
   /// Retires all that has happened.
@@ -95,6 +105,7 @@ class lane {
   };
   struct slot {
     event_id event = nullptr;
+    std::atomic<bool> in_question{false};
     task_ptr job;
     std::unique_ptr<extras> more;
 
@@ -104,6 +115,7 @@ class lane {
   slot& slot_for(std::uint64_t sequence) noexcept { return slots_[sequence & (slots_.size() - 1)]; }
   bool has_happened(std::uint64_t sequence);
   void retire_through(std::uint64_t sequence);
+  void retire_and_unlock(std::uint64_t sequence);
   void retire(slot& ended);
 
   engine& engine_;

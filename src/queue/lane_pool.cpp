@@ -10,8 +10,9 @@ namespace {
 
 constexpr std::size_t max_urgent_lanes = 4;
 
-/// A stream that waits for an event can hold up others that share its hardware queue, of which there are eight.
-/// So once this many borrowed lanes are busy, queued jobs that must wait join a lane that waits already.
+constexpr std::size_t hardware_queues = 8;
+
+/// A stream that waits for an event can hold up others that share its hardware queue. So once this many borrowed lanes are busy, queued jobs that must wait join a lane that waits already.
 constexpr std::size_t max_spread = 4;
 
 obstacle stall(task& taker, stall_line& line, const stall_line* came_from) {
@@ -122,6 +123,20 @@ lane* lane_pool::take_stalled_like(const group& among, std::uintptr_t stalls_for
   return found != nullptr && is_crowded(among, busy) && take_with_room(*found) ? found : nullptr;
 }
 
+/// Batches follow each other within microseconds, and asking about each of the last few would take as long again.
+lane* lane_pool::take_known_idle(const group& among) {
+  const auto is_done = [](const lane& asked) { return asked.done() == asked.recorded(); };
+  for (std::size_t i = among.first, tried = 0; i != among.end && tried != hardware_queues; ++i) {
+    lane& each = *lanes_[i];
+    if (!is_unowned(each)) continue;
+    ++tried;
+    if (!is_done(each) || !take_with_room(each)) continue;
+    if (is_done(each)) return &each;
+    give_back(each);
+  }
+  return nullptr;
+}
+
 lane* lane_pool::take_idle(const group& among) {
   for (std::size_t i = among.first; i != among.end; ++i) {
     lane& each = *lanes_[i];
@@ -166,6 +181,7 @@ lane* lane_pool::take_any(group& among) {
     }
   }
   if (taken == nullptr && taker.stalls_for != 0) taken = take_stalled_like(among, taker.stalls_for);
+  if (taken == nullptr && taker.kind == verb::batch) taken = take_known_idle(among);
   if (taken == nullptr) taken = take_idle(among);
   if (taken == nullptr) taken = take_any(among);
   if (taken != nullptr && taker.stalls_for != 0) taken->stalls_for = taker.stalls_for;

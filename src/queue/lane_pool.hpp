@@ -61,6 +61,7 @@ class lane_pool {
   lane* take_tail(const group& among, const lane* own, const mark_set& predecessors);
   lane* find_blocked_with(const group& among, const mark_set& predecessors);
   lane* take_stalled_like(const group& among, std::uintptr_t stalls_for);
+  lane* take_known_idle(const group& among);
   lane* take_idle(const group& among);
   lane* take_any(group& among);
   obstacle borrow(task& taker, const mark_set& predecessors, const stall_line* came_from);

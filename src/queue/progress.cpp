@@ -55,9 +55,12 @@ void check_data(const task& user) {
   }
 }
 
-obstacle first_unfinished(engine& runtime, const mark_set& marks) {
+obstacle first_unfinished(const task& follower, const mark_set& marks) {
+  const bool looks_again = follower.may_wait && !follower.is_queued() && follower.deadline == never;
   for (const mark each : marks) {
-    if (!runtime.lanes.poll(each)) return {.what = obstacle::kind::device, .event = each};
+    lane& on = follower.runtime->lanes.of(each);
+    const bool reached = looks_again ? on.seems_to_have_reached(each.sequence()) : on.has_reached(each.sequence());
+    if (!reached) return {.what = obstacle::kind::device, .event = each};
   }
   return {};
 }
@@ -71,7 +74,7 @@ obstacle advance_on_device(task& job) {
     add_predecessors(job, predecessors);
   }
   if (job.when_ready) {
-    if (const obstacle running = first_unfinished(runtime, predecessors)) return running;
+    if (const obstacle running = first_unfinished(job, predecessors)) return running;
     predecessors.clear();
   }
   runtime.fault.check();
@@ -101,7 +104,7 @@ obstacle advance_on_device(task& job) {
   user.copies_started = true;
   predecessors.clear();
   add_predecessors(user, predecessors);
-  if (const obstacle running = first_unfinished(runtime, predecessors)) return running;
+  if (const obstacle running = first_unfinished(user, predecessors)) return running;
   runtime.fault.check();  // last, because a lost device makes every mark look finished
   return {.what = user.is_queued() ? obstacle::kind::worker : obstacle::kind::none};
 }

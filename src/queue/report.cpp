@@ -96,9 +96,16 @@ std::string dump_threads(engine& runtime) {
   return text;
 }
 
+/// A job whose results the caller has seen must not show as running.
+void settle(engine& runtime) {
+  if (process::exiting()) return;
+  for (const auto& each : runtime.lanes) each->retire_known();
+}
+
 }  // namespace
 
 statistics gather_statistics(engine& runtime) {
+  settle(runtime);
   const engine::counters& counts = runtime.counts;
   statistics now{.jobs_succeeded = counts.succeeded_on_host.read(),
                  .jobs_failed = counts.failed.read(),

@@ -63,7 +63,7 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
 }
 
 void task::keep_runtime() {
-  if (!kept_runtime) kept_runtime = runtime->shared_from_this();
+  if (!kept_runtime) kept_runtime = runtime->share();
 }
 
 void task::add_holds(std::span<const flat_access> accesses) {

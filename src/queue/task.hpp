@@ -55,6 +55,7 @@ struct batch_load {
     open,       ///< Takes whatever else is ready when it comes to be launched.
     full,       ///< Left because it reached the kind's largest size.
     following,  ///< Its jobs follow work that is still on the device.
+    launched,   ///< Its jobs come from `launch`, and one of their callers takes it to that thread's lane.
   };
 
   std::shared_ptr<batcher> kind;

@@ -108,6 +108,7 @@ struct body_source {
 };
 
 job launch(const call& request, const borrowed_body& body);
+job launch(const call& request, const body_source& batched);
 job submit(const call& request, const body_source& body);
 job on_host(const call& request, const body_source& body);
 job lease_then(const call& request, const body_source& body);

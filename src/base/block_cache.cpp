@@ -1,0 +1,44 @@
+#include "base/block_cache.hpp"
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+namespace tasuki::detail {
+
+struct block_cache::depot {
+  static depot& shared() noexcept {
+    static constinit depot instance;  // with no destructor, so threads can use it during `exit`
+    return instance;
+  }
+
+  mutex guard;
+  std::array<link*, 8> full_caches{};
+  std::atomic<std::size_t> count{0};
+};
+
+bool block_cache::refill() noexcept {
+  depot& all = depot::shared();
+  if (all.count.load() == 0) return false;
+  const std::lock_guard lock(all.guard);
+  if (all.count.load() == 0) return false;
+  first_ = all.full_caches[--all.count];
+  count_ = capacity;
+  return true;
+}
+
+void block_cache::hand_in() noexcept {
+  {
+    depot& all = depot::shared();
+    const std::lock_guard lock(all.guard);
+    if (all.count.load() != all.full_caches.size()) all.full_caches[all.count++] = std::exchange(first_, nullptr);
+  }
+  clear();
+}
+
+void block_cache::clear() noexcept {
+  while (first_ != nullptr) ::operator delete(std::exchange(first_, first_->next));
+  count_ = 0;
+}
+
+}  // namespace tasuki::detail
