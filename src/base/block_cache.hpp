@@ -19,7 +19,7 @@ class block_cache {
   ~block_cache() { clear(); }
 
   void* take(std::size_t bytes) {
-    if (first_ == nullptr && !refill()) return ::operator new(bytes);
+    if (first_ == nullptr && !refill()) [[unlikely]] return ::operator new(bytes);
     --count_;
     void* const taken = std::exchange(first_, first_->next);
     // The next was last touched hundreds of jobs ago. Fetching it now hides that behind this job's launch.

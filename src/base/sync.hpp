@@ -2,7 +2,6 @@
 
 #include <sched.h>
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -19,10 +18,6 @@ time_point coarse_now() noexcept;
 
 /// Keeps data that different threads write on different cache lines.
 inline constexpr std::size_t cache_line = 64;
-
-/// What every job would otherwise change in one place is kept so many times, and a core uses its own.
-inline constexpr std::size_t stripes = 16;
-inline std::size_t own_stripe() noexcept { return static_cast<std::size_t>(sched_getcpu()) % stripes; }
 
 /// Asks for all the cache lines at once. Touching them in turn would wait for each to leave another core.
 inline void prefetch_to_write(const void* memory, std::size_t bytes) noexcept {
@@ -49,7 +44,7 @@ inline void relax_cpu() noexcept {
 class spin_lock {
  public:
   void lock() noexcept {
-    if (held_.exchange(true)) lock_contended();
+    if (held_.exchange(true)) [[unlikely]] lock_contended();
   }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }  // pairs with the exchange
 
@@ -154,23 +149,6 @@ bool spin_until(time_point end, Ready ready) {
     }
   }
 }
-
-/// A figure for `stats()`. It is relaxed and pairs with nothing, because nothing is decided by it.
-class counter {
- public:
-  void add(std::uint64_t amount = 1) noexcept { parts_[own_stripe()].value.fetch_add(amount, std::memory_order_relaxed); }
-  [[nodiscard]] std::uint64_t read() const noexcept {
-    std::uint64_t total = 0;
-    for (const part& each : parts_) total += each.value.load(std::memory_order_relaxed);
-    return total;
-  }
-
- private:
-  struct alignas(cache_line) part {
-    std::atomic<std::uint64_t> value{0};
-  };
-  std::array<part, stripes> parts_;
-};
 
 /// For a count with one writer at a time. The release pairs with any load, as that of an increment would, but a
 /// later load may pass it: it must not be what a sleeper is woken for.

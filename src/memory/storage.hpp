@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/byte_range.hpp"
+#include "base/stripes.hpp"
 #include "base/sync.hpp"
 #include "memory/heap.hpp"
 #include "memory/residency.hpp"

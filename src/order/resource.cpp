@@ -15,7 +15,7 @@ struct resource::note : claim {
 void resource::append(claim& added) noexcept {
   const bool now = admits(added);
   queue_.push_back(added);
-  if (now) {
+  if (now) [[likely]] {
     grant(added);
   } else if (next_ == queue_.end()) {
     next_ = queue_.iterator_to(added);
@@ -29,7 +29,7 @@ void resource::grant(claim& granted) noexcept {
   } else {
     ++readers_;
   }
-  if (failures_.empty()) return;
+  if (failures_.empty()) [[likely]] return;
   for (const use& each : granted.uses) {
     if (each.mode != access_mode::overwrite && !granted.inherited)
       granted.inherited = failures_.find(each.range);
@@ -76,22 +76,24 @@ void resource::grant(claim& granted) noexcept {
   if (next_ == before) next_ = place;
 }
 
-void resource::release(claim& ended, const ending& how, ready_parties& ready) {
-  const std::lock_guard lock(guard_);
-  const auto place = queue_.iterator_to(ended);
-  if (ended.exclusive) {
-    // Where two uses overlap, the one that failed wins.
-    for (const effect kind : {effect::clear, effect::mark}) {
-      for (const use& each : ended.uses) {
-        if (each.outcome != kind || each.range.empty()) continue;
-        if (ended.granted) {
-          apply(each, how.cause);
-        } else {
-          leave_note(place, each, how.cause);
-        }
+[[gnu::noinline]] void resource::apply_outcomes(claim& ended, const failure_ptr& cause) {
+  // Where two uses overlap, the one that failed wins.
+  for (const effect kind : {effect::clear, effect::mark}) {
+    for (const use& each : ended.uses) {
+      if (each.outcome != kind || each.range.empty()) continue;
+      if (ended.granted) {
+        apply(each, cause);
+      } else {
+        leave_note(queue_.iterator_to(ended), each, cause);
       }
     }
   }
+}
+
+void resource::release(claim& ended, const ending& how, ready_parties& ready) {
+  const std::lock_guard lock(guard_);
+  const auto place = queue_.iterator_to(ended);
+  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]] apply_outcomes(ended, how.cause);
   if (ended.granted && ended.exclusive) {
     writer_ = false;
     if (how.used) {
@@ -102,9 +104,9 @@ void resource::release(claim& ended, const ending& how, ready_parties& ready) {
     --readers_;
     reads_.add(how.left);
   }
-  if (next_ == place) ++next_;
+  if (next_ == place) [[unlikely]] ++next_;
   queue_.erase(place);
-  if (next_ != queue_.end()) grant_waiting(ready);
+  if (next_ != queue_.end()) [[unlikely]] grant_waiting(ready);
 }
 
 void resource::clear_failures(byte_range range) {

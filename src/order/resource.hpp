@@ -146,6 +146,7 @@ class resource {
   void append(claim& added) noexcept;
   void grant(claim& granted) noexcept;
   void grant_waiting(ready_parties& ready);
+  void apply_outcomes(claim& ended, const failure_ptr& cause);
   void apply(const use& done, const failure_ptr& cause);
   void leave_note(const claim_list::iterator& before, const use& done, const failure_ptr& cause);
 

@@ -2,61 +2,73 @@
 
 #include <atomic>
 #include <cstdint>
-#include <optional>
+#include <mutex>
 
+#include "base/stripes.hpp"
 #include "base/sync.hpp"
 
 namespace tasuki::detail {
 
 /// Counts what a shutdown must wait for: calls in progress, jobs, copies and callbacks. It is open, then closed
-/// to new calls, then stopped once nothing is left and the service threads may go.
-class alignas(cache_line) admission {
+/// to new calls, then stopped once nothing is left and the service threads may go. Work counts itself before it
+/// looks at the state, and the state changes before the count is read, so one of the two sees the other.
+class admission {
  public:
-  /// For a new call. Gives it a number for messages, which wraps around.
-  [[nodiscard]] std::optional<std::uint32_t> enter() noexcept { return enter_unless(closed_bit, one_call + 1); }
+  /// For a new call.
+  [[nodiscard]] bool enter() noexcept {
+    add();
+    if (!closed()) [[likely]]
+      return true;
+    leave();
+    return false;
+  }
+
   /// For work that something accepted earlier gives rise to.
-  [[nodiscard]] bool extend() noexcept { return enter_unless(stopped_bit, 1).has_value(); }
+  [[nodiscard]] bool extend() noexcept {
+    add();
+    if (!stopping_.load()) return true;
+    std::unique_lock lock(deciding_);
+    if (!stopped_) return true;
+    lock.unlock();
+    leave();
+    return false;
+  }
+
   /// For work that needs no service thread, or whose maker is itself still counted.
-  void add() noexcept { ++word_; }
+  void add() noexcept { entered_.add(); }
 
   void leave(std::uint64_t count = 1) noexcept {
-    const std::uint64_t now = word_ -= count;
-    if ((now & (closed_bit | count_mask)) == closed_bit) emptied.ring_all();
+    left_.add(count);
+    if (closed() && empty()) emptied.ring_all();
   }
 
-  void close() noexcept {
-    word_ |= closed_bit;
-    closed_ = true;
-  }
+  void close() noexcept { closed_ = true; }
+
   /// Succeeds only when empty.
   [[nodiscard]] bool stop() noexcept {
-    std::uint64_t expected = word_.load() & ~count_mask;
-    return word_.compare_exchange_strong(expected, expected | stopped_bit);
+    const std::lock_guard lock(deciding_);
+    stopping_ = true;
+    stopped_ = empty();
+    return stopped_;
   }
 
   [[nodiscard]] bool closed() const noexcept { return closed_.load(); }
-  [[nodiscard]] bool empty() const noexcept { return (word_.load() & count_mask) == 0; }
+
+  /// Whether it was at some moment of this call.
+  [[nodiscard]] bool empty() const noexcept {
+    const std::uint64_t left = left_.read();  // first, since nothing leaves before it has entered
+    return entered_.read() == left;
+  }
 
   bell emptied;
 
  private:
-  // One word, so that a call costs one locked instruction: the calls so far, the two flags, and the count.
-  static constexpr std::uint64_t one_call = std::uint64_t{1} << 32;
-  static constexpr std::uint64_t closed_bit = one_call / 2;
-  static constexpr std::uint64_t stopped_bit = one_call / 4;
-  static constexpr std::uint64_t count_mask = stopped_bit - 1;
-
-  std::optional<std::uint32_t> enter_unless(std::uint64_t bit, std::uint64_t amount) noexcept {
-    // Looking first keeps a stream of refused calls from holding the count above zero.
-    if (closed() && (word_.load() & bit) != 0) return std::nullopt;
-    const std::uint64_t now = word_ += amount;
-    if ((now & bit) == 0) return static_cast<std::uint32_t>(now / one_call);
-    leave();
-    return std::nullopt;
-  }
-
-  std::atomic<bool> closed_{false};  // a copy of the bit, on a line that is not for ever changing
-  alignas(cache_line) std::atomic<std::uint64_t> word_{0};
+  std::atomic<bool> closed_{false};
+  std::atomic<bool> stopping_{false};
+  mutex deciding_;
+  bool stopped_ = false;
+  counter entered_;
+  counter left_;
 };
 
 }  // namespace tasuki::detail

@@ -65,7 +65,7 @@ void discard(task& carrier, ready_parties& ready) {
 }
 
 /// False if the driver refused, which has ended the jobs.
-bool enqueue_prelude(task& carrier, lane& on) {
+bool enqueue_shared_prelude(task& carrier, lane& on) {
   const job_list& jobs = carrier.load->jobs;
   try {
     for (const task_ptr& job : jobs) note_if_settled(*job);
@@ -87,8 +87,8 @@ std::vector<failure_ptr> call_function(task& carrier, lane& on) {
   const batch_function& function = carrier.load->kind->function;
   std::vector<std::byte> items(jobs.size() * function.item_bytes);
   for (std::size_t i = 0; i != jobs.size(); ++i) {
-    view_list views = views_of(*jobs[i]);
-    views.insert(views.begin(), {&items[i * function.item_bytes], function.item_bytes});
+    view_list views(*jobs[i], 1);
+    std::construct_at(views.data(), view{&items[i * function.item_bytes], function.item_bytes});
     jobs[i]->body({carrier.runtime->info.kind, nullptr}, views.data());
   }
 
@@ -170,7 +170,7 @@ void drive_batch(task& carrier, ready_parties& ready) {
 void launch_batch(task& carrier, ready_parties& ready) {
   lane& on = *carrier.taken_lane;
   if (trace::enabled()) carrier.entered_at = clock::now();
-  if (carrier.load->jobs.empty() || !enqueue_prelude(carrier, on)) return discard(carrier, ready);
+  if (carrier.load->jobs.empty() || !enqueue_shared_prelude(carrier, on)) return discard(carrier, ready);
   publish(carrier, on, call_function(carrier, on), ready);
 }
 

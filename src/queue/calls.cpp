@@ -40,7 +40,7 @@ class open_call {
   open_call& operator=(const open_call&) = delete;
 
   ~open_call() {  // NOLINT(bugprone-exception-escape): only if the heap fails
-    if (task_) withdraw(*task_);
+    if (task_) [[unlikely]] withdraw(*task_);
     if (admitted_) request_.runtime.admissions.leave();
   }
 
@@ -71,13 +71,13 @@ class open_call {
       throw failure(errc::unsupported,
                     "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then");
     }
-    const std::uint32_t number = request_.runtime.admit();
+    request_.runtime.admit();
     admitted_ = true;
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
-    task_ = counted::adopt(new task(request_, kind_, self, number));
-    if (request_.runtime.checker != nullptr) checks::look_for_reentrant_read(*task_);
-    if (request_.options.stop.stop_possible()) {
+    task_ = counted::adopt(new task(request_, kind_, self, request_.runtime.next_number(self)));
+    if (request_.runtime.checker != nullptr) [[unlikely]] checks::look_for_reentrant_read(*task_);
+    if (request_.options.stop.stop_possible()) [[unlikely]] {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});
     }
@@ -95,14 +95,18 @@ class open_call {
     return true;
   }
 
-  bool reach_turn() {
+  [[gnu::noinline]] bool pass_obstacles() {
     for (;;) {
       if (task_->control.is_doomed()) throw failure_of_doom(*task_);
       const obstacle next = advance(*task_);
-      if (!next) break;
+      if (!next) return true;
       if (!task_->may_wait) return give_up(next);
       await(next);
     }
+  }
+
+  bool reach_turn() {
+    if (!(task_->plain && advance_at_once(*task_)) && !pass_obstacles()) return false;
     if (!task_->control.enter()) throw failure_of_doom(*task_);
     task_->stop.reset();
     return true;
@@ -188,12 +192,14 @@ bool seems_over(const task& job) {
 
 }  // namespace
 
-task_ptr launch_now(const call& request, const borrowed_body& body) {
+[[gnu::flatten]] task_ptr launch_now(const call& request, const borrowed_body& body) {
   open_call opened(request, verb::launch);
   if (!opened.prepare()) return nullptr;
   task_ptr job = opened.hand_on(true);
   ready_parties ready;
-  const scope_exit wake([&] { resume_all(ready); });
+  const scope_exit wake([&] {
+    if (!ready.empty()) [[unlikely]] resume_all(ready);
+  });
   run_on_device(*job, body, ready);
   return job;
 }

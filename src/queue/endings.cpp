@@ -199,16 +199,16 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
 
 void finish_on_device(task_ptr retired) {
   task& job = *retired;
-  if (job.runtime->fault.lost()) {
+  if (job.runtime->fault.lost()) [[unlikely]] {
     auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
     const std::lock_guard lock(job.guard);
     job.outcome = std::move(cause);
   }
   if (trace::enabled()) trace::device_work(job);
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
-  if (job.unique() && job.callbacks.empty()) {
+  if (job.unique() && (!job.awaited || job.callbacks.empty())) {
     count_outcome(job);
-    counted::destroy_unique(std::move(retired));
+    task::discard(std::move(retired));
   } else {
     finish(job);
   }

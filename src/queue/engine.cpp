@@ -80,10 +80,7 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
   process::watch(on_exit);  // after CUDA has registered its own exit handler, so that ours runs before it
 
   scope_exit stop_threads([&] { made->stop(); });
-  struct alignas(cache_line) apart {
-    std::shared_ptr<engine> kept;
-  };
-  for (auto& each : made->shares_) each = {std::make_shared<apart>(made), made.get()};
+  made->shares_ = shares(made);
   made->timer.start();
   made->completer.start();
   made->dispatch.start(valid.dispatchers);
@@ -97,14 +94,21 @@ void engine::check_open() const {
   fault.check();
 }
 
-std::uint32_t engine::admit() {
+void engine::admit() {
   check_open();
-  const std::optional<std::uint32_t> call = admissions.enter();
-  if (!call) throw failure(errc::shut_down, "the runtime has been shut down");
+  if (!admissions.enter()) throw failure(errc::shut_down, "the runtime has been shut down");
   // If the runtime is a static object, its destructor was registered after the constructor's exit handler, and
   // would wait for work that `exit` may abandon.
   if (!used_.load() && !used_.exchange(true)) process::watch(on_exit);
-  return *call;
+}
+
+std::uint32_t engine::next_number(thread_record& caller) noexcept {
+  constexpr std::uint32_t run = 100;
+  auto& [of_runtime, last, left] = caller.job_numbers;
+  if (of_runtime != number || left == 0) [[unlikely]]
+    caller.job_numbers = {number, last_number_.fetch_add(run), run};
+  --left;
+  return ++last;
 }
 
 void engine::reclaim() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <memory>
 #include <string>
@@ -32,11 +31,13 @@ class engine : public std::enable_shared_from_this<engine> {
 
   /// Throws if no new call may begin.
   void check_open() const;
-  /// Counts and numbers a new call, or throws as `check_open`.
-  std::uint32_t admit();
+  /// Counts a new call, or throws as `check_open`.
+  void admit();
+  /// For a job, in messages. Each thread takes numbers in runs, so they say nothing about order, and they wrap.
+  std::uint32_t next_number(thread_record& caller) noexcept;
 
   /// As `shared_from_this`, without one count that all threads change. For whoever is counted in the admissions.
-  [[nodiscard]] std::shared_ptr<engine> share() const noexcept { return shares_[own_stripe()]; }
+  [[nodiscard]] std::shared_ptr<engine> share() const noexcept { return shares_.take(); }
 
   /// Frees the memory of finished work and of spare staging.
   void reclaim();
@@ -83,7 +84,8 @@ class engine : public std::enable_shared_from_this<engine> {
   engine(const options& checked, std::unique_ptr<backend> backend_to_use);
 
   alignas(cache_line) std::atomic<bool> used_{false};
-  std::array<std::shared_ptr<engine>, stripes> shares_;  // each with a count of its own; null once stopped
+  shares<engine> shares_;  // empty once stopped
+  alignas(cache_line) std::atomic<std::uint32_t> last_number_{0};
 };
 
 }  // namespace tasuki::detail

@@ -20,20 +20,38 @@ namespace {
 class named_range {
  public:
   explicit named_range(const task& job) : device_(job.name.empty() ? nullptr : job.runtime->device.get()) {
-    if (device_ != nullptr) device_->begin_range(escape(job.name));
+    if (device_ != nullptr) [[unlikely]] device_->begin_range(escape(job.name));
   }
   named_range(const named_range&) = delete;
   named_range& operator=(const named_range&) = delete;
   ~named_range() {
-    if (device_ != nullptr) device_->end_range();
+    if (device_ != nullptr) [[unlikely]] device_->end_range();
   }
 
  private:
   backend* device_;
 };
 
+/// The steady state: the job's data is on the device, and only this lane has been using it.
+bool needs_no_prelude(const task& job, const lane& on) {
+  return job.after.empty() && std::ranges::all_of(job.holds, [&](const hold& each) {
+           return each.buffer->data.settled_on_device(each.exclusive) && each.target->is_behind(each, on.index());
+         });
+}
+
+[[gnu::noinline]] void enqueue_prelude(task& job, lane& on) {
+  try {
+    note_if_settled(job);
+    if (!job.settled) start_copies(job, on);
+    follow_predecessors(job, on);
+  } catch (const failure& refused) {
+    throw fail_unrun(job, refused)->to_error();
+  }
+  if (!job.settled) commit(job);
+}
+
 /// A body that failed may have enqueued work first, so it gets its event like any other.
-void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
+[[gnu::always_inline]] inline void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
   engine& runtime = *job.runtime;
   on.record();
   if (trace::enabled()) trace::body(job);
@@ -46,6 +64,17 @@ void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready
     release_enqueued(job, position, cause, ready);
   }
   runtime.lanes.offer(on);
+}
+
+/// Ends a job whose body's exception is being handled, and throws what its caller is to see.
+[[noreturn, gnu::cold, gnu::noinline]] void fail_entered(task& job, lane& on, ready_parties& ready) {
+  const failure_ptr cause = failure_from_body(job);
+  publish(job, on, cause, ready);
+  try {
+    throw;
+  } catch (const failure&) {
+    throw cause->to_error();
+  }
 }
 
 /// Calls a host job's function, and gives its failure if it throws.
@@ -61,7 +90,7 @@ failure_ptr call_on_host(task& job, const view* views) {
 }
 
 failure_ptr use_on_host(task& job) {
-  failure_ptr cause = call_on_host(job, views_of(job).data());
+  failure_ptr cause = call_on_host(job, view_list(job).data());
   if (trace::enabled()) trace::host_job(job);
   set_outcomes(job, cause != nullptr, true);
   for (hold& each : job.holds) end_host_turn(job, each, cause);
@@ -93,11 +122,6 @@ failure_ptr failure_from_body(task& job) {
 void follow_predecessors(task& job, lane& on) {
   mark_set predecessors;
   add_marks_of_after(job, predecessors);
-  if (job.settled &&
-      std::ranges::all_of(job.holds,
-                          [&](const hold& each) { return each.target->is_behind(each, on.index()); }) &&
-      predecessors.empty())
-    return;
   add_predecessors(job, predecessors);
   for (const mark each : predecessors) on.follow(each);
 }
@@ -120,11 +144,11 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user) {
 
 void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {
   set_outcomes(job, cause != nullptr, true);
-  if (cause) job.outcome = cause;
+  if (cause) [[unlikely]] job.outcome = cause;
   job.position.store(position, std::memory_order_release);
   const ending how{true, position, cause};
   for (hold& each : job.holds) each.target->release(each, how, ready);
-  if (job.awaited) {
+  if (job.awaited) [[unlikely]] {
     ready.insert(ready.end(), job.followers.begin(), job.followers.end());
     job.followers.clear();
     job.runtime->completer.want(position);
@@ -145,25 +169,13 @@ bool enter_queued(task& job) {
 void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
   lane& on = *job.taken_lane;
   if (trace::enabled()) job.entered_at = clock::now();
+  if (!needs_no_prelude(job, on)) enqueue_prelude(job, on);
   try {
-    note_if_settled(job);
-    if (!job.settled) start_copies(job, on);
-    follow_predecessors(job, on);
-  } catch (const failure& refused) {
-    throw fail_unrun(job, refused)->to_error();
-  }
-  if (!job.settled) commit(job);
-  try {
-    const view_list views = views_of(job);
+    view_list views(job);
     auto invoke = [&](stream where) { body.invoke(body.object, where, views.data()); };
     call_body(job, on, backend::body::of(invoke, body.last_error));
-  } catch (const failure&) {
-    const failure_ptr cause = failure_from_body(job);
-    publish(job, on, cause, ready);
-    throw cause->to_error();
   } catch (...) {
-    publish(job, on, failure_from_body(job), ready);
-    throw;
+    fail_entered(job, on, ready);
   }
   publish(job, on, nullptr, ready);
 }

@@ -75,9 +75,12 @@ bool lane_pool::is_crowded(const group& among, std::size_t busy) noexcept {
 }
 
 bool lane_pool::take_with_room(lane& wanted) {
-  if (!wanted.has_room()) wanted.poll();
-  if (!wanted.has_room() || !wanted.try_take()) return false;
-  if (wanted.has_room()) return true;
+  if (!wanted.has_room()) [[unlikely]] {
+    wanted.poll();
+    if (!wanted.has_room()) return false;
+  }
+  if (!wanted.try_take()) return false;
+  if (wanted.has_room()) [[likely]] return true;
   wanted.give_back();
   return false;
 }
@@ -208,6 +211,11 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
   return found;
 }
 
+lane* lane_pool::take_own(thread_record& thread) {
+  lane* const own = own_lane(thread);
+  return own != nullptr && take_with_room(*own) ? own : nullptr;
+}
+
 lane& lane_pool::take_for_write_back() {
   lane* const own = own_lane(this_thread());
   if (own != nullptr && own->poll(own->recorded()) && take_with_room(*own)) return *own;
@@ -224,9 +232,9 @@ void lane_pool::give_back(lane& taken) {
 }
 
 void lane_pool::offer(lane& available) {
-  if (available.index() >= urgent_.end) return;
   stall_line& general = (available.index() < normal_.end ? normal_ : urgent_).stalled;
-  if ((available.stalled.empty() && general.empty()) || available.taken() || !available.has_room()) return;
+  if (available.stalled.empty() && general.empty()) [[likely]] return;
+  if (available.index() >= urgent_.end || available.taken() || !available.has_room()) return;
   available.stalled.resume_first();
   if (is_unowned(available)) general.resume_first();
 }

@@ -33,6 +33,9 @@ class lane_pool {
   /// Sets `taker.taken_lane`, for work that must follow `predecessors`, or says what to wait for.
   obstacle take(task& taker, const mark_set& predecessors);
 
+  /// The thread's own lane, if it has one that is free and has room.
+  lane* take_own(thread_record& thread);
+
   /// For a copy that depends on nothing and cannot be put off: an idle lane, or one kept for such copies alone.
   lane& take_for_write_back();
 

@@ -134,6 +134,16 @@ obstacle advance(task& advanced) {
   return advanced.runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
 }
 
+bool advance_at_once(task& launch) {
+  const auto lacks_memory = [](const hold& each) { return each.buffer->data.home(side::device).missing(); };
+  if (std::ranges::any_of(launch.holds, lacks_memory)) return false;
+  launch.placed = resource::place(launch.holds, false) == resource::placed::granted;
+  if (!launch.placed || std::ranges::any_of(launch.holds, [](const hold& each) { return bool{each.inherited}; }))
+    return false;
+  launch.taken_lane = launch.runtime->lanes.take_own(*launch.caller);
+  return launch.taken_lane != nullptr;
+}
+
 bool advance_queued(task& job, obstacle_kind goal) {
   obstacle next;
   try {

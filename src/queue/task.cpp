@@ -16,19 +16,17 @@ time_point deadline_of(const call_options& options) {
   return limited ? std::min(options.deadline, clock::now() + options.timeout) : options.deadline;
 }
 
-void check_accesses(const call& request) {
-  std::size_t number = 0;
-  for (const flat_access& each : request.accesses) {
-    ++number;
-    const tracked_buffer* const target = each.buffer->target();
-    if (target == nullptr) {
-      throw failure(errc::invalid_argument,
-                    concat("buffer or token ", number, " of ", request.accesses.size(), " is an empty handle"));
-    }
-    if (target->runtime.get() != &request.runtime) {
-      throw failure(errc::invalid_argument, describe(*target) + " belongs to another runtime");
-    }
-  }
+bool is_plain(const call_options& options) {
+  return options.after.empty() && options.name.empty() && options.priority == priority::normal &&
+         !options.when_ready && options.stalls_for == 0;
+}
+
+[[noreturn, gnu::cold]] void refuse_access(const call& request, std::size_t index) {
+  const tracked_buffer* const target = request.accesses[index].buffer->target();
+  throw failure(errc::invalid_argument,
+                target != nullptr ? describe(*target) + " belongs to another runtime"
+                                  : concat("buffer or token ", index + 1, " of ", request.accesses.size(),
+                                           " is an empty handle"));
 }
 
 }  // namespace
@@ -36,9 +34,7 @@ void check_accesses(const call& request) {
 task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
     : runtime(&request.runtime),
       caller(&calling_thread),
-      kept_caller(called == verb::lease || called == verb::lease_then ? caller : nullptr),
       id(number),
-      name(request.options.name),
       shown_as(request.shown_as),
       where(request.where),
       created(coarse_now()),
@@ -49,14 +45,22 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
       may_wait(request.refused == nullptr),
+      plain(called == verb::launch && is_plain(request.options)),
+      uses(request.accesses.size()),
+      holds(request.accesses.size()),
       has_memory(request.options.in_place),
       copies_started(request.options.in_place) {
+  if (!plain) [[unlikely]] apply_options(request.options);
+  add_holds(request);
+}
+
+[[gnu::noinline]] void task::apply_options(const call_options& options) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");
   if (kind != verb::launch) keep_runtime();
-  check_accesses(request);
-  add_holds(request.accesses);
-  for (const job& earlier : request.options.after) {
+  if (kind == verb::lease || kind == verb::lease_then) kept_caller = caller;
+  if (!options.name.empty()) name = options.name;
+  for (const job& earlier : options.after) {
     if (!earlier) throw failure(errc::invalid_argument, ".after was given an empty job handle");
     after.emplace_back(internals::of(earlier));
   }
@@ -66,28 +70,37 @@ void task::keep_runtime() {
   if (!kept_runtime) kept_runtime = runtime->share();
 }
 
-void task::add_holds(std::span<const flat_access> accesses) {
-  for (const flat_access& each : accesses) {
-    const byte_range range{each.buffer->offset(), each.buffer->offset() + each.buffer->bytes()};
-    uses.push_back({range, each.mode, effect::none, static_cast<std::uint32_t>(uses.size())});
-  }
-  const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
-  if (uses.size() > 1)
-    std::ranges::sort(uses, {}, [&](const use& each) {
-      return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
-    });
+void task::discard(task_ptr last) noexcept {
+  // Such a task has owned nothing but its buffers, and the destructor would read a dozen cold lines to learn that.
+  if (!last->plain || last->awaited || last->outcome || last->body || last->uses.on_heap()) [[unlikely]]
+    return counted::destroy_unique(std::move(last));
+  for (hold& each : last->holds) each.buffer.reset();
+  operator delete(last.detach());
+}
 
-  for (use* first = uses.data(); first != uses.data() + uses.size();) {
-    hold& added = holds.emplace_back();
-    added.owner = this;
-    added.buffer = target_of(*first);
-    added.target = &added.buffer->order;
-    use* last = first;
-    for (; last != uses.data() + uses.size() && target_of(*last) == added.buffer; ++last) {
-      added.exclusive = added.exclusive || last->mode != access_mode::read;
+void task::add_holds(const call& request) {
+  const flat_access* const accesses = request.accesses.data();
+  const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
+  const auto order_of = [&](const use& each) {
+    return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
+  };
+  const bool few = !uses.on_heap();
+  for (std::uint32_t i = 0; i != request.accesses.size(); ++i) {
+    const buffer_ref& given = *accesses[i].buffer;
+    if (given.target() == nullptr || given.target()->runtime.get() != runtime) refuse_access(request, i);
+    use* added = &uses.add(use{{given.offset(), given.offset() + given.bytes()}, accesses[i].mode, effect::none, i});
+    for (; few && added != uses.begin() && order_of(*added) < order_of(added[-1]); --added) std::swap(*added, added[-1]);
+  }
+  if (!few) [[unlikely]] std::ranges::sort(uses, {}, order_of);
+
+  hold* last = nullptr;
+  for (use& each : uses) {
+    if (last == nullptr || last->buffer != target_of(each)) [[likely]] {
+      last = &holds.add(this, target_of(each), &each);
+    } else {
+      last->uses = {last->uses.data(), &each + 1};
+      last->exclusive = last->exclusive || each.mode != access_mode::read;
     }
-    added.uses = {first, last};
-    first = last;
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <bit>
-#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <memory>
 #include <stop_token>
@@ -10,6 +9,7 @@
 #include <tasuki/detail/call.hpp>
 #include <vector>
 
+#include "base/short_array.hpp"
 #include "queue/task_control.hpp"
 #include "queue/thread_record.hpp"
 #include "queue/tracked_buffer.hpp"
@@ -41,7 +41,12 @@ enum class obstacle_kind : std::uint8_t {
 /// A task's claim on one buffer, with what it keeps alive there. Other threads read the members declared here
 /// under the task's guard.
 struct hold : claim {
-  hold() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero it all first
+  hold(party* by, tracked_buffer* on, use* first) noexcept : buffer(on) {
+    owner = by;
+    target = &on->order;
+    uses = {first, 1};
+    exclusive = first->mode != access_mode::read;
+  }
 
   buffer_ptr buffer;                ///< Null once let go.
   std::vector<window_ptr> staging;  ///< In the order of their ranges.
@@ -80,6 +85,9 @@ class task final : public party, public registered {
   /// For the thread that ends it, before it leaves the admissions.
   void keep_runtime();
 
+  /// Destroys a task that nobody else has a reference to.
+  static void discard(task_ptr last) noexcept;
+
   // Fixed at the start.
   engine* const runtime;
   /// First, because what follows may need the engine to the last. While a launch is counted in the admissions
@@ -87,9 +95,9 @@ class task final : public party, public registered {
   /// lives on.
   std::shared_ptr<engine> kept_runtime;
   thread_record* const caller;  ///< Valid during the call, and for a lease as long as the task.
-  const thread_ptr kept_caller;
+  thread_ptr kept_caller;
   const std::uint32_t id;
-  const std::string name;
+  std::string name;
   const char* const shown_as;  ///< As in `call`.
   const std::source_location where;
   const time_point created;  ///< By the coarse clock.
@@ -100,8 +108,9 @@ class task final : public party, public registered {
   const bool droppable;
   const bool when_ready;
   const bool may_wait;
-  boost::container::small_vector<use, 3> uses;    ///< Sorted by buffer, then by range.
-  boost::container::small_vector<hold, 3> holds;  ///< One per buffer, in the order of locking.
+  const bool plain;  ///< A launch with none of the options that bear on where or when it runs, and no name.
+  short_array<use, 3> uses;  ///< Sorted by buffer, then by range.
+  short_array<hold, 3> holds;  ///< One per buffer, in the order of locking.
 
   task_control control;
 
@@ -153,7 +162,8 @@ class task final : public party, public registered {
  private:
   ~task() override = default;
 
-  void add_holds(std::span<const flat_access> accesses);
+  void add_holds(const call& request);
+  void apply_options(const call_options& options);
 };
 
 inline std::error_code status_of(const task& ended) {

@@ -67,6 +67,13 @@ class thread_record final : public counted, public registered {
   std::vector<title> own_lanes;
   block_cache spare_tasks;
 
+  struct number_run {
+    std::uint64_t of_runtime = 0;
+    std::uint32_t last = 0;
+    std::uint32_t left = 0;
+  };
+  number_run job_numbers;
+
   mutex guard;
   const wait* asleep_in = nullptr;  ///< Guarded, and valid only under the guard.
 

@@ -30,8 +30,8 @@ class storage_lock {
 
 bool is_settled(const task& user, const hold& held) {
   const storage& data = held.buffer->data;
-  if (data.kind() == placement::mapped || data.bytes() == 0) return true;
-  return user.runs_on() == side::device && data.settled_on_device(held.exclusive);
+  if (user.runs_on() == side::device) return data.settled_on_device(held.exclusive);
+  return data.kind() == placement::mapped || data.bytes() == 0;
 }
 
 bool wants_contents(const hold& held, const use& used) {
@@ -266,7 +266,7 @@ void download_results(task& carrier, lane& on) {
 }
 
 view memory_of(const task& user, const hold& held, const use& used) {
-  if (held.staging.empty()) {
+  if (held.staging.empty()) [[likely]] {
     std::byte* const base = held.buffer->data.home(user.runs_on()).data();
     return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
   }
@@ -277,15 +277,14 @@ view memory_of(const task& user, const hold& held, const use& used) {
 
 view view_of(const task& user, const hold& held, const use& used) {
   const view memory = memory_of(user, held, used);
-  return user.runtime->checker == nullptr ? memory : checks::guarded(user, held, memory);
+  if (user.runtime->checker == nullptr) [[likely]] return memory;
+  return checks::guarded(user, held, memory);
 }
 
-view_list views_of(const task& user) {
-  view_list views(user.uses.size(), boost::container::default_init);
+view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.uses.size()) {
   for (const hold& held : user.holds) {
-    for (const use& used : held.uses) views[used.argument] = view_of(user, held, used);
+    for (const use& used : held.uses) std::construct_at(data() + spare + used.argument, view_of(user, held, used));
   }
-  return views;
 }
 
 ending write_back(task& user, hold& held, failure_ptr cause) {

@@ -3,8 +3,6 @@
 // Brings a task's data to the side that it runs on, and orders it behind earlier work. All of these are for the
 // task's driver, and all but the first need its claims granted.
 
-#include <boost/container/small_vector.hpp>
-
 #include "queue/task.hpp"
 
 namespace tasuki::detail {
@@ -41,11 +39,19 @@ void download_results(task& carrier, lane& on);
 /// Notes the task's writes, once it is sure to run and has followed all its predecessors.
 void commit(task& user);
 
-using view_list = boost::container::small_vector<view, 4>;
+/// The views of all a task's accesses, in their order, after `spare` empty ones.
+class view_list {
+ public:
+  explicit view_list(const task& user, std::size_t spare = 0);
+  view* data() noexcept { return views_.begin(); }
+
+ private:
+  short_array<view, 8> views_;
+};
+
 /// Where a use's bytes are, and where the user's code is to reach them, which differs only in checking mode.
 view memory_of(const task& user, const hold& held, const use& used);
 view view_of(const task& user, const hold& held, const use& used);
-view_list views_of(const task& user);
 
 /// Uploads what the host wrote to a staged buffer. Says how the claim ends, and marks the uses if the copy
 /// failed.
