@@ -1,7 +1,6 @@
 #include "queue/batcher.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <mutex>
 #include <utility>
 
@@ -14,7 +13,8 @@ namespace {
 constexpr std::size_t max_on_device = 4;
 
 /// Getting this many jobs ready takes a dispatcher as long as launching them, so another might as well begin.
-constexpr std::size_t crowd = 24;
+constexpr std::size_t crowd = 32;
+constexpr std::size_t jobs_per_look = 16;
 constexpr std::size_t max_open_for_crowd = 4;
 constexpr std::size_t max_on_device_for_crowd = 8;
 
@@ -39,8 +39,9 @@ task_ptr batcher::change_line(priority level, Change change) {
   change(waiting);
   const bool full = waiting.jobs.size() >= settings.max_size;
   if (!full && !may_open(level, waiting)) return nullptr;
-  std::vector<task_ptr> jobs = std::exchange(waiting.jobs, {});
-  waiting.jobs.reserve(std::min(crowd, settings.max_size));
+  std::vector<task_ptr> jobs;
+  waiting.jobs.take(settings.max_size, jobs);
+  waiting.due = {};
   if (!full) ++waiting.open_batches;
   lock.unlock();
   return make_carrier(level, full ? batch_load::role::full : batch_load::role::open, std::move(jobs));
@@ -54,7 +55,10 @@ void batcher::update(priority level, Change change) {
 /// If not, it sees to it that the line is looked at again.
 bool batcher::may_open(priority level, line& waiting) {
   const bool crowded = waiting.jobs.size() >= crowd;
-  if (waiting.jobs.empty() || waiting.open_batches >= (crowded ? max_open_for_crowd : 1)) return false;
+  if (waiting.jobs.size() == 0) return false;
+  if (waiting.due == time_point{} && level == priority::normal && settings.max_delay.count() != 0)
+    waiting.due = clock::now() + settings.max_delay;
+  if (waiting.open_batches >= (crowded ? max_open_for_crowd : 1)) return false;
   if (waiting.due != time_point{} && clock::now() < waiting.due && !runtime->admissions.closed()) {
     if (std::exchange(waiting.has_timer, true)) return false;
     runtime->timer.call_at(waiting.due, [kind = weak_from_this(), level] {
@@ -72,21 +76,16 @@ bool batcher::may_open(priority level, line& waiting) {
 
 void batcher::add(task& job) {
   job.last_obstacle.store(obstacle_kind::batch, std::memory_order_relaxed);  // only for messages
-  update(job.level, [&](line& waiting) {
-    if (waiting.jobs.empty() && job.level == priority::normal && settings.max_delay.count() != 0) {
-      waiting.due = clock::now() + settings.max_delay;
-    }
-    waiting.jobs.emplace_back(&job);
-  });
+  // While jobs wait, a batch or the timer is sure to look at the line again. Other looks only save time.
+  const std::size_t waiting = lines_[static_cast<std::size_t>(job.level)].jobs.add(job);
+  if (waiting == 1 || waiting % jobs_per_look == 0 || waiting >= settings.max_size) update(job.level, [](line&) {});
 }
 
 void batcher::gather(task& carrier) {
   std::vector<task_ptr>& jobs = carrier.load->jobs;
   update(carrier.level, [&](line& waiting) {
-    const auto last = waiting.jobs.begin() + static_cast<std::ptrdiff_t>(std::min(
-                                                 waiting.jobs.size(), settings.max_size - jobs.size()));
-    std::move(waiting.jobs.begin(), last, std::back_inserter(jobs));
-    waiting.jobs.erase(waiting.jobs.begin(), last);
+    waiting.jobs.take(settings.max_size - jobs.size(), jobs);
+    if (waiting.jobs.size() == 0) waiting.due = {};
   });
 }
 

@@ -5,6 +5,7 @@
 #include <tasuki/batch.hpp>
 #include <vector>
 
+#include "queue/job_pile.hpp"
 #include "queue/launch_line.hpp"
 
 namespace tasuki::detail {
@@ -38,11 +39,11 @@ class batcher : public std::enable_shared_from_this<batcher> {
   launch_line launches{*this};
 
  private:
-  struct alignas(cache_line) line {
-    mutex guard;
-    std::vector<task_ptr> jobs;
+  struct line {
+    job_pile jobs;
+    mutex guard;  // for taking jobs, and for the rest
     std::vector<mark> on_device;
-    time_point due{};
+    time_point due{};  // unset until the first of the jobs has been noticed
     std::size_t open_batches = 0;
     bool has_timer = false;
     bool hurried = false;  // the completion thread has been asked about `on_device`

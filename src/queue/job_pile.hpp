@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <iterator>
+#include <mutex>
+#include <vector>
+
+#include "base/stripes.hpp"
+#include "queue/task.hpp"
+
+namespace tasuki::detail {
+
+/// Jobs that many threads add to, and one at a time takes from. One lock for all adders would let through only
+/// about 1.5 million a second.
+class job_pile {
+ public:
+  /// Gives the new size.
+  std::size_t add(task& job) {
+    inlet& own = inlets_[own_stripe()];
+    {
+      const std::lock_guard lock(own.guard);
+      own.jobs.emplace_back(&job);
+      own.has_jobs.store(true, std::memory_order_relaxed);  // published by the count
+    }
+    return ++size_;
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_.load(); }
+
+  /// Appends up to `most`. Those that an earlier call left behind go first.
+  void take(std::size_t most, std::vector<task_ptr>& into) {
+    const auto count = static_cast<std::ptrdiff_t>(std::min(most, size()));
+    if (count == 0) return;
+    for (inlet& each : inlets_) {
+      if (!each.has_jobs.load()) continue;
+      const std::lock_guard lock(each.guard);
+      std::ranges::move(each.jobs, std::back_inserter(drained_));
+      each.jobs.clear();
+      each.has_jobs.store(false, std::memory_order_relaxed);  // its readers take the lock or follow the count
+    }
+    into.insert(into.end(), std::move_iterator(drained_.begin()), std::move_iterator(drained_.begin() + count));
+    drained_.erase(drained_.begin(), drained_.begin() + count);
+    size_ -= static_cast<std::size_t>(count);
+  }
+
+ private:
+  struct alignas(cache_line) inlet {
+    spin_lock guard;
+    std::atomic<bool> has_jobs{false};
+    std::vector<task_ptr> jobs;
+  };
+
+  std::array<inlet, stripes> inlets_;
+  alignas(cache_line) std::atomic<std::size_t> size_{0};
+  alignas(cache_line) std::vector<task_ptr> drained_;  // the taker's
+};
+
+}  // namespace tasuki::detail
