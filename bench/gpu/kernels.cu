@@ -61,13 +61,13 @@ void launch_transform(cudaStream_t stream, const sample* in, sample* out, std::s
 
 transform_kernel transform_symbol() { return transform; }
 
-void launch_transforms(tasuki::stream stream, tasuki::batch<transform_job> jobs) {
+tasuki::batch_kind<transform_job> make_transform_kind(tasuki::runtime& rt) {
   const auto one = [] __device__(const transform_job& job, tasuki::thread_block threads) {
     for (std::size_t i = threads.rank(); i < job.in.size(); i += threads.size())
       job.out[i] = transformed(job.in[i]);
   };
   // A thread per sample, as the plain kernel has: each turn of that loop would be a trip across the bus.
-  tasuki::per_block(one, 1024)(stream, jobs);
+  return {rt, tasuki::per_block(one, 1024)};
 }
 
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length) {

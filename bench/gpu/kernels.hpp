@@ -63,7 +63,7 @@ struct transform_job {
   tasuki::device_span<sample> out;
 };
 
-void launch_transforms(tasuki::stream stream, tasuki::batch<transform_job> jobs);
+tasuki::batch_kind<transform_job> make_transform_kind(tasuki::runtime& rt);
 
 /// Keeps the stream busy for `length`, by the GPU's own clock.
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length);

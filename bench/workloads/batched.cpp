@@ -12,7 +12,7 @@ constexpr std::size_t in_flight = 32;
 
 struct batching_service {
   tasuki::runtime rt;
-  tasuki::batch_kind<transform_job> transform{rt, launch_transforms};
+  tasuki::batch_kind<transform_job> transform = make_transform_kind(rt);
 };
 
 class batched_slot {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <source_location>
@@ -27,10 +28,21 @@ struct batch_options {
 
 namespace detail {
 
+/// Where each job of a batch writes `value` as the last thing that it does, unless `words` is null.
+struct end_signal {
+  std::uint64_t* words = nullptr;
+  std::uint64_t value = 0;
+};
+
+/// True for a function that takes an `end_signal` after its batch.
+template <class F>
+inline constexpr bool signals_its_end = false;
+
 /// A batch with its type removed.
 struct batch_view {
   const void* items;
   std::size_t size;
+  end_signal signal;
   std::vector<std::pair<std::size_t, std::exception_ptr>> failed{};
 
   void fail(std::size_t index, std::exception_ptr cause);
@@ -40,6 +52,7 @@ struct batch_function {
   unique_function<stream, batch_view&> call;
   last_error_reader last_error;
   std::size_t item_bytes;
+  bool signals;
 };
 
 struct batcher_handle;
@@ -100,7 +113,7 @@ class batch_kind {
   batch_kind(runtime& rt, F launch_all, const batch_options& settings = {},
              std::source_location where = std::source_location::current())
       : state_(detail::make_batcher(
-            rt, {{std::in_place, typed<F>{std::move(launch_all)}}, detail::last_error_here, sizeof(Item)},
+            rt, {{std::in_place, typed<F>{std::move(launch_all)}}, detail::last_error_here, sizeof(Item), detail::signals_its_end<F>},
             settings, where)) {}
 
   explicit operator bool() const noexcept { return state_ != nullptr; }
@@ -116,7 +129,11 @@ class batch_kind {
   struct typed {
     F f;
     void operator()(stream where, detail::batch_view& jobs) const {
-      static_cast<void>(f(where, detail::internals::make<batch<Item>>(jobs)));
+      if constexpr (detail::signals_its_end<F>) {
+        f(where, detail::internals::make<batch<Item>>(jobs), jobs.signal);
+      } else {
+        static_cast<void>(f(where, detail::internals::make<batch<Item>>(jobs)));
+      }
     }
   };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <string>
 #include <tasuki/batch.hpp>
@@ -42,17 +44,23 @@ struct item_pack {
 };
 
 template <class Item, std::size_t Capacity, class F>
-__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f) {
+__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f, end_signal signal) {
   f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], thread_block(threadIdx.x, blockDim.x));
+  if (signal.words == nullptr) return;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  __threadfence_system();
+  static_cast<volatile std::uint64_t*>(signal.words)[blockIdx.x] = signal.value;
 }
 
 template <std::size_t Capacity, class Item, class F>
-void launch_packs(stream where, batch<Item> jobs, const F& f, unsigned threads) {
+void launch_packs(stream where, batch<Item> jobs, const F& f, unsigned threads, end_signal signal) {
   item_pack<Item, Capacity> pack{};
   for (std::size_t first = 0; first < jobs.size(); first += Capacity) {
     const std::size_t count = std::min(jobs.size() - first, Capacity);
     std::memcpy(pack.bytes, jobs.begin() + first, count * sizeof(Item));
-    per_block_kernel<Item, Capacity, F><<<static_cast<unsigned>(count), threads, 0, where>>>(pack, f);
+    per_block_kernel<Item, Capacity, F><<<static_cast<unsigned>(count), threads, 0, where>>>(pack, f, signal);
+    if (signal.words != nullptr) signal.words += count;
   }
 }
 #endif
@@ -81,21 +89,22 @@ class per_block {
   }
 
   template <class Item>
-  void operator()(stream where, batch<Item> jobs) const {
+  void operator()(stream where, batch<Item> jobs, detail::end_signal signal = {}) const {
     if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
       static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
       constexpr std::size_t most = (4000 - sizeof(F)) / sizeof(Item);
       constexpr std::size_t few = (most + 7) / 8;  // a launch takes longer the larger its parameters are
-      if (jobs.size() <= few) return detail::launch_packs<few>(where, jobs, f_, threads_);
-      return detail::launch_packs<most>(where, jobs, f_, threads_);
+      if (jobs.size() <= few) return detail::launch_packs<few>(where, jobs, f_, threads_, signal);
+      return detail::launch_packs<most>(where, jobs, f_, threads_, signal);
 #else
       detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
 #endif
     }
     detail::for_each_on_cpu(where, jobs.size(), f_,
-                            [items = std::vector<Item>(jobs.begin(), jobs.end())](const auto& f, std::size_t i) {
+                            [items = std::vector<Item>(jobs.begin(), jobs.end()), signal](const auto& f, std::size_t i) {
                               f(items[i], thread_block(0, 1));
+                              if (signal.words != nullptr) std::atomic_ref(signal.words[i]).store(signal.value);
                             });
   }
 
@@ -105,4 +114,8 @@ class per_block {
 };
 
 }  // inline namespace
+
+template <class F>
+inline constexpr bool detail::signals_its_end<per_block<F>> = true;
+
 }  // namespace tasuki

@@ -69,7 +69,7 @@ bool enqueue_shared_prelude(task& carrier, lane& on) {
   const job_list& jobs = carrier.load->jobs;
   try {
     for (const task_ptr& job : jobs) note_if_settled(*job);
-    start_uploads(carrier, on);
+    if (!std::ranges::all_of(jobs, [](const task_ptr& job) { return job->settled; })) start_uploads(carrier, on);
     for (const task_ptr& job : jobs) follow_predecessors(*job, on);
   } catch (const failure& refused) {
     for (const task_ptr& job : jobs) fail_unrun(*job, refused);
@@ -93,11 +93,12 @@ std::vector<failure_ptr> call_function(task& carrier, lane& on) {
   }
 
   std::vector<failure_ptr> causes(jobs.size());
-  batch_view given{items.data(), jobs.size()};
+  const end_signal signal{function.signals ? on.flags.offer(jobs.size()) : nullptr, on.recorded() + 1};
+  batch_view given{items.data(), jobs.size(), signal};
   try {
     auto invoke = [&](stream where) { function.call(where, given); };
     call_body(carrier, on, backend::body::of(invoke, function.last_error));
-    download_results(carrier, on);
+    if (!download_results(carrier, on) && signal.words != nullptr) on.flags.expect(signal.value, jobs.size());
   } catch (...) {
     const failure_ptr cause = failure_from_body(carrier);
     std::ranges::transform(jobs, causes.begin(), [&](const task_ptr& job) {

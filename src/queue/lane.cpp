@@ -15,8 +15,9 @@ lane::extras& lane::slot::extended() {
   return *more;
 }
 
-lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes)
-    : engine_(owner),
+lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes, std::uint64_t* flag_words)
+    : flags(flag_words),
+      engine_(owner),
       index_(index),
       max_jobs_(owner.settings.max_jobs_per_stream),
       stream_(owner.device->create_stream(level)),
@@ -98,13 +99,14 @@ bool lane::has_happened(std::uint64_t sequence) {
 
 bool lane::has_reached(std::uint64_t sequence) {
   if (done() >= sequence) return true;
-  if (!has_happened(sequence)) return false;
+  if (flags.about(sequence) != end_flags::verdict::ended && !has_happened(sequence)) return false;
   raise_to(done_, sequence);
   return true;
 }
 
 bool lane::seems_to_have_reached(std::uint64_t sequence) {
   if (done() >= sequence) return true;
+  if (flags.about(sequence) == end_flags::verdict::running) return false;
   std::atomic<bool>& in_question = slot_for(sequence).in_question;
   if (in_question.load() || in_question.exchange(true)) return false;
   const bool reached = has_reached(sequence);

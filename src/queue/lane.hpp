@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "queue/end_flags.hpp"
 #include "queue/stall_line.hpp"
 
 namespace tasuki::detail {
@@ -18,7 +19,7 @@ namespace tasuki::detail {
 ///     is also enqueued already, so it can wait too long but never too little, and never in a cycle.
 class lane {
  public:
-  lane(engine& owner, std::size_t index, priority level, std::size_t lanes);
+  lane(engine& owner, std::size_t index, priority level, std::size_t lanes, std::uint64_t* flag_words);
 
   [[nodiscard]] engine& runtime() const noexcept { return engine_; }
   [[nodiscard]] std::size_t index() const noexcept { return index_; }
@@ -71,7 +72,7 @@ class lane {
   /// Whether the event has happened. It retires nothing, which is for a moment when nobody waits for that.
   bool has_reached(std::uint64_t sequence);
   /// The same for a thread that will look again: false while another is asking the device about that event,
-  /// because each query slows every launch.
+  /// or while its flags are down, because each query slows every launch.
   bool seems_to_have_reached(std::uint64_t sequence);
   /// Retires what is known to have happened, unless another thread is at it.
   void tidy();
@@ -94,6 +95,7 @@ class lane {
   stall_line stalled;                         ///< Jobs that belong behind this lane's work and found it full.
   std::atomic<std::uint64_t> event_waits{0};
   std::atomic<std::uint64_t> jobs_succeeded{0};
+  alignas(cache_line) end_flags flags;
 
  private:
   static constexpr std::size_t events_per_job = 2;  // one after its uploads, which readers share, and its own

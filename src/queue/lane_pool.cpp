@@ -1,6 +1,7 @@
 #include "queue/lane_pool.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "queue/engine.hpp"
@@ -20,6 +21,16 @@ obstacle stall(task& taker, stall_line& line, const stall_line* came_from) {
   return {.what = obstacle::kind::no_lane, .line = &line, .keeps_place = came_from == &line};
 }
 
+/// Null in checking mode, where all ordering must pass through the backend.
+std::shared_ptr<std::uint64_t> make_flag_words(engine& owner, std::size_t bytes) {
+  backend& device = *owner.device;
+  void* const memory = owner.checker == nullptr ? device.allocate(memory_kind::pinned, bytes) : nullptr;
+  if (memory == nullptr) return nullptr;
+  std::memset(memory, 0, bytes);
+  return {static_cast<std::uint64_t*>(memory),
+          [&device, bytes](void* unused) { device.release(memory_kind::pinned, unused, bytes); }};
+}
+
 }  // namespace
 
 lane_pool::lane_pool(engine& owner) {
@@ -29,9 +40,11 @@ lane_pool::lane_pool(engine& owner) {
   max_owned_ = streams - std::max<std::size_t>(streams / 5, 1);
   const std::size_t total = urgent_.end + 1;
   titles_ = std::make_shared<lane_titles>(total);
+  flag_words_ = make_flag_words(owner, total * end_flags::bytes);
   for (std::size_t i = 0; i != total; ++i) {
     const bool urgent = i >= urgent_.first && i < urgent_.end;
-    lanes_.push_back(std::make_unique<lane>(owner, i, urgent ? priority::urgent : priority::normal, total));
+    std::uint64_t* const words = flag_words_ ? flag_words_.get() + (i * end_flags::capacity) : nullptr;
+    lanes_.push_back(std::make_unique<lane>(owner, i, urgent ? priority::urgent : priority::normal, total, words));
   }
 }
 

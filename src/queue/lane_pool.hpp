@@ -73,6 +73,7 @@ class lane_pool {
   group urgent_;
   std::size_t max_owned_;
   std::shared_ptr<lane_titles> titles_;
+  std::shared_ptr<std::uint64_t> flag_words_;
   std::vector<std::unique_ptr<lane>> lanes_;  // normal, urgent, and last the one for write-backs
 };
 

@@ -224,8 +224,9 @@ void make_room_for_results(task& job) {
   }
 }
 
-void download_results(task& carrier, lane& on) {
+bool download_results(task& carrier, lane& on) {
   copy_group group(side::host);  // the jobs' claims keep everybody else from these storages
+  bool any = false;
   for (const task_ptr& job : carrier.load->jobs) {
     for (const hold& held : job->holds) {
       storage& data = held.buffer->data;
@@ -234,14 +235,17 @@ void download_results(task& carrier, lane& on) {
       for (const use& used : held.uses) {
         if (used.mode == access_mode::read || used.range.size() > max_result_bytes) continue;
         data.fetch(channel_for(*job, held, on, &group), used.range, side::host);
+        any = true;
       }
     }
   }
+  if (!any) return false;
   try {
     send(group, carrier, on);
   } catch (const failure& refused) {
     carrier.runtime->fault.declare_if_fatal(refused);
   }
+  return true;
 }
 
 [[gnu::noinline]] void commit(task& user) {

@@ -33,8 +33,8 @@ void start_uploads(task& carrier, lane& on);
 
 /// Gives those buffers their host side, while pinned memory is plentiful. They keep it.
 void make_room_for_results(task& job);
-/// Call after the batch's work is enqueued, and before its event.
-void download_results(task& carrier, lane& on);
+/// Call after the batch's work is enqueued, and before its event. False if there were none.
+bool download_results(task& carrier, lane& on);
 
 /// Notes the task's writes, once it is sure to run and has followed all its predecessors.
 void commit(task& user);
