@@ -24,7 +24,9 @@ void square(tasuki::stream s, tasuki::device_span<int> out, int x) {
 // Only `try_` verbs, since the others may wait for room in the queue. `value` throws a refusal.
 tasuki::job start_square(tasuki::runtime& rt, const std::shared_ptr<message>& item) {
   const auto cell = rt.make_buffer<int>(1);
-  rt.with(overwrites(cell)).try_submit([x = item->input](tasuki::stream s, auto out) { square(s, out, x); }).value();
+  rt.with(overwrites(cell))
+      .try_submit([x = item->input](tasuki::stream s, auto out) { square(s, out, x); })
+      .value();
   return rt.with(reads(cell)).try_on_host([item](std::span<const int> out) { item->square = out[0]; }).value();
 }
 
@@ -53,7 +55,7 @@ int main() {
   int failures = 0;
   tbb::flow::graph graph;
   device_node squares(graph, tbb::flow::unlimited,
-                     [&](const message& input, auto& gateway) { offload(rt, input, gateway); });
+                      [&](const message& input, auto& gateway) { offload(rt, input, gateway); });
   tbb::flow::function_node<message> add(graph, tbb::flow::serial, [&](const message& item) {
     sum += item.square;
     failures += item.status ? 1 : 0;

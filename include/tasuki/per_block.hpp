@@ -44,7 +44,8 @@ struct item_pack {
 };
 
 template <class Item, std::size_t Capacity, class F>
-__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f, end_signal signal) {
+__global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f,
+                                 end_signal signal) {
   f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], thread_block(threadIdx.x, blockDim.x));
   if (signal.words == nullptr) return;
   __syncthreads();
@@ -101,11 +102,12 @@ class per_block {
       detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
 #endif
     }
-    detail::for_each_on_cpu(where, jobs.size(), f_,
-                            [items = std::vector<Item>(jobs.begin(), jobs.end()), signal](const auto& f, std::size_t i) {
-                              f(items[i], thread_block(0, 1));
-                              if (signal.words != nullptr) std::atomic_ref(signal.words[i]).store(signal.value);
-                            });
+    detail::for_each_on_cpu(
+        where, jobs.size(), f_,
+        [items = std::vector<Item>(jobs.begin(), jobs.end()), signal](const auto& f, std::size_t i) {
+          f(items[i], thread_block(0, 1));
+          if (signal.words != nullptr) std::atomic_ref(signal.words[i]).store(signal.value);
+        });
   }
 
  private:

@@ -115,7 +115,8 @@ class request {
   /// the stream's limit, but not for the GPU. The body may capture by reference; the work that it enqueues must
   /// own what it uses. Rethrows the body's exception, and throws `job_failed` for a bad kernel launch.
   ///
-  /// A call of a `batch_kind` may stand for the body. Threads that launch it at the same time then share a batch.
+  /// A call of a `batch_kind` may stand for the body. Threads that launch it at the same time then share a
+  /// batch.
   template <class Body>
   job launch(Body&& body, location where = location::current()) const {
     return launch_as(std::forward<Body>(body), where, nullptr);

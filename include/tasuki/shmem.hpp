@@ -74,7 +74,8 @@ class world {
   /// world, or a slice of one.
   template <class T>
   [[nodiscard]] window<T> open(const buffer<T>& symmetric, location where = location::current()) {
-    return detail::internals::make<window<T>>(detail::window_ref(state_, detail::internals::of(symmetric), where));
+    return detail::internals::make<window<T>>(
+        detail::window_ref(state_, detail::internals::of(symmetric), where));
   }
 
   /// Collective. It waits for the processes to get here, and not for their jobs.

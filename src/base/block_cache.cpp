@@ -31,7 +31,8 @@ void block_cache::hand_in() noexcept {
   {
     depot& all = depot::shared();
     const std::lock_guard lock(all.guard);
-    if (all.count.load() != all.full_caches.size()) all.full_caches[all.count++] = std::exchange(first_, nullptr);
+    if (all.count.load() != all.full_caches.size())
+      all.full_caches[all.count++] = std::exchange(first_, nullptr);
   }
   clear();
 }

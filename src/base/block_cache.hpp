@@ -8,9 +8,9 @@
 
 namespace tasuki::detail {
 
-/// Keeps freed tasks' blocks for reuse. Jobs are retired hundreds at a time, which overflows the C library's own
-/// cache of seven and sends each through its slow path. A full cache goes to a depot that all share, since one
-/// thread may only make jobs and another only end them. Not thread-safe.
+/// Keeps freed tasks' blocks for reuse. Jobs are retired hundreds at a time, which overflows the C library's
+/// own cache of seven and sends each through its slow path. A full cache goes to a depot that all share, since
+/// one thread may only make jobs and another only end them. Not thread-safe.
 class block_cache {
  public:
   block_cache() = default;
@@ -19,7 +19,8 @@ class block_cache {
   ~block_cache() { clear(); }
 
   void* take(std::size_t bytes) {
-    if (first_ == nullptr && !refill()) [[unlikely]] return ::operator new(bytes);
+    if (first_ == nullptr && !refill()) [[unlikely]]
+      return ::operator new(bytes);
     --count_;
     void* const taken = std::exchange(first_, first_->next);
     // The next was last touched hundreds of jobs ago. Fetching it now hides that behind this job's launch.

@@ -6,18 +6,20 @@
 
 namespace tasuki::detail {
 
-/// Up to `capacity` elements that never move, on the heap only beyond `Inline`. Unlike a `small_vector` it never
-/// asks whether to grow, which for the four of a launch was a fifth of its instructions.
+/// Up to `capacity` elements that never move, on the heap only beyond `Inline`. Unlike a `small_vector` it
+/// never asks whether to grow, which for the four of a launch was a fifth of its instructions.
 template <class T, std::size_t Inline>
 class short_array {
  public:
   explicit short_array(std::size_t capacity)
-      : begin_(capacity <= Inline ? inside() : static_cast<T*>(::operator new(capacity * sizeof(T)))), end_(begin_) {}
+      : begin_(capacity <= Inline ? inside() : static_cast<T*>(::operator new(capacity * sizeof(T)))),
+        end_(begin_) {}
   short_array(const short_array&) = delete;
   short_array& operator=(const short_array&) = delete;
   ~short_array() {
     std::destroy(begin_, end_);
-    if (on_heap()) [[unlikely]] ::operator delete(begin_);
+    if (on_heap()) [[unlikely]]
+      ::operator delete(begin_);
   }
 
   /// There must be room, and the constructor must not throw.

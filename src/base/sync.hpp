@@ -44,7 +44,8 @@ inline void relax_cpu() noexcept {
 class spin_lock {
  public:
   void lock() noexcept {
-    if (held_.exchange(true)) [[unlikely]] lock_contended();
+    if (held_.exchange(true)) [[unlikely]]
+      lock_contended();
   }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }  // pairs with the exchange
 
@@ -130,8 +131,9 @@ bool yield_if_wise(time_point now) noexcept;
 /// Whether another thread took the core at this one's last offer.
 bool core_is_shared() noexcept;
 
-/// Polls `ready` until `end`, or until it is better to sleep. After the first few microseconds, or at once if it
-/// shares its core, it offers that to other threads between looks, since the thread that it waits for may need one.
+/// Polls `ready` until `end`, or until it is better to sleep. After the first few microseconds, or at once if
+/// it shares its core, it offers that to other threads between looks, since the thread that it waits for may
+/// need one.
 template <class Ready>
 bool spin_until(time_point end, Ready ready) {
   const int looks_before_yielding = core_is_shared() ? 1 : 32;

@@ -29,7 +29,8 @@ void resource::grant(claim& granted) noexcept {
   } else {
     ++readers_;
   }
-  if (failures_.empty()) [[likely]] return;
+  if (failures_.empty()) [[likely]]
+    return;
   for (const use& each : granted.uses) {
     if (each.mode != access_mode::overwrite && !granted.inherited)
       granted.inherited = failures_.find(each.range);
@@ -93,7 +94,8 @@ void resource::grant(claim& granted) noexcept {
 void resource::release(claim& ended, const ending& how, ready_parties& ready) {
   const std::lock_guard lock(guard_);
   const auto place = queue_.iterator_to(ended);
-  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]] apply_outcomes(ended, how.cause);
+  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]]
+    apply_outcomes(ended, how.cause);
   if (ended.granted && ended.exclusive) {
     writer_ = false;
     if (how.used) {
@@ -104,9 +106,11 @@ void resource::release(claim& ended, const ending& how, ready_parties& ready) {
     --readers_;
     reads_.add(how.left);
   }
-  if (next_ == place) [[unlikely]] ++next_;
+  if (next_ == place) [[unlikely]]
+    ++next_;
   queue_.erase(place);
-  if (next_ != queue_.end()) [[unlikely]] grant_waiting(ready);
+  if (next_ != queue_.end()) [[unlikely]]
+    grant_waiting(ready);
 }
 
 void resource::clear_failures(byte_range range) {

@@ -78,7 +78,8 @@ void batcher::add(task& job) {
   job.last_obstacle.store(obstacle_kind::batch, std::memory_order_relaxed);  // only for messages
   // While jobs wait, a batch or the timer is sure to look at the line again. Other looks only save time.
   const std::size_t waiting = lines_[static_cast<std::size_t>(job.level)].jobs.add(job);
-  if (waiting == 1 || waiting % jobs_per_look == 0 || waiting >= settings.max_size) update(job.level, [](line&) {});
+  if (waiting == 1 || waiting % jobs_per_look == 0 || waiting >= settings.max_size)
+    update(job.level, [](line&) {});
 }
 
 void batcher::gather(task& carrier) {

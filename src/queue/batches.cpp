@@ -69,7 +69,8 @@ bool enqueue_shared_prelude(task& carrier, lane& on) {
   const job_list& jobs = carrier.load->jobs;
   try {
     for (const task_ptr& job : jobs) note_if_settled(*job);
-    if (!std::ranges::all_of(jobs, [](const task_ptr& job) { return job->settled; })) start_uploads(carrier, on);
+    if (!std::ranges::all_of(jobs, [](const task_ptr& job) { return job->settled; }))
+      start_uploads(carrier, on);
     for (const task_ptr& job : jobs) follow_predecessors(*job, on);
   } catch (const failure& refused) {
     for (const task_ptr& job : jobs) fail_unrun(*job, refused);

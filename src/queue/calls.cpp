@@ -40,7 +40,8 @@ class open_call {
   open_call& operator=(const open_call&) = delete;
 
   ~open_call() {  // NOLINT(bugprone-exception-escape): only if the heap fails
-    if (task_) [[unlikely]] withdraw(*task_);
+    if (task_) [[unlikely]]
+      withdraw(*task_);
     if (admitted_) request_.runtime.admissions.leave();
   }
 
@@ -76,7 +77,8 @@ class open_call {
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt(new task(request_, kind_, self, request_.runtime.next_number(self)));
-    if (request_.runtime.checker != nullptr) [[unlikely]] checks::look_for_reentrant_read(*task_);
+    if (request_.runtime.checker != nullptr) [[unlikely]]
+      checks::look_for_reentrant_read(*task_);
     if (request_.options.stop.stop_possible()) [[unlikely]] {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});
@@ -198,7 +200,8 @@ bool seems_over(const task& job) {
   task_ptr job = opened.hand_on(true);
   ready_parties ready;
   const scope_exit wake([&] {
-    if (!ready.empty()) [[unlikely]] resume_all(ready);
+    if (!ready.empty()) [[unlikely]]
+      resume_all(ready);
   });
   run_on_device(*job, body, ready);
   return job;

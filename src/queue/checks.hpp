@@ -18,12 +18,14 @@ struct running_body {
 class body_scope {
  public:
   body_scope(task& job, const lane* on) : checking_(job.runtime->checker != nullptr) {
-    if (checking_) [[unlikely]] begin(job, on);
+    if (checking_) [[unlikely]]
+      begin(job, on);
   }
   body_scope(const body_scope&) = delete;
   body_scope& operator=(const body_scope&) = delete;
   ~body_scope() {
-    if (checking_) [[unlikely]] end();
+    if (checking_) [[unlikely]]
+      end();
   }
 
  private:

@@ -23,8 +23,9 @@ constexpr microseconds longest_nap(4000);
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
 constexpr int rounds_to_linger = 4;
 
-/// A lane that keeps getting work is polled only if nothing has been retired for this many rounds. Whoever fills
-/// it retires its jobs more cheaply, and a query from here contends with that thread's launches inside the driver.
+/// A lane that keeps getting work is polled only if nothing has been retired for this many rounds. Whoever
+/// fills it retires its jobs more cheaply, and a query from here contends with that thread's launches inside
+/// the driver.
 constexpr std::uint64_t rounds_per_busy_poll = 8;
 
 /// A queue with this many places frees enough of them in each lazy round to keep any producer busy.

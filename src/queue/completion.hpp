@@ -26,7 +26,8 @@ class completion {
 
   /// Call after taking a lane.
   void notice_work() noexcept {
-    if (asleep()) [[unlikely]] changed_.ring_one();
+    if (asleep()) [[unlikely]]
+      changed_.ring_one();
   }
 
   /// Somebody waits for this mark.

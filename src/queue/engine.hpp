@@ -36,7 +36,8 @@ class engine : public std::enable_shared_from_this<engine> {
   /// For a job, in messages. Each thread takes numbers in runs, so they say nothing about order, and they wrap.
   std::uint32_t next_number(thread_record& caller) noexcept;
 
-  /// As `shared_from_this`, without one count that all threads change. For whoever is counted in the admissions.
+  /// As `shared_from_this`, without one count that all threads change. For whoever is counted in the
+  /// admissions.
   [[nodiscard]] std::shared_ptr<engine> share() const noexcept { return shares_.take(); }
 
   /// Frees the memory of finished work and of spare staging.

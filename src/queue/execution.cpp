@@ -20,12 +20,14 @@ namespace {
 class named_range {
  public:
   explicit named_range(const task& job) : device_(job.name.empty() ? nullptr : job.runtime->device.get()) {
-    if (device_ != nullptr) [[unlikely]] device_->begin_range(escape(job.name));
+    if (device_ != nullptr) [[unlikely]]
+      device_->begin_range(escape(job.name));
   }
   named_range(const named_range&) = delete;
   named_range& operator=(const named_range&) = delete;
   ~named_range() {
-    if (device_ != nullptr) [[unlikely]] device_->end_range();
+    if (device_ != nullptr) [[unlikely]]
+      device_->end_range();
   }
 
  private:
@@ -35,7 +37,8 @@ class named_range {
 /// The steady state: the job's data is on the device, and only this lane has been using it.
 bool needs_no_prelude(const task& job, const lane& on) {
   return job.after.empty() && std::ranges::all_of(job.holds, [&](const hold& each) {
-           return each.buffer->data.settled_on_device(each.exclusive) && each.target->is_behind(each, on.index());
+           return each.buffer->data.settled_on_device(each.exclusive) &&
+                  each.target->is_behind(each, on.index());
          });
 }
 
@@ -51,7 +54,8 @@ bool needs_no_prelude(const task& job, const lane& on) {
 }
 
 /// A body that failed may have enqueued work first, so it gets its event like any other.
-[[gnu::always_inline]] inline void publish(task& job, lane& on, const failure_ptr& cause, ready_parties& ready) {
+[[gnu::always_inline]] inline void publish(task& job, lane& on, const failure_ptr& cause,
+                                           ready_parties& ready) {
   engine& runtime = *job.runtime;
   on.record();
   if (trace::enabled()) trace::body(job);
@@ -144,7 +148,8 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user) {
 
 void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {
   set_outcomes(job, cause != nullptr, true);
-  if (cause) [[unlikely]] job.outcome = cause;
+  if (cause) [[unlikely]]
+    job.outcome = cause;
   job.position.store(position, std::memory_order_release);
   const ending how{true, position, cause};
   for (hold& each : job.holds) each.target->release(each, how, ready);

@@ -147,7 +147,11 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
   std::uint64_t count = 0;
   {
     const std::lock_guard lock(retiring_, std::adopt_lock);
-    for (; retired() < sequence; ++count) retire(slot_for(retired() + 1));
+    for (std::uint64_t next = retired() + 1; next <= sequence; ++next, ++count) {
+      const task* const following = next < sequence ? slot_for(next + 1).job.get() : nullptr;
+      if (following != nullptr) prefetch_to_write(following, sizeof(task));
+      retire(slot_for(next));
+    }
   }
   engine_.admissions.leave(count);
   engine_.queue_room.serve();

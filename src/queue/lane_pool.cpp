@@ -13,7 +13,8 @@ constexpr std::size_t max_urgent_lanes = 4;
 
 constexpr std::size_t hardware_queues = 8;
 
-/// A stream that waits for an event can hold up others that share its hardware queue. So once this many borrowed lanes are busy, queued jobs that must wait join a lane that waits already.
+/// A stream that waits for an event can hold up others that share its hardware queue. So once this many
+/// borrowed lanes are busy, queued jobs that must wait join a lane that waits already.
 constexpr std::size_t max_spread = 4;
 
 obstacle stall(task& taker, stall_line& line, const stall_line* came_from) {
@@ -44,7 +45,8 @@ lane_pool::lane_pool(engine& owner) {
   for (std::size_t i = 0; i != total; ++i) {
     const bool urgent = i >= urgent_.first && i < urgent_.end;
     std::uint64_t* const words = flag_words_ ? flag_words_.get() + (i * end_flags::capacity) : nullptr;
-    lanes_.push_back(std::make_unique<lane>(owner, i, urgent ? priority::urgent : priority::normal, total, words));
+    lanes_.push_back(
+        std::make_unique<lane>(owner, i, urgent ? priority::urgent : priority::normal, total, words));
   }
 }
 
@@ -93,7 +95,8 @@ bool lane_pool::take_with_room(lane& wanted) {
     if (!wanted.has_room()) return false;
   }
   if (!wanted.try_take()) return false;
-  if (wanted.has_room()) [[likely]] return true;
+  if (wanted.has_room()) [[likely]]
+    return true;
   wanted.give_back();
   return false;
 }
@@ -139,7 +142,8 @@ lane* lane_pool::take_stalled_like(const group& among, std::uintptr_t stalls_for
   return found != nullptr && is_crowded(among, busy) && take_with_room(*found) ? found : nullptr;
 }
 
-/// Batches follow each other within microseconds, and asking about each of the last few would take as long again.
+/// Batches follow each other within microseconds, and asking about each of the last few would take as long
+/// again.
 lane* lane_pool::take_known_idle(const group& among) {
   const auto is_done = [](const lane& asked) { return asked.done() == asked.recorded(); };
   for (std::size_t i = among.first, tried = 0; i != among.end && tried != hardware_queues; ++i) {
@@ -226,7 +230,11 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
 
 lane* lane_pool::take_own(thread_record& thread) {
   lane* const own = own_lane(thread);
-  return own != nullptr && take_with_room(*own) ? own : nullptr;
+  if (own == nullptr || !own->try_take()) return nullptr;
+  if (own->has_room()) [[likely]]
+    return own;
+  own->give_back();
+  return nullptr;
 }
 
 lane& lane_pool::take_for_write_back() {
@@ -246,7 +254,8 @@ void lane_pool::give_back(lane& taken) {
 
 void lane_pool::offer(lane& available) {
   stall_line& general = (available.index() < normal_.end ? normal_ : urgent_).stalled;
-  if (available.stalled.empty() && general.empty()) [[likely]] return;
+  if (available.stalled.empty() && general.empty()) [[likely]]
+    return;
   if (available.index() >= urgent_.end || available.taken() || !available.has_room()) return;
   available.stalled.resume_first();
   if (is_unowned(available)) general.resume_first();

@@ -16,7 +16,7 @@ namespace tasuki::detail {
 namespace {
 
 /// More threads than this in the driver only slow each other.
-constexpr std::size_t max_turns = 2;
+constexpr std::size_t max_turns = 3;
 
 /// Whether it can go on any lane, and take others on its own, without anybody waiting for unrelated work.
 bool can_start_at_once(task& job) {
@@ -24,15 +24,16 @@ bool can_start_at_once(task& job) {
   earlier.add({job.taken_lane->index(), job.taken_lane->recorded()});
   add_marks_of_after(job, earlier);
   add_predecessors(job, earlier);
-  return std::ranges::all_of(earlier,
-                             [&](mark each) { return job.runtime->lanes.of(each).has_reached(each.sequence()); });
+  return std::ranges::all_of(
+      earlier, [&](mark each) { return job.runtime->lanes.of(each).has_reached(each.sequence()); });
 }
 
 }  // namespace
 
 void launch_line::launch(task& job) {
   make_room_for_results(job);
-  if (!job.may_wait || job.level == priority::urgent || !can_start_at_once(job)) return carry(job, {&job}, false);
+  if (!job.may_wait || job.level == priority::urgent || !can_start_at_once(job))
+    return carry(job, {&job}, false);
   if (std::vector<task_ptr> jobs = await_turn(job); !jobs.empty()) return carry(job, std::move(jobs), true);
   if (lane* const unused = std::exchange(job.taken_lane, nullptr)) job.runtime->lanes.give_back(*unused);
 }

@@ -8,8 +8,9 @@
 
 namespace tasuki::detail {
 
-/// Where threads that `launch` jobs of one kind meet. A few at a time are in the driver, and the next to go takes
-/// the jobs of all who have come meanwhile. So a lone thread hands nothing over, and a crowd makes few launches.
+/// Where threads that `launch` jobs of one kind meet. A few at a time are in the driver, and the next to go
+/// takes the jobs of all who have come meanwhile. So a lone thread hands nothing over, and a crowd makes few
+/// launches.
 ///
 /// A job here is entered and has a lane, so its caller waits only for calls of the kind's function, as it would
 /// for its own body. Thread-safe.

@@ -37,8 +37,7 @@ void detach_lease(task& lease, hold& held) noexcept {
 void end_lease(task& lease, hold& held, use& used, bool detached, const char* failed_because) {
   failure_ptr cause;
   if (failed_because != nullptr && used.mode != access_mode::read) {
-    cause = std::make_shared<const failure>(
-        errc::job_failed, describe_fully(lease) + ": " + failed_because);
+    cause = std::make_shared<const failure>(errc::job_failed, describe_fully(lease) + ": " + failed_because);
   }
   {
     const std::lock_guard lock(lease.guard);

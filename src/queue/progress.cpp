@@ -59,7 +59,8 @@ obstacle first_unfinished(const task& follower, const mark_set& marks) {
   const bool looks_again = follower.may_wait && !follower.is_queued() && follower.deadline == never;
   for (const mark each : marks) {
     lane& on = follower.runtime->lanes.of(each);
-    const bool reached = looks_again ? on.seems_to_have_reached(each.sequence()) : on.has_reached(each.sequence());
+    const bool reached =
+        looks_again ? on.seems_to_have_reached(each.sequence()) : on.has_reached(each.sequence());
     if (!reached) return {.what = obstacle::kind::device, .event = each};
   }
   return {};
@@ -138,7 +139,8 @@ bool advance_at_once(task& launch) {
   const auto lacks_memory = [](const hold& each) { return each.buffer->data.home(side::device).missing(); };
   if (std::ranges::any_of(launch.holds, lacks_memory)) return false;
   launch.placed = resource::place(launch.holds, false) == resource::placed::granted;
-  if (!launch.placed || std::ranges::any_of(launch.holds, [](const hold& each) { return bool{each.inherited}; }))
+  if (!launch.placed ||
+      std::ranges::any_of(launch.holds, [](const hold& each) { return bool{each.inherited}; }))
     return false;
   launch.taken_lane = launch.runtime->lanes.take_own(*launch.caller);
   return launch.taken_lane != nullptr;

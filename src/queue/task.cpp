@@ -23,10 +23,10 @@ bool is_plain(const call_options& options) {
 
 [[noreturn, gnu::cold]] void refuse_access(const call& request, std::size_t index) {
   const tracked_buffer* const target = request.accesses[index].buffer->target();
-  throw failure(errc::invalid_argument,
-                target != nullptr ? describe(*target) + " belongs to another runtime"
-                                  : concat("buffer or token ", index + 1, " of ", request.accesses.size(),
-                                           " is an empty handle"));
+  throw failure(errc::invalid_argument, target != nullptr
+                                            ? describe(*target) + " belongs to another runtime"
+                                            : concat("buffer or token ", index + 1, " of ",
+                                                     request.accesses.size(), " is an empty handle"));
 }
 
 }  // namespace
@@ -50,7 +50,8 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       holds(request.accesses.size()),
       has_memory(request.options.in_place),
       copies_started(request.options.in_place) {
-  if (!plain) [[unlikely]] apply_options(request.options);
+  if (!plain) [[unlikely]]
+    apply_options(request.options);
   add_holds(request);
 }
 
@@ -71,7 +72,8 @@ void task::keep_runtime() {
 }
 
 void task::discard(task_ptr last) noexcept {
-  // Such a task has owned nothing but its buffers, and the destructor would read a dozen cold lines to learn that.
+  // Such a task has owned nothing but its buffers, and the destructor would read a dozen cold lines to learn
+  // that.
   if (!last->plain || last->awaited || last->outcome || last->body || last->uses.on_heap()) [[unlikely]]
     return counted::destroy_unique(std::move(last));
   for (hold& each : last->holds) each.buffer.reset();
@@ -88,10 +90,13 @@ void task::add_holds(const call& request) {
   for (std::uint32_t i = 0; i != request.accesses.size(); ++i) {
     const buffer_ref& given = *accesses[i].buffer;
     if (given.target() == nullptr || given.target()->runtime.get() != runtime) refuse_access(request, i);
-    use* added = &uses.add(use{{given.offset(), given.offset() + given.bytes()}, accesses[i].mode, effect::none, i});
-    for (; few && added != uses.begin() && order_of(*added) < order_of(added[-1]); --added) std::swap(*added, added[-1]);
+    use* added =
+        &uses.add(use{{given.offset(), given.offset() + given.bytes()}, accesses[i].mode, effect::none, i});
+    for (; few && added != uses.begin() && order_of(*added) < order_of(added[-1]); --added)
+      std::swap(*added, added[-1]);
   }
-  if (!few) [[unlikely]] std::ranges::sort(uses, {}, order_of);
+  if (!few) [[unlikely]]
+    std::ranges::sort(uses, {}, order_of);
 
   hold* last = nullptr;
   for (use& each : uses) {

@@ -109,7 +109,7 @@ class task final : public party, public registered {
   const bool when_ready;
   const bool may_wait;
   const bool plain;  ///< A launch with none of the options that bear on where or when it runs, and no name.
-  short_array<use, 3> uses;  ///< Sorted by buffer, then by range.
+  short_array<use, 3> uses;    ///< Sorted by buffer, then by range.
   short_array<hold, 3> holds;  ///< One per buffer, in the order of locking.
 
   task_control control;

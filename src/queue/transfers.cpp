@@ -281,13 +281,15 @@ view memory_of(const task& user, const hold& held, const use& used) {
 
 view view_of(const task& user, const hold& held, const use& used) {
   const view memory = memory_of(user, held, used);
-  if (user.runtime->checker == nullptr) [[likely]] return memory;
+  if (user.runtime->checker == nullptr) [[likely]]
+    return memory;
   return checks::guarded(user, held, memory);
 }
 
 view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.uses.size()) {
   for (const hold& held : user.holds) {
-    for (const use& used : held.uses) std::construct_at(data() + spare + used.argument, view_of(user, held, used));
+    for (const use& used : held.uses)
+      std::construct_at(data() + spare + used.argument, view_of(user, held, used));
   }
 }
 

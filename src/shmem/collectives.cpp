@@ -25,7 +25,10 @@ const char* name_of(const note& posted) {
 }
 
 options small_runtime_on(const options& device) {
-  return {.backend = device.backend, .device = device.device, .max_streams = 1, .max_jobs_per_stream = 4,
+  return {.backend = device.backend,
+          .device = device.device,
+          .max_streams = 1,
+          .max_jobs_per_stream = 4,
           .dispatchers = 1};
 }
 
@@ -35,8 +38,8 @@ error call_site::failure(errc code, const std::string& text) const {
   return {code, concat(name, " at ", to_text(where), ": ", text)};
 }
 
-collectives::collectives(std::shared_ptr<fabric> to_start, const options& device, std::chrono::nanoseconds limit,
-                         const call_site& call)
+collectives::collectives(std::shared_ptr<fabric> to_start, const options& device,
+                         std::chrono::nanoseconds limit, const call_site& call)
     : link(std::move(to_start)),
       timeout(limit),
       own_(std::make_shared<runtime>(small_runtime_on(device))),
@@ -93,15 +96,18 @@ std::vector<note> collectives::exchange(const call_site& call, collective step, 
   const auto other = std::ranges::find_if(
       notes, [&](const note& each) { return each.step != static_cast<std::uint64_t>(step); });
   if (other == notes.end()) return notes;
-  throw call.failure(errc::invalid_argument, concat("process ", other - notes.begin(), " is in ", name_of(*other),
-                                                    ", and all must make the same collective calls in one order"));
+  throw call.failure(errc::invalid_argument,
+                     concat("process ", other - notes.begin(), " is in ", name_of(*other),
+                            ", and all must make the same collective calls in one order"));
 }
 
 std::vector<note> collectives::await_round(const call_site& call, std::uint64_t round) {
   const auto size = static_cast<std::size_t>(self_.size);
   const auto deadline = deadline_after(timeout);
   for (auto nap = first_nap;; nap = std::min(2 * nap, longest_nap)) {
-    own_->with(overwrites(board_)).timeout(timeout).launch([&](stream on, auto into) { link->collect(on, into); });
+    own_->with(overwrites(board_)).timeout(timeout).launch([&](stream on, auto into) {
+      link->collect(on, into);
+    });
     const auto board = own_->with(reads(board_)).timeout(timeout).lease(call.where);
     const auto notes = board.span().subspan(round % 2 * size, size);
     const auto late = std::ranges::find_if(notes, [&](const note& each) { return each.round != round; });

@@ -24,8 +24,8 @@ struct call_site {
 };
 
 /// How the processes of a world meet: each posts a note to all, and polls until it has one from each.
-/// NVSHMEM's own barrier would spin on the GPU for ever if one of them had died, and could not tell that two are
-/// in different calls.
+/// NVSHMEM's own barrier would spin on the GPU for ever if one of them had died, and could not tell that two
+/// are in different calls.
 ///
 /// It has a small runtime of its own, so that it never queues behind the application's jobs and outlasts their
 /// runtime's `shutdown`. Thread-safe.

@@ -23,8 +23,9 @@ void check_none_failed(const std::vector<note>& notes, const char* what, const c
 }
 
 const char* name_of(atomic_kind kind) {
-  constexpr std::array names{"inc",       "set",       "add",       "bit_and",  "bit_or",    "bit_xor", "fetch",
-                             "fetch_inc", "fetch_add", "fetch_and", "fetch_or", "fetch_xor", "swap",    "compare_swap"};
+  constexpr std::array names{"inc",      "set",       "add",       "bit_and",     "bit_or",
+                             "bit_xor",  "fetch",     "fetch_inc", "fetch_add",   "fetch_and",
+                             "fetch_or", "fetch_xor", "swap",      "compare_swap"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -47,7 +48,8 @@ class handoff {
         world->peers.exchange(call, collective::open, offset_, refused ? failed_here : bytes);
     if (refused) std::rethrow_exception(refused);
     check_none_failed(notes, "opening it", call);
-    if (std::ranges::any_of(notes, [&](const note& each) { return each.first != offset_ || each.second != bytes; }))
+    if (std::ranges::any_of(notes,
+                            [&](const note& each) { return each.first != offset_ || each.second != bytes; }))
       throw call.failure(errc::invalid_argument, "the processes name different buffers or slices");
     give_back.dismiss();
   }
@@ -159,7 +161,8 @@ buffer_ref window_ref::for_kernels(std::source_location where) const {
   return internals::of(checked(state_, {"access", where}).shared);
 }
 
-word_ref window_ref::at(int rank, std::size_t index, std::size_t element_size, std::source_location where) const {
+word_ref window_ref::at(int rank, std::size_t index, std::size_t element_size,
+                        std::source_location where) const {
   const call_site call{"at", where};
   const handoff& window = checked(state_, call);
   if (const int size = window.world->peers.self().size; rank < 0 || rank >= size) {

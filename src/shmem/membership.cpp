@@ -21,9 +21,8 @@ namespace {
 void check_same(const std::vector<note>& notes, const char* what, const call_site& call) {
   for (std::size_t rank = 1; rank != notes.size(); ++rank) {
     if (notes[rank].first == notes[0].first) continue;
-    throw call.failure(errc::invalid_argument,
-                       concat(what, " is ", notes[0].first, " in process 0, but ", notes[rank].first,
-                              " in process ", rank));
+    throw call.failure(errc::invalid_argument, concat(what, " is ", notes[0].first, " in process 0, but ",
+                                                      notes[rank].first, " in process ", rank));
   }
 }
 
@@ -40,13 +39,16 @@ membership::membership(runtime& owner, const options& device, std::shared_ptr<fa
   const auto largest = std::make_shared<std::size_t>();
   peers.on_fabric(call, [=](fabric& started) { *largest = started.largest_heap(sharers); });
   notes = peers.exchange(call, collective::join, *largest);
-  if (const auto least = std::ranges::min_element(notes, {}, &note::first); least->first < settings.heap_bytes) {
-    throw call.failure(errc::out_of_memory, concat("the heap needs ", settings.heap_bytes, " bytes, but process ",
-                                                   least - notes.begin(), " has room for ", least->first));
+  if (const auto least = std::ranges::min_element(notes, {}, &note::first);
+      least->first < settings.heap_bytes) {
+    throw call.failure(errc::out_of_memory,
+                       concat("the heap needs ", settings.heap_bytes, " bytes, but process ",
+                              least - notes.begin(), " has room for ", least->first));
   }
 
   const auto base = std::make_shared<std::byte*>();
-  peers.on_fabric(call, [base, bytes = settings.heap_bytes](fabric& started) { *base = started.make_heap(bytes); });
+  peers.on_fabric(call,
+                  [base, bytes = settings.heap_bytes](fabric& started) { *base = started.make_heap(bytes); });
   base_ = *base;
   undo.dismiss();
 }
@@ -89,7 +91,8 @@ void membership::reclaim(std::chrono::nanoseconds limit, const call_site& call) 
 /// Processes drop their buffers at different times, so each raises the offset until it suits all.
 std::size_t membership::agree_on_offset(std::size_t bytes, const call_site& call) {
   for (std::size_t from = 0;;) {
-    const std::vector<note> notes = peers.exchange(call, collective::make_buffer, bytes, heap_.find(bytes, from));
+    const std::vector<note> notes =
+        peers.exchange(call, collective::make_buffer, bytes, heap_.find(bytes, from));
     check_same(notes, "the size in bytes", call);
     const auto [lowest, highest] = std::ranges::minmax(notes, {}, &note::second);
     from = highest.second;

@@ -14,8 +14,8 @@ namespace tasuki::detail {
 class membership {
  public:
   /// Collective. `device` says which backend and device `owner` is on.
-  membership(runtime& owner, const options& device, std::shared_ptr<fabric> link, const shmem::options& settings,
-             const call_site& call);
+  membership(runtime& owner, const options& device, std::shared_ptr<fabric> link,
+             const shmem::options& settings, const call_site& call);
 
   /// Collective.
   buffer_ref allocate(std::size_t count, std::size_t element_size, std::string name, const call_site& call);
@@ -27,7 +27,8 @@ class membership {
   /// Tracks a part of the heap, which must have no work on it.
   buffer<std::byte> adopt(std::size_t offset, std::size_t bytes, std::string name, const call_site& call);
   /// Waits for all earlier uses of the buffer, and holds back later ones.
-  lease_ref hold(const buffer_ref& held, access_mode mode, std::chrono::nanoseconds limit, const call_site& call);
+  lease_ref hold(const buffer_ref& held, access_mode mode, std::chrono::nanoseconds limit,
+                 const call_site& call);
 
   runtime& rt;
   collectives peers;

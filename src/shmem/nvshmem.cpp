@@ -63,7 +63,8 @@ class nvshmem_fabric final : public fabric {
 
   std::byte* make_heap(std::size_t bytes) override {
     heap_ = static_cast<std::byte*>(nvshmem_align(256, bytes));
-    if (heap_ == nullptr) throw error(errc::out_of_memory, concat("NVSHMEM refused a heap of ", bytes, " bytes"));
+    if (heap_ == nullptr)
+      throw error(errc::out_of_memory, concat("NVSHMEM refused a heap of ", bytes, " bytes"));
     return heap_;
   }
 
@@ -119,10 +120,12 @@ std::shared_ptr<membership> join(runtime& rt, const std::optional<place_by_id>& 
 
 place_by_id checked_place(const shmem::unique_id& id, int rank, int size, const call_site& call) {
   if (rank < 0 || rank >= size)
-    throw call.failure(errc::invalid_argument, concat("there is no rank ", rank, " among ", size, " processes"));
+    throw call.failure(errc::invalid_argument,
+                       concat("there is no rank ", rank, " among ", size, " processes"));
   const nvshmemx_uniqueid_t blank = NVSHMEMX_UNIQUEID_INITIALIZER;
   const auto given = std::bit_cast<nvshmemx_uniqueid_t>(id);
-  if (given.version != blank.version) throw call.failure(errc::invalid_argument, "the id is not from make_unique_id");
+  if (given.version != blank.version)
+    throw call.failure(errc::invalid_argument, "the id is not from make_unique_id");
   return {given, rank, size};
 }
 
@@ -143,7 +146,9 @@ shmem::unique_id shmem::make_unique_id(std::source_location where) {
 shmem::world::world(runtime& rt, const options& settings, location where)
     : state_(detail::join(rt, std::nullopt, settings, {"world", where})) {}
 
-shmem::world::world(runtime& rt, const unique_id& id, int rank, int size, const options& settings, location where)
-    : state_(detail::join(rt, detail::checked_place(id, rank, size, {"world", where}), settings, {"world", where})) {}
+shmem::world::world(runtime& rt, const unique_id& id, int rank, int size, const options& settings,
+                    location where)
+    : state_(detail::join(rt, detail::checked_place(id, rank, size, {"world", where}), settings,
+                          {"world", where})) {}
 
 }  // namespace tasuki

@@ -34,13 +34,13 @@ __global__ void collect_notes(note* board, device_span<note> into) {
 
 // Every type goes as the unsigned one of its size. NVSHMEM 3.4.5 has no device code to add a `long long`, and
 // adds an `unsigned long` and swaps a `long` as if they had 32 bits.
-#define TASUKI_ATOMIC(operation, ...)                                         \
-  [&] {                                                                       \
-    if constexpr (std::is_same_v<Word, unsigned>) {                           \
-      return nvshmem_uint_atomic_##operation(__VA_ARGS__, order.rank);        \
-    } else {                                                                  \
-      return nvshmem_ulonglong_atomic_##operation(__VA_ARGS__, order.rank);   \
-    }                                                                         \
+#define TASUKI_ATOMIC(operation, ...)                                       \
+  [&] {                                                                     \
+    if constexpr (std::is_same_v<Word, unsigned>) {                         \
+      return nvshmem_uint_atomic_##operation(__VA_ARGS__, order.rank);      \
+    } else {                                                                \
+      return nvshmem_ulonglong_atomic_##operation(__VA_ARGS__, order.rank); \
+    }                                                                       \
   }()
 
 template <class Word>
@@ -84,7 +84,8 @@ void post(stream on, note* place, const note& mine) { post_note<<<1, 1, 0, on>>>
 void collect(stream on, note* board, device_span<note> into) { collect_notes<<<1, 32, 0, on>>>(board, into); }
 
 void apply(stream on, const atomic_order& order) {
-  (order.bytes == sizeof(unsigned) ? apply_atomic<unsigned> : apply_atomic<unsigned long long>)<<<1, 1, 0, on>>>(order);
+  (order.bytes == sizeof(unsigned) ? apply_atomic<unsigned>
+                                   : apply_atomic<unsigned long long>)<<<1, 1, 0, on>>>(order);
 }
 
 }  // namespace tasuki::detail::nvshmem

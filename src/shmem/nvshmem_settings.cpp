@@ -42,8 +42,9 @@ std::string plugin_for(bool by_id) {
   if (way == "PLUGIN") return variable("NVSHMEM_BOOTSTRAP_PLUGIN", "the one in NVSHMEM_BOOTSTRAP_PLUGIN");
   if (way == "PMI") way = recased(variable("NVSHMEM_BOOTSTRAP_PMI", "PMI"), std::toupper);
   std::erase(way, '-');
-  return variable("NVSHMEM_BOOTSTRAP_" + way + "_PLUGIN",
-                  concat("nvshmem_bootstrap_", recased(way, std::tolower), ".so.", NVSHMEM_BOOTSTRAP_PLUGIN_MAJOR_VERSION));
+  return variable(
+      "NVSHMEM_BOOTSTRAP_" + way + "_PLUGIN",
+      concat("nvshmem_bootstrap_", recased(way, std::tolower), ".so.", NVSHMEM_BOOTSTRAP_PLUGIN_MAJOR_VERSION));
 }
 
 /// With its final slash. NVSHMEM looks there first.
@@ -66,7 +67,7 @@ void check_plugin(bool by_id, const call_site& call) {
   std::string why;
   for (const std::string& path : {plugin, folder_of_host_library() + plugin}) {
     if (dlopen(path.c_str(), RTLD_NOW) != nullptr) return;  // and stays, since NVSHMEM loads it next
-    why = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
+    why = dlerror();                                        // NOLINT(concurrency-mt-unsafe): it is per thread
   }
   throw call.failure(errc::unsupported, "NVSHMEM's plugin cannot be loaded: " + escape(why));
 }

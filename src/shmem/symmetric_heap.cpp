@@ -9,7 +9,9 @@ namespace {
 constexpr std::size_t alignment = 256;
 
 /// An empty buffer takes room too, so that its offset names it.
-std::size_t padded(std::size_t bytes) { return (std::max<std::size_t>(bytes, 1) + alignment - 1) / alignment * alignment; }
+std::size_t padded(std::size_t bytes) {
+  return (std::max<std::size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
+}
 
 }  // namespace
 
@@ -38,7 +40,8 @@ std::optional<std::size_t> symmetric_heap::offset_of(const buffer_ref& part) con
 }
 
 void symmetric_heap::reclaim(const std::function<bool(const buffer_ref&)>& is_idle) {
-  std::erase_if(blocks_, [&](const auto& each) { return each.second.is_last_handle() && is_idle(each.second); });
+  std::erase_if(blocks_,
+                [&](const auto& each) { return each.second.is_last_handle() && is_idle(each.second); });
 }
 
 }  // namespace tasuki::detail

@@ -12,7 +12,8 @@ int world::rank() const noexcept { return state_->peers.self().rank; }
 
 int world::size() const noexcept { return state_->peers.self().size; }
 
-detail::buffer_ref world::allocate(std::size_t count, std::size_t element_size, std::string name, location where) {
+detail::buffer_ref world::allocate(std::size_t count, std::size_t element_size, std::string name,
+                                   location where) {
   return state_->allocate(count, element_size, std::move(name), {"make_buffer", where});
 }
 

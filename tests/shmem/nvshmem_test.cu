@@ -82,14 +82,17 @@ TEST_P(nvshmem_world, is_exact) {
     EXPECT_EQ(world.size(), self.size);
     [&]<class... Types>(std::type_identity<std::tuple<Types...>>) {
       (expect_each_atomic<Types>(world), ...);
-    }(std::type_identity<std::tuple<int, unsigned, long, unsigned long, long long, unsigned long long, float, double>>());
+    }(std::type_identity<
+        std::tuple<int, unsigned, long, unsigned long, long long, unsigned long long, float, double>>());
     expect_each_ticket_once(world, 16, 50);
     expect_own_kernel_to_mix_with_atomics(self.rt, world);
-    EXPECT_EQ(code_of([&] { static_cast<void>(world.make_buffer<char>(std::size_t{1} << 40)); }), errc::out_of_memory);
+    EXPECT_EQ(code_of([&] { static_cast<void>(world.make_buffer<char>(std::size_t{1} << 40)); }),
+              errc::out_of_memory);
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(processes, nvshmem_world, ::testing::Values(1, 2, 4), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(processes, nvshmem_world, ::testing::Values(1, 2, 4),
+                         ::testing::PrintToStringParamName());
 
 TEST(nvshmem, stands_alone_without_a_launcher_and_starts_once) {
   in_processes(1, [](const process& self) {
@@ -140,7 +143,8 @@ TEST(nvshmem, survives_a_heap_that_does_not_fit) {
   const auto join = [](const process& self, std::size_t bytes) {
     return code_of([&] { static_cast<void>(self.join({.heap_bytes = bytes})); });
   };
-  in_processes(2, [&](const process& self) { EXPECT_EQ(join(self, std::size_t{1} << 44), errc::out_of_memory); });
+  in_processes(2,
+               [&](const process& self) { EXPECT_EQ(join(self, std::size_t{1} << 44), errc::out_of_memory); });
   for (const std::size_t mib : {256U, 512U}) {
     in_processes(1, [&](const process& self) {
       setenv("NVSHMEM_DISABLE_CUDA_VMM", "1", 1);
@@ -152,7 +156,8 @@ TEST(nvshmem, survives_a_heap_that_does_not_fit) {
 
 TEST(nvshmem, gives_up_on_a_process_that_never_starts) {
   in_processes(1, [](const process& self) {
-    EXPECT_EQ(code_of([&] { const shmem::world world(self.rt, self.id(), 0, 2, {.timeout = 1s}); }), errc::timed_out);
+    EXPECT_EQ(code_of([&] { const shmem::world world(self.rt, self.id(), 0, 2, {.timeout = 1s}); }),
+              errc::timed_out);
   });
 }
 

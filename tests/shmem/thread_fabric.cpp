@@ -18,7 +18,9 @@ struct rank_on_thread::shared {
         boards(count, std::vector<note>(detail::board_rows * count)),
         meeting(static_cast<std::ptrdiff_t>(count)) {}
 
-  std::byte* heap_of(int rank) { return reinterpret_cast<std::byte*>(heaps[static_cast<std::size_t>(rank)].data()); }
+  std::byte* heap_of(int rank) {
+    return reinterpret_cast<std::byte*>(heaps[static_cast<std::size_t>(rank)].data());
+  }
 
   std::vector<std::vector<std::uint64_t>> heaps;
   std::mutex guard;  // of the boards alone, so that ThreadSanitizer sees a heap that is used out of turn
@@ -47,8 +49,8 @@ Word perform_atomic(Word& target, atomic_kind kind, Word value, Word expected) {
 
 template <class Word>
 void perform_order(std::byte* target, const detail::atomic_order& order) {
-  const Word before = perform_atomic(*reinterpret_cast<Word*>(target), order.kind, static_cast<Word>(order.operand),
-                                     static_cast<Word>(order.expected));
+  const Word before = perform_atomic(*reinterpret_cast<Word*>(target), order.kind,
+                                     static_cast<Word>(order.operand), static_cast<Word>(order.expected));
   if (order.fetched != nullptr) *order.fetched = before;
 }
 

@@ -168,7 +168,8 @@ TEST(world, marks_every_copy_when_a_job_on_the_window_fails) {
     shmem::world world = self.join();
     const auto data = world.make_buffer<word>(1);
     auto window = world.open(data);
-    if (self.rank == 1) self.rt.with(window.access()).submit([](stream, words) { throw std::range_error("half"); });
+    if (self.rank == 1)
+      self.rt.with(window.access()).submit([](stream, words) { throw std::range_error("half"); });
     EXPECT_TRUE(contains(text_of([&] { window.close(); }), self.rank == 1 ? "half" : "failed in process 1"));
     EXPECT_EQ(error_of_reading(data), errc::dependency_failed);
 
@@ -218,7 +219,8 @@ TEST(world, breaks_when_windows_close_in_different_orders) {
     const std::array data{world.make_buffer<word>(1), world.make_buffer<word>(1)};
     {
       std::array windows{world.open(data[0]), world.open(data[1])};
-      EXPECT_EQ(code_of([&] { windows.at(static_cast<std::size_t>(self.rank)).close(); }), errc::invalid_argument);
+      EXPECT_EQ(code_of([&] { windows.at(static_cast<std::size_t>(self.rank)).close(); }),
+                errc::invalid_argument);
     }
     for (const auto& each : data) EXPECT_EQ(error_of_reading(each), errc::dependency_failed);
   });

@@ -42,7 +42,8 @@ status run(tasuki::shmem::world& world) {
   const int drawn = world.size() * threads * draws;
   const int received = pass_around_the_ring(world);
   const std::ptrdiff_t once = draw_tickets(world, static_cast<std::size_t>(drawn));
-  std::printf("process %d: its word is %d; %td of %d tickets were drawn once\n", world.rank(), received, once, drawn);
+  std::printf("process %d: its word is %d; %td of %d tickets were drawn once\n", world.rank(), received, once,
+              drawn);
   return verdict(received != 42 || once != drawn, "remote updates were lost");
 }
 

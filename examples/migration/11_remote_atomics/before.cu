@@ -37,7 +37,8 @@ status run(int rank, int size) {
   nvshmem_barrier_all();
 
   const int drawn = size * threads * draws;
-  std::printf("process %d: its word is %d; the counter is at %d after %d draws\n", rank, received, distinct, drawn);
+  std::printf("process %d: its word is %d; the counter is at %d after %d draws\n", rank, received, distinct,
+              drawn);
   return verdict(received != 42 || distinct != drawn, "remote updates were lost");
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Starts the processes of one run on this machine. CUDA does not survive a fork, so call it before any CUDA call.
+// Starts the processes of one run on this machine. CUDA does not survive a fork, so call it before any CUDA
+// call.
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -24,7 +25,8 @@ template <class T>
 class mailbox {
  public:
   static mailbox& make() {
-    return *new (mmap(nullptr, sizeof(mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) mailbox;
+    return *new (mmap(nullptr, sizeof(mailbox), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+        mailbox;
   }
 
   T share(int rank, const std::function<T()>& make_value) {

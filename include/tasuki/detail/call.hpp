@@ -33,8 +33,8 @@ struct call_options {
   tasuki::priority priority = tasuki::priority::normal;
   bool droppable = false;
   bool when_ready = false;
-  /// For a lease on `device` buffers that stands for writers whom the runtime cannot see. It gives no memory and
-  /// copies nothing.
+  /// For a lease on `device` buffers that stands for writers whom the runtime cannot see. It gives no memory
+  /// and copies nothing.
   bool in_place = false;
   /// Not zero for a launch that may hold its stream for long, and so leaves its thread's own alone. Launches
   /// with one value probably wait for the same thing. Only the choice of stream depends on it.

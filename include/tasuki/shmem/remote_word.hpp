@@ -69,9 +69,9 @@ class fetched : public job {
 
 /// One element in one process, from `window::at`. A copyable, thread-safe handle.
 ///
-/// Each operation is a job, queued as by `submit`. A process's operations on one window take effect in the order
-/// of their calls, and a job that has ended is complete at its target. One that fails or is cancelled fails
-/// those behind it, and the window. They throw `invalid_argument` once the window is closed.
+/// Each operation is a job, queued as by `submit`. A process's operations on one window take effect in the
+/// order of their calls, and a job that has ended is complete at its target. One that fails or is cancelled
+/// fails those behind it, and the window. They throw `invalid_argument` once the window is closed.
 ///
 /// Integers wrap around. `float` and `double` have only `fetch`, `set` and `swap`.
 // NOLINTBEGIN(modernize-use-nodiscard): closing the window waits for them
