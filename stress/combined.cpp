@@ -37,7 +37,12 @@ void batches(trial& t) {
           const bool ran = !refusal({tasuki::errc::timed_out, tasuki::errc::cancelled}, [&] { job.wait(); });
           if (ran) target->booked.add(amount);
         }
-        me.pick(own).verify(t);
+        // A closed loop, since only threads whose earlier work has ended share a launch.
+        for (modelled& each : own) {
+          each.verify(t);
+          me.track(perform(rt, verb::launched_in_batch, me.sometimes_late(update::mix(me.any())), each.all()));
+          each.verify(t);
+        }
       }
       for (const modelled& each : own) each.verify(t);
     });

@@ -23,13 +23,13 @@ void apply(tasuki::stream where, const update& change, tasuki::device_span<word>
   tasuki::for_each(where, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) { change.at(i, to, from); });
 }
 
-void apply_all(tasuki::stream where, tasuki::batch<batched_update> jobs) {
+tasuki::batch_kind<batched_update> make_update_kind(tasuki::runtime& rt, const tasuki::batch_options& settings) {
   const auto one = [] TASUKI_HOST_DEVICE(const batched_update& job, tasuki::thread_block threads) {
     if (job.change.delay_us != 0) linger(job.change.delay_us);
     for (std::size_t i = threads.rank(); i < job.to.size(); i += threads.size())
       job.change.at(i, job.to, job.from);
   };
-  tasuki::per_block(one, 64)(where, jobs);
+  return {rt, tasuki::per_block(one, 64), settings};
 }
 
 void preload_kernels(tasuki::runtime& rt) { tasuki::preload(rt); }

@@ -49,14 +49,14 @@ struct batched_update {
   update change;
 };
 
-/// Does each job as `apply` would.
-void apply_all(tasuki::stream where, tasuki::batch<batched_update> jobs);
+/// A kind that does each job as `apply` would.
+tasuki::batch_kind<batched_update> make_update_kind(tasuki::runtime& rt, const tasuki::batch_options& settings);
 
 /// A runtime, with the means to batch and to replay updates. The limits are low, so that they are reached.
 struct rig : tasuki::runtime {
   using runtime::runtime;
 
-  tasuki::batch_kind<batched_update> batched{*this, apply_all, {.name = "updates", .max_size = 24}};
+  tasuki::batch_kind<batched_update> batched = make_update_kind(*this, {.name = "updates", .max_size = 40});
   tasuki::graph<void(tasuki::stream, tasuki::device_span<word>, tasuki::device_span<const word>, update)>
       replayed{*this,
                [](auto where, auto to, auto from, auto change) { apply(where, change, to, from); },

@@ -19,8 +19,9 @@ void predict(update change, std::span<word> to, std::span<const word> from) {
 tasuki::job perform(rig& rt, verb how, const update& change, const words& to, const words& from,
                     location where) {
   auto target = change.keep == 0 ? overwrites(to) : writes(to);
-  if (how == verb::batched || how == verb::replayed) {
+  if (how == verb::batched || how == verb::launched_in_batch || how == verb::replayed) {
     const auto request = rt.with(std::move(target), reads(from ? from : to.slice(0, 0)));
+    if (how == verb::launched_in_batch) return request.launch(rt.batched(change), where);
     return how == verb::batched ? request.submit(rt.batched(change), where)
                                 : request.launch(rt.replayed(change), where);
   }

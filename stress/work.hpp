@@ -24,10 +24,14 @@ using location = std::source_location;
 /// Elements in most buffers. Small, so that the library's work outweighs the kernels'.
 inline constexpr std::size_t width = 64;
 
-/// `batched` is a `submit` and `replayed` a `launch`. Only `perform` tells them from those.
-enum class verb : std::uint8_t { launch, submit, batched, replayed, lease, on_host };
+/// `batched` is a `submit`, and the next two are a `launch`. Only `perform` tells them from those.
+enum class verb : std::uint8_t { launch, submit, batched, launched_in_batch, replayed, lease, on_host };
 
-inline verb device_verb(worker& me) { return static_cast<verb>(me.below(4)); }
+inline bool is_launch(verb how) {
+  return how == verb::launch || how == verb::launched_in_batch || how == verb::replayed;
+}
+
+inline verb device_verb(worker& me) { return static_cast<verb>(me.below(5)); }
 inline verb host_verb(worker& me) { return me.one_in(2) ? verb::lease : verb::on_host; }
 inline verb queued_verb(worker& me) {
   if (me.one_in(4)) return verb::on_host;
@@ -41,7 +45,7 @@ template <class... Accesses, class Work>
 tasuki::job call(verb how, const tasuki::request<Accesses...>& request, const Work& work,
                  location where = location::current()) {
   const auto here = [work](const auto&... spans) { work(host{}, spans...); };
-  if (how == verb::launch || how == verb::replayed) return request.launch(work, where);
+  if (is_launch(how)) return request.launch(work, where);
   if (how == verb::submit || how == verb::batched) return request.submit(work, where);
   if (how == verb::on_host) return request.on_host(here, where);
   if constexpr (sizeof...(Accesses) == 1) {

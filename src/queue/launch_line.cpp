@@ -47,6 +47,7 @@ std::vector<task_ptr> launch_line::await_turn(task& job) {
   std::unique_lock lock(guard_);
   if (turns_.load() == max_turns) {
     waiting_.emplace_back(&job);
+    job.last_obstacle.store(obstacle_kind::batch, std::memory_order_relaxed);  // only for messages
     auto place = waiting_.end();
     do {
       lock.unlock();

@@ -57,6 +57,21 @@ gate_words* allocate_gates() {
   return new gate_words[max_gates];
 }
 
+TASUKI_HOST_DEVICE void store_wildly([[maybe_unused]] std::size_t i) {
+#ifdef __CUDA_ARCH__
+  *reinterpret_cast<volatile word*>(8 + (i * 4)) = 1;
+#else
+  throw std::runtime_error("a wild store");
+#endif
+}
+
+TASUKI_HOST_DEVICE void wait_at(gate_words* gate) {
+  set(gate->entered);
+  for (const std::uint64_t start = now_ns(); !is_set(gate->open); pause()) {
+    if (now_ns() - start > gate_limit_ns) return set(gate->expired);
+  }
+}
+
 }  // namespace
 
 #ifdef __CUDACC__
@@ -102,13 +117,7 @@ void busy(stream s, std::chrono::microseconds time) {
 }
 
 void fault(stream s) {
-  for_each(s, 1, [] TASUKI_HOST_DEVICE([[maybe_unused]] std::size_t i) {
-#ifdef __CUDA_ARCH__
-    *reinterpret_cast<volatile word*>(8 + (i * 4)) = 1;
-#else
-    throw std::runtime_error("a wild store");
-#endif
-  });
+  for_each(s, 1, [] TASUKI_HOST_DEVICE(std::size_t i) { store_wildly(i); });
 }
 
 void bad_launch([[maybe_unused]] stream s) {
@@ -129,12 +138,17 @@ gate_words* new_gate_words() {
 }
 
 void hold_stream(stream s, gate_words* gate) {
-  for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {
-    set(gate->entered);
-    for (const std::uint64_t start = now_ns(); !is_set(gate->open); pause()) {
-      if (now_ns() - start > gate_limit_ns) return set(gate->expired);
-    }
-  });
+  for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { wait_at(gate); });
+}
+
+batch_kind<store_job> make_storing_kind(runtime& rt, const batch_options& settings) {
+  const auto one = [] TASUKI_HOST_DEVICE(const store_job& job, thread_block threads) {
+    // The last thread is the late one, and the first is the one that signals.
+    if (job.gate != nullptr && threads.rank() == threads.size() - 1) wait_at(job.gate);
+    if (job.value == faulting_value) store_wildly(threads.rank());
+    for (std::size_t i = threads.rank(); i < job.to.size(); i += threads.size()) job.to[i] = job.value;
+  };
+  return {rt, per_block(one), settings};
 }
 
 }  // namespace tasuki::testing

@@ -50,4 +50,14 @@ gate_words* new_gate_words();
 /// Holds the stream until `open` is set, or sets `expired` after twenty seconds.
 void hold_stream(stream s, gate_words* gate);
 
+/// Fills `to`, after waiting at the gate if there is one. With `faulting_value` it does as `fault`.
+struct store_job {
+  words to;
+  word value;
+  gate_words* gate;
+};
+inline constexpr word faulting_value = 0xdead;
+/// A kind whose function is a `per_block` and nothing else.
+batch_kind<store_job> make_storing_kind(runtime& rt, const batch_options& settings = {});
+
 }  // namespace tasuki::testing

@@ -55,6 +55,8 @@ class gate {
     return [flags = words_](stream s, auto&&...) { hold_stream(s, flags); };
   }
 
+  [[nodiscard]] gate_words* flags() const { return words_; }
+
   /// Whether something has arrived, now or within the tests' patience.
   [[nodiscard]] bool reached() const;
   void open() const;

@@ -10,6 +10,13 @@ else()
   find_package(tasuki 0.1 REQUIRED)
 endif()
 
+if(WITH_SHMEM)
+  find_package(tasuki REQUIRED COMPONENTS shmem)
+  add_executable(from_shmem shmem.cpp)
+  target_link_libraries(from_shmem PRIVATE tasuki::shmem)
+  set_target_properties(from_shmem PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+endif()
+
 if(CXX IN_LIST LANGUAGES)
   add_executable(from_cpp main.cpp)
   target_link_libraries(from_cpp PRIVATE tasuki::tasuki)
