@@ -23,7 +23,8 @@ void apply(tasuki::stream where, const update& change, tasuki::device_span<word>
   tasuki::for_each(where, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) { change.at(i, to, from); });
 }
 
-tasuki::batch_kind<batched_update> make_update_kind(tasuki::runtime& rt, const tasuki::batch_options& settings) {
+tasuki::batch_kind<batched_update> make_update_kind(tasuki::runtime& rt,
+                                                    const tasuki::batch_options& settings) {
   const auto one = [] TASUKI_HOST_DEVICE(const batched_update& job, tasuki::thread_block threads) {
     if (job.change.delay_us != 0) linger(job.change.delay_us);
     for (std::size_t i = threads.rank(); i < job.to.size(); i += threads.size())

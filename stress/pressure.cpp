@@ -100,8 +100,7 @@ bool offer(trial& t, rig& rt, worker& me, verb how, const update& change, const 
     return track(request.try_on_host(std::move(work)));
   }
   auto body = [held = std::move(owned)](auto s, auto span) { apply(s, *held, span); };
-  return track(is_launch(how) ? request.try_launch(body)
-                                                            : request.try_submit(std::move(body)));
+  return track(is_launch(how) ? request.try_launch(body) : request.try_submit(std::move(body)));
 }
 
 /// Behind a lease nothing ends, so an idle runtime must accept exactly as many jobs as it has room for.

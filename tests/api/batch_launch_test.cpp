@@ -11,8 +11,8 @@ namespace {
 bool waits_in_line(const buffer<word>& held) {
   return eventually([&] {
     const auto claims = detail::internals::of(held).target()->order.inspect().queue;
-    return !claims.empty() &&
-           static_cast<detail::task&>(*claims.front().owner).last_obstacle.load() == detail::obstacle_kind::batch;
+    return !claims.empty() && static_cast<detail::task&>(*claims.front().owner).last_obstacle.load() ==
+                                  detail::obstacle_kind::batch;
   });
 }
 
@@ -175,7 +175,8 @@ TEST_P(signalling, batch_ends_only_with_its_last_job_and_copy) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(placement, signalling, ::testing::Values(placement::mapped, placement::mirrored), placement_name);
+INSTANTIATE_TEST_SUITE_P(placement, signalling, ::testing::Values(placement::mapped, placement::mirrored),
+                         placement_name);
 
 TEST(signalling_batch, that_faults_wakes_its_waiter) {
   TASUKI_EXPECT_IN_CHILD([] {
