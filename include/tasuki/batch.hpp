@@ -55,12 +55,8 @@ struct batch_function {
   bool signals;
 };
 
-struct batcher_handle;
-
-std::shared_ptr<const batcher_handle> make_batcher(runtime& rt, batch_function function,
-                                                   const batch_options& settings, std::source_location where);
-/// Null for null.
-std::shared_ptr<batcher> share_batcher(const batcher_handle* kind) noexcept;
+std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function, const batch_options& settings,
+                                      std::source_location where);
 
 }  // namespace detail
 
@@ -124,7 +120,7 @@ class batch_kind {
   /// What to give `submit`, `launch` or their `try_` forms: one job with these values.
   template <class... Values>
   [[nodiscard]] detail::batched_call<Item, Values...> operator()(Values... values) const {
-    return {detail::share_batcher(state_.get()), {values...}};
+    return {state_, {values...}};
   }
 
  private:
@@ -140,7 +136,7 @@ class batch_kind {
     }
   };
 
-  std::shared_ptr<const detail::batcher_handle> state_;
+  std::shared_ptr<detail::batcher> state_;
 };
 
 template <class Item>

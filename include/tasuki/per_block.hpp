@@ -102,12 +102,14 @@ class per_block {
       detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
 #endif
     }
-    detail::for_each_on_cpu(
-        where, jobs.size(), f_,
-        [items = std::vector<Item>(jobs.begin(), jobs.end()), signal](const auto& f, std::size_t i) {
-          f(items[i], thread_block(0, 1));
-          if (signal.words != nullptr) std::atomic_ref(signal.words[i]).store(signal.value);
-        });
+    detail::for_each_on_cpu(where, jobs.size(), f_,
+                            [items = std::vector<Item>(jobs.begin(), jobs.end())](
+                                const auto& f, std::size_t i) { f(items[i], thread_block(0, 1)); });
+    if (signal.words == nullptr) return;
+    // Apart, so that the stream has destroyed its copy of `f` by then.
+    detail::enqueue_loop(where, 1, [signal, count = jobs.size()](std::size_t /*begin*/, std::size_t /*end*/) {
+      for (std::size_t i = 0; i != count; ++i) std::atomic_ref(signal.words[i]).store(signal.value);
+    });
   }
 
  private:

@@ -48,7 +48,7 @@ class admission {
   [[nodiscard]] bool stop() noexcept {
     const std::lock_guard lock(deciding_);
     stopping_ = true;
-    stopped_ = empty();
+    stopped_ = stopped_ || empty();
     return stopped_;
   }
 

@@ -40,8 +40,7 @@ task_ptr batcher::change_line(priority level, Change change) {
   const bool full = waiting.jobs.size() >= settings.max_size;
   if (!full && !may_open(level, waiting)) return nullptr;
   std::vector<task_ptr> jobs;
-  waiting.jobs.take(settings.max_size, jobs);
-  waiting.due = {};
+  take(waiting, jobs);
   if (!full) ++waiting.open_batches;
   lock.unlock();
   return make_carrier(level, full ? batch_load::role::full : batch_load::role::open, std::move(jobs));
@@ -50,6 +49,11 @@ task_ptr batcher::change_line(priority level, Change change) {
 template <class Change>
 void batcher::update(priority level, Change change) {
   if (const task_ptr carrier = change_line(level, change)) runtime->dispatch.push(*carrier);
+}
+
+void batcher::take(line& waiting, std::vector<task_ptr>& into) const {
+  waiting.jobs.take(settings.max_size - into.size(), into);
+  if (waiting.jobs.size() == 0) waiting.due = {};  // what is left behind may be the oldest
 }
 
 /// If not, it sees to it that the line is looked at again.
@@ -84,10 +88,7 @@ void batcher::add(task& job) {
 
 void batcher::gather(task& carrier) {
   std::vector<task_ptr>& jobs = carrier.load->jobs;
-  update(carrier.level, [&](line& waiting) {
-    waiting.jobs.take(settings.max_size - jobs.size(), jobs);
-    if (waiting.jobs.size() == 0) waiting.due = {};
-  });
+  update(carrier.level, [&](line& waiting) { take(waiting, jobs); });
 }
 
 void batcher::departed(const task& carrier, mark position, ready_parties& ready) {

@@ -55,6 +55,7 @@ class batcher : public std::enable_shared_from_this<batcher> {
   /// The same, and sends it off.
   template <class Change>
   void update(priority level, Change change);
+  void take(line& waiting, std::vector<task_ptr>& into) const;
   bool may_open(priority level, line& waiting);
 
   std::array<line, 2> lines_;

@@ -162,10 +162,12 @@ void drive_batch(task& carrier, ready_parties& ready) {
   launch_batch(carrier, ready);
 
   // Threads that wait go on first. Then this one ends the lane's earlier batch, which they have left to it.
-  const auto threads = std::ranges::stable_partition(
-      ready, [](const auto& each) { return static_cast<const task&>(*each).is_queued(); });
-  for (const auto& each : threads) resume(static_cast<task&>(*each));
-  ready.erase(threads.begin(), threads.end());
+  const auto resumes_thread = [](const auto& each) {
+    task& unblocked = static_cast<task&>(*each);
+    if (!unblocked.is_queued()) resume(unblocked);
+    return !unblocked.is_queued();
+  };
+  ready.erase(std::remove_if(ready.begin(), ready.end(), resumes_thread), ready.end());
   on.tidy();
 }
 

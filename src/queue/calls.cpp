@@ -219,6 +219,7 @@ task_ptr launch_in_batch(const call& request, const body_source& body) {
   std::unique_lock lock(job->guard);
   const failure_ptr cause = job->outcome;
   lock.unlock();
+  if (cause && cause->exception) std::rethrow_exception(cause->exception);
   if (cause) throw cause->to_error();
   return job;
 }

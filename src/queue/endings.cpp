@@ -199,7 +199,7 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
 
 void finish_on_device(task_ptr retired) {
   task& job = *retired;
-  if (job.runtime->fault.lost()) [[unlikely]] {
+  if (job.runtime->fault.struck(job.position.load())) [[unlikely]] {
     auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
     const std::lock_guard lock(job.guard);
     job.outcome = std::move(cause);

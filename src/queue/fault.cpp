@@ -15,8 +15,9 @@ void fault_state::declare(const failure& why) {
   if (lost()) return;
   report_ = {.ok = false, .reason = why.text};
   for (const auto& each : engine_.lanes) {
-    each->for_each_job([&](task& job, std::uint64_t /*sequence*/) {
-      report_.jobs_in_flight.push_back(describe_fully(job));
+    const std::uint64_t done = done_before_.emplace_back(each->done());
+    each->for_each_job([&](task& job, std::uint64_t sequence) {
+      if (sequence > done) report_.jobs_in_flight.push_back(describe_fully(job));
       return true;
     });
   }

@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "base/sync.hpp"
+#include "order/mark.hpp"
 
 namespace tasuki::detail {
 
@@ -18,6 +19,11 @@ class fault_state {
   explicit fault_state(engine& owner) noexcept : engine_(owner) {}
 
   [[nodiscard]] bool lost() const noexcept { return lost_.load(); }
+
+  /// Whether the loss struck work that ends there. What was known to have ended is spared, retired or not.
+  [[nodiscard]] bool struck(mark position) const noexcept {
+    return lost() && (!position || position.sequence() > done_before_[position.lane()]);
+  }
 
   /// Only once lost.
   [[nodiscard]] failure cause() const { return {errc::device_lost, report_.reason}; }
@@ -47,7 +53,8 @@ class fault_state {
   std::atomic<bool> lost_{false};
   bool dealt_with_ = false;
   mutex guard_;
-  health_report report_;  // written once, before `lost_`
+  health_report report_;  // this and the next are written once, before `lost_`
+  std::vector<std::uint64_t> done_before_;
   std::vector<unique_function<const health_report&>> handlers_;
 };
 

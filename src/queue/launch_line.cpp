@@ -32,36 +32,35 @@ bool can_start_at_once(task& job) {
 
 void launch_line::launch(task& job) {
   make_room_for_results(job);
-  if (!job.may_wait || job.level == priority::urgent || !can_start_at_once(job))
-    return carry(job, {&job}, false);
+  const bool may_share = job.may_wait && job.level == priority::normal && kind_.settings.max_size > 1;
+  if (!may_share || !can_start_at_once(job)) return carry(job, {&job}, false);
   if (std::vector<task_ptr> jobs = await_turn(job); !jobs.empty()) return carry(job, std::move(jobs), true);
   if (lane* const unused = std::exchange(job.taken_lane, nullptr)) job.runtime->lanes.give_back(*unused);
 }
 
-/// Gives the jobs to take, or none if another thread has launched this one.
+/// Gives the jobs to take, or none if another thread has launched this one. At the job's time limit it takes a
+/// turn beyond the number.
 std::vector<task_ptr> launch_line::await_turn(task& job) {
-  const auto await = [&](auto ready) {
-    if (!spin_until(clock::now() + job.runtime->settings.spin, ready)) job.changed.wait_until(never, ready);
+  const auto await = [&](time_point deadline, auto ready) {
+    return spin_until(std::min(deadline, clock::now() + job.runtime->settings.spin), ready) ||
+           job.changed.wait_until(deadline, ready);
   };
-  const auto was_taken_along = [&] { return job.position.load() || job.finished.load(); };
+  const auto was_launched = [&] { return job.position.load() || job.finished.load(); };
+  const auto has_free_turn = [&] { return turns_.load() < max_turns; };
+
   std::unique_lock lock(guard_);
-  if (turns_.load() == max_turns) {
-    waiting_.emplace_back(&job);
+  for (bool in_time = true, is_back = false; in_time && !has_free_turn(); is_back = true) {
+    waiting_.emplace(is_back ? waiting_.begin() : waiting_.end(), &job);
     job.last_obstacle.store(obstacle_kind::batch, std::memory_order_relaxed);  // only for messages
-    auto place = waiting_.end();
-    do {
+    lock.unlock();
+    in_time = await(job.deadline, [&] { return was_launched() || has_free_turn(); });
+    if (was_launched()) return {};
+    lock.lock();
+    if (std::erase(waiting_, &job) == 0) {
       lock.unlock();
-      await([&] { return was_taken_along() || turns_.load() < max_turns; });
-      if (was_taken_along()) return {};
-      lock.lock();
-      place = std::ranges::find(waiting_, &job);
-    } while (place != waiting_.end() && turns_.load() == max_turns);
-    if (place == waiting_.end()) {
-      lock.unlock();
-      await(was_taken_along);
+      await(never, was_launched);
       return {};
     }
-    waiting_.erase(place);
   }
   ++turns_;
   const auto others = static_cast<std::ptrdiff_t>(std::min(waiting_.size(), kind_.settings.max_size - 1));

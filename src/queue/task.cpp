@@ -1,6 +1,7 @@
 #include "queue/task.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <tuple>
 
 #include "base/text.hpp"
@@ -71,10 +72,18 @@ void task::keep_runtime() {
   if (!kept_runtime) kept_runtime = runtime->share();
 }
 
+/// For one that has ended with nobody else holding it. Only a failure, a waiter or a batch gives a plain launch
+/// anything more.
+bool task::owns_only_buffers() const noexcept {
+  const bool bare = plain && !awaited && !outcome && !body && !uses.on_heap();
+  assert(!bare ||
+         (!kept_runtime && !stop && !batch && !load && followers.capacity() + callbacks.capacity() == 0));
+  return bare;
+}
+
 void task::discard(task_ptr last) noexcept {
-  // Such a task has owned nothing but its buffers, and the destructor would read a dozen cold lines to learn
-  // that.
-  if (!last->plain || last->awaited || last->outcome || last->body || last->uses.on_heap()) [[unlikely]]
+  // The destructor would read a dozen cold lines to find nothing in them.
+  if (!last->owns_only_buffers()) [[unlikely]]
     return counted::destroy_unique(std::move(last));
   for (hold& each : last->holds) each.buffer.reset();
   operator delete(last.detach());

@@ -68,7 +68,8 @@ struct batch_load {
   std::vector<task_ptr> jobs;
 };
 
-/// One call of a verb, from its arguments to its end. A `job` is a reference to one.
+/// One call of a verb, from its arguments to its end. A `job` is a reference to one. A new member that owns
+/// something needs a place in `owns_only_buffers`.
 class task final : public party, public registered {
  public:
   /// Throws `invalid_argument` for a handle that is empty or another runtime's.
@@ -162,6 +163,7 @@ class task final : public party, public registered {
  private:
   ~task() override = default;
 
+  [[nodiscard]] bool owns_only_buffers() const noexcept;
   void add_holds(const call& request);
   void apply_options(const call_options& options);
 };

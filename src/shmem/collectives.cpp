@@ -38,6 +38,12 @@ error call_site::failure(errc code, const std::string& text) const {
   return {code, concat(name, " at ", to_text(where), ": ", text)};
 }
 
+void check_none_failed(const std::vector<note>& notes, const char* what, const call_site& call) {
+  const auto failed = std::ranges::find(notes, failed_here, &note::second);
+  if (failed != notes.end())
+    throw call.failure(errc::dependency_failed, concat(what, " failed in process ", failed - notes.begin()));
+}
+
 collectives::collectives(std::shared_ptr<fabric> to_start, const options& device,
                          std::chrono::nanoseconds limit, const call_site& call)
     : link(std::move(to_start)),

@@ -23,6 +23,12 @@ struct call_site {
   [[nodiscard]] error failure(errc code, const std::string& text) const;
 };
 
+/// A note's `second`, from a process whose own part of the call has failed.
+inline constexpr std::uint64_t failed_here = UINT64_MAX;
+
+/// Throws `dependency_failed` if a note says that.
+void check_none_failed(const std::vector<note>& notes, const char* what, const call_site& call);
+
 /// How the processes of a world meet: each posts a note to all, and polls until it has one from each.
 /// NVSHMEM's own barrier would spin on the GPU for ever if one of them had died, and could not tell that two
 /// are in different calls.

@@ -14,14 +14,6 @@
 namespace tasuki::detail {
 namespace {
 
-constexpr std::uint64_t failed_here = UINT64_MAX;
-
-void check_none_failed(const std::vector<note>& notes, const char* what, const call_site& call) {
-  const auto failed = std::ranges::find(notes, failed_here, &note::second);
-  if (failed != notes.end())
-    throw call.failure(errc::dependency_failed, concat(what, " failed in process ", failed - notes.begin()));
-}
-
 const char* name_of(atomic_kind kind) {
   constexpr std::array names{"inc",      "set",       "add",       "bit_and",     "bit_or",
                              "bit_xor",  "fetch",     "fetch_inc", "fetch_add",   "fetch_and",

@@ -121,9 +121,16 @@ buffer_ref membership::allocate(std::size_t count, std::size_t element_size, std
                               " of shmem::options::heap_bytes, ", heap_.capacity(), ", are in use"));
   }
 
-  const buffer<std::byte> made = adopt(offset, bytes, std::move(name), call);
-  heap_.add(offset, internals::of(made));
-  rt.with(overwrites(made)).launch([&](stream on, auto memory) { peers.link->zero(on, memory); }, call.where);
+  buffer<std::byte> made;
+  try {
+    made = adopt(offset, bytes, std::move(name), call);
+    heap_.add(offset, internals::of(made));
+    rt.with(overwrites(made)).launch([&](stream on, auto memory) { peers.link->zero(on, memory); }, call.where);
+  } catch (const error&) {
+    peers.exchange(call, collective::make_buffer, bytes, failed_here);
+    throw;
+  }
+  check_none_failed(peers.exchange(call, collective::make_buffer, bytes), "making it", call);
   return internals::of(made);
 }
 

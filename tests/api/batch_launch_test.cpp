@@ -87,30 +87,32 @@ TEST(launched_batch, keeps_to_the_largest_size) {
 TEST(launched_batch, throws_a_failure_to_the_threads_that_it_concerns) {
   busy_kind busy({}, [](batch<mix_job> jobs) {
     for (std::size_t i = 0; i != jobs.size(); ++i) {
-      if (jobs[i].salt == 11) jobs.fail(i, std::length_error("not this one"));
+      if (jobs[i].salt == 11) jobs.fail(i, error(errc::cancelled, "not this one"));
     }
   });
   const auto data = make_buffers(busy.rt, 3);
-  EXPECT_EQ(busy.launch_together(data), (std::vector{errc{}, errc::job_failed, errc{}}));
+  EXPECT_EQ(busy.launch_together(data), (std::vector{errc{}, errc::cancelled, errc{}}));
   EXPECT_EQ(code_of([&] { contents(data[1]); }), errc::dependency_failed);
   EXPECT_TRUE(all_equal(data[2], 12));
 
-  busy_kind throwing({}, [](batch<mix_job>) { throw std::length_error("none of them"); });
-  EXPECT_EQ(throwing.launch_together(make_buffers(throwing.rt, 3)), std::vector(3, errc::job_failed));
+  busy_kind throwing({}, [](batch<mix_job>) { throw error(errc::busy, "none of them"); });
+  EXPECT_EQ(throwing.launch_together(make_buffers(throwing.rt, 3)), std::vector(3, errc::busy));
 }
 
-TEST(launched_batch, waits_for_no_turn_if_it_cannot_share_one) {
+TEST(launched_batch, waits_for_no_turn_if_it_cannot_share_one_or_is_late) {
   busy_kind busy({});
-  const auto data = make_buffers(busy.rt, 3, 8, placement::mapped);
+  const auto data = make_buffers(busy.rt, 4, 8, placement::mapped);
   EXPECT_TRUE(busy.mixing.on(data[0]).try_launch(busy.mixing.kind(10U)));
   busy.mixing.on(data[1]).priority(priority::urgent).launch(busy.mixing.kind(11U));
+
+  std::jthread([&] { busy.mixing.on(data[3]).timeout(1ms).launch(busy.mixing.kind(13U)); }).join();
 
   const gate running;
   std::jthread([&] { busy.rt.with(writes(data[2])).launch(running.body()); }).join();
   std::jthread([&] { busy.mixing.on(data[2]).launch(busy.mixing.kind(12U)); }).join();
   EXPECT_EQ(busy.rt.with(reads(data[2])).try_lease().error(), errc::busy);
   running.open();
-  for (word i = 0; i != 3; ++i) EXPECT_TRUE(all_equal(data[i], 10 + i));
+  for (word i = 0; i != 4; ++i) EXPECT_TRUE(all_equal(data[i], 10 + i));
 }
 
 TEST(launched_batch, marks_nothing_when_it_is_refused) {

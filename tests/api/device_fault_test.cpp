@@ -40,6 +40,20 @@ void expect_all_to_wake(runtime& rt, const gate& kernel, const std::vector<std::
             << std::chrono::duration<double, std::milli>(last - first).count() << " ms after the first\n";
 }
 
+TEST(device_fault, spares_a_job_whose_result_was_read) {
+  TASUKI_EXPECT_IN_CHILD([] {
+    test_runtime rt({.max_streams = 4});
+    const auto data = rt.make_buffer<word>(8, {.placement = placement::mapped});
+    const job delivered =
+        rt.with(writes(data)).name("delivered").launch([](stream s, words all) { fill(s, all, 7); });
+    EXPECT_TRUE(all_equal(data, 7));
+    EXPECT_EQ(code_of([&] { rt.with().launch(fault).wait(); }), errc::device_lost);
+    EXPECT_EQ(delivered.status(), std::error_code());
+    const health_report health = rt.health();
+    for (const std::string& each : health.jobs_in_flight) EXPECT_FALSE(contains(each, "delivered"));
+  });
+}
+
 void fault_with_800_jobs_pending() {
   constexpr std::size_t count = 800;
   std::array<std::atomic<int>, count> told{};

@@ -271,6 +271,8 @@ TEST(world, stops_the_fabric_also_after_a_shutdown) {
       shmem::world world = self.join();
       self.rt.with(writes(world.make_buffer<word>(1))).submit(nothing);
       if (self.rank == 0) self.rt.shutdown();
+      EXPECT_EQ(code_of([&] { static_cast<void>(world.make_buffer<word>(1)); }),
+                self.rank == 0 ? errc::shut_down : errc::dependency_failed);
     }
     self.meet();
     EXPECT_EQ(self.stopped(), 2);

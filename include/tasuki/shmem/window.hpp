@@ -75,7 +75,7 @@ class window {
   /// cannot be waited for, it throws and the window stays open. Closing again does nothing.
   ///
   /// The destructor closes too, and only marks. During an exception it waits for nobody: it marks the buffer
-  /// and breaks the world.
+  /// and breaks the world. Writers may still be at a buffer that was open when the world broke, so drop it.
   void close(location where = location::current()) { state_.close(where); }
 
   void detach() noexcept { state_.detach(); }
