@@ -37,6 +37,8 @@ task_ptr batcher::change_line(priority level, Change change) {
   line& waiting = lines_[static_cast<std::size_t>(level)];
   std::unique_lock lock(waiting.guard);
   change(waiting);
+  // Else the batch would leave short, and the jobs that should have filled it would wait a whole delay.
+  if (waiting.jobs.size() >= settings.max_size && settings.max_delay.count() != 0) waiting.jobs.drop_doomed();
   const bool full = waiting.jobs.size() >= settings.max_size;
   if (!full && !may_open(level, waiting)) return nullptr;
   std::vector<task_ptr> jobs;
@@ -59,7 +61,10 @@ void batcher::take(line& waiting, std::vector<task_ptr>& into) const {
 /// If not, it sees to it that the line is looked at again.
 bool batcher::may_open(priority level, line& waiting) {
   const bool crowded = waiting.jobs.size() >= crowd;
-  if (waiting.jobs.size() == 0) return false;
+  if (waiting.jobs.size() == 0) {
+    waiting.due = {};
+    return false;
+  }
   if (waiting.due == time_point{} && level == priority::normal && settings.max_delay.count() != 0)
     waiting.due = clock::now() + settings.max_delay;
   if (waiting.open_batches >= (crowded ? max_open_for_crowd : 1)) return false;

@@ -33,6 +33,26 @@ class job_pile {
   void take(std::size_t most, std::vector<task_ptr>& into) {
     const auto count = static_cast<std::ptrdiff_t>(std::min(most, size()));
     if (count == 0) return;
+    drain();
+    into.insert(into.end(), std::move_iterator(drained_.begin()), std::move_iterator(drained_.begin() + count));
+    drained_.erase(drained_.begin(), drained_.begin() + count);
+    size_ -= static_cast<std::size_t>(count);
+  }
+
+  /// Forgets jobs that have expired or been cancelled. For the taker too.
+  void drop_doomed() {
+    const auto counted = static_cast<std::ptrdiff_t>(size());
+    drain();
+    const auto end = drained_.begin() + counted;
+    const auto kept =
+        std::remove_if(drained_.begin(), end, [](const task_ptr& job) { return job->control.is_doomed(); });
+    size_ -= static_cast<std::size_t>(end - kept);
+    drained_.erase(kept, end);
+  }
+
+ private:
+  /// Afterwards `drained_` has at least as many jobs as were counted before.
+  void drain() {
     for (inlet& each : inlets_) {
       if (!each.has_jobs.load()) continue;
       const std::lock_guard lock(each.guard);
@@ -40,12 +60,8 @@ class job_pile {
       each.jobs.clear();
       each.has_jobs.store(false, std::memory_order_relaxed);  // its readers take the lock or follow the count
     }
-    into.insert(into.end(), std::move_iterator(drained_.begin()), std::move_iterator(drained_.begin() + count));
-    drained_.erase(drained_.begin(), drained_.begin() + count);
-    size_ -= static_cast<std::size_t>(count);
   }
 
- private:
   struct alignas(cache_line) inlet {
     spin_lock guard;
     std::atomic<bool> has_jobs{false};

@@ -75,6 +75,16 @@ TEST(batching, the_end_of_a_batch_wakes_all_who_wait_for_it) {
   on_threads(20, [&](std::size_t thread) { EXPECT_TRUE(all_equal(data[thread], 7)); });
 }
 
+TEST(batching, a_cancelled_job_takes_no_place_in_a_batch) {
+  test_runtime rt(small);
+  const mixer mixing(rt, exactly(3));
+  const auto data = make_buffers(rt, 4);
+  EXPECT_TRUE(mixing.submit(data[0], 0).cancel());
+  for (word i = 1; i != 4; ++i) mixing.submit(data[i], i);
+  rt.shutdown();
+  EXPECT_EQ(mixing.batches(), (salt_lists{{1, 2, 3}}));
+}
+
 TEST(batching, no_batch_passes_the_largest_size_and_shutdown_sends_the_rest) {
   test_runtime rt(small);
   const mixer mixing(rt, exactly(3));
