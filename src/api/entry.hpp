@@ -6,6 +6,7 @@
 #include "base/failure.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "queue/engine.hpp"
 
 namespace tasuki::detail {
 
@@ -26,6 +27,20 @@ auto perform(const char* name, std::source_location where, Operation operation) 
   } catch (const failure& why) {
     throw why.in(where.line() == 0 ? std::string(name) : concat(name, " at ", to_text(where))).to_error();
   }
+}
+
+/// The same for one that only calls the backend.
+template <class Check>
+auto ask_backend(const char* name, engine& runtime, std::source_location where, Check check) {
+  return perform(name, where, [&] {
+    runtime.check_open();
+    try {
+      return check(*runtime.device);
+    } catch (const failure& why) {
+      runtime.fault.declare_if_fatal(why);
+      throw;
+    }
+  });
 }
 
 }  // namespace tasuki::detail

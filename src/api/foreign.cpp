@@ -11,20 +11,7 @@ namespace tasuki {
 namespace detail {
 namespace {
 
-/// Checks something of the caller's before the call takes a place, so that a refusal marks nothing.
-template <class Check>
-auto ask_backend(const char* name, engine& runtime, std::source_location where, Check check) {
-  return perform(name, where, [&] {
-    runtime.check_open();
-    try {
-      return check(*runtime.device);
-    } catch (const failure& why) {
-      runtime.fault.declare_if_fatal(why);
-      throw;
-    }
-  });
-}
-
+/// Before the call takes a place, so that a refusal marks nothing.
 stream_id checked_stream(const char* name, const call& request, CUstream_st* foreign) {
   return ask_backend(name, request.runtime, request.where,
                      [&](backend& device) { return device.foreign_stream(foreign); });

@@ -109,13 +109,10 @@ void runtime::add_fault_handler(detail::unique_function<const health_report&> ha
 }
 
 void detail::preload(runtime& rt, const void* kernel, kernel_finder find, bool whole_module) {
-  engine& state = *internals::of(rt);
-  perform("preload", {}, [&] {
-    state.check_open();
+  ask_backend("preload", *internals::of(rt), {}, [&](backend& device) {
     try {
-      state.device->preload(kernel, find, whole_module);
+      device.preload(kernel, find, whole_module);
     } catch (const failure& why) {
-      state.fault.declare_if_fatal(why);
       throw failure(why.code == errc::job_failed ? errc::unsupported : why.code, why.text);
     }
   });

@@ -54,7 +54,7 @@ membership::membership(runtime& owner, const options& device, std::shared_ptr<fa
 }
 
 lease_ref membership::hold(const buffer_ref& held, access_mode mode, std::chrono::nanoseconds limit,
-                           const call_site& call) {
+                           const call_site& call) const {
   const flat_access whole{&held, mode};
   call_options settings;
   settings.timeout = limit;

@@ -28,7 +28,7 @@ class membership {
   buffer<std::byte> adopt(std::size_t offset, std::size_t bytes, std::string name, const call_site& call);
   /// Waits for all earlier uses of the buffer, and holds back later ones.
   lease_ref hold(const buffer_ref& held, access_mode mode, std::chrono::nanoseconds limit,
-                 const call_site& call);
+                 const call_site& call) const;
 
   runtime& rt;
   collectives peers;

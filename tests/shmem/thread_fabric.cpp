@@ -18,8 +18,8 @@ struct rank_on_thread::shared {
         boards(count, std::vector<note>(detail::board_rows * count)),
         meeting(static_cast<std::ptrdiff_t>(count)) {}
 
-  std::byte* heap_of(int rank) {
-    return reinterpret_cast<std::byte*>(heaps[static_cast<std::size_t>(rank)].data());
+  std::byte* heap_of(int owner) {
+    return reinterpret_cast<std::byte*>(heaps[static_cast<std::size_t>(owner)].data());
   }
 
   std::vector<std::vector<std::uint64_t>> heaps;
