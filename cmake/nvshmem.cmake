@@ -1,4 +1,4 @@
-# Makes the target tasuki::nvshmem if NVSHMEM is found, as under NVSHMEM_ROOT. NVIDIA's Python package has neither
+# Makes the target tasuki::nvshmem if NVSHMEM 3.4 or later is found, as under NVSHMEM_ROOT. NVIDIA's Python package has neither
 # CMake files nor a link without a version.
 
 set(tasuki_nvshmem_hints ${NVSHMEM_ROOT} $ENV{NVSHMEM_ROOT} $ENV{NVSHMEM_HOME})
@@ -7,7 +7,15 @@ find_library(NVSHMEM_HOST_LIBRARY NAMES nvshmem_host libnvshmem_host.so.3
   HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/13)
 find_library(NVSHMEM_DEVICE_LIBRARY libnvshmem_device.a HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/13)
 
-if(NVSHMEM_INCLUDE_DIR AND NVSHMEM_HOST_LIBRARY AND NVSHMEM_DEVICE_LIBRARY AND NOT TARGET tasuki::nvshmem)
+set(tasuki_nvshmem_version "")
+if(EXISTS "${NVSHMEM_INCLUDE_DIR}/non_abi/nvshmem_version.h")
+  file(STRINGS "${NVSHMEM_INCLUDE_DIR}/non_abi/nvshmem_version.h" tasuki_nvshmem_version
+    REGEX "define NVSHMEM_VENDOR_M(AJ|IN)OR_VERSION")
+  string(REGEX REPLACE "[^0-9]*([0-9]+)[^0-9]+([0-9]+).*" "\\1.\\2" tasuki_nvshmem_version "${tasuki_nvshmem_version}")
+endif()
+
+if(tasuki_nvshmem_version VERSION_GREATER_EQUAL 3.4 AND NVSHMEM_HOST_LIBRARY AND NVSHMEM_DEVICE_LIBRARY
+   AND NOT TARGET tasuki::nvshmem)
   add_library(tasuki::nvshmem STATIC IMPORTED GLOBAL)
   set_target_properties(tasuki::nvshmem PROPERTIES
     IMPORTED_LOCATION ${NVSHMEM_DEVICE_LIBRARY}

@@ -69,13 +69,18 @@ std::vector<task_ptr> launch_line::await_turn(task& job) {
   jobs.emplace_back(&job);
   std::move(waiting_.begin(), waiting_.begin() + others, std::back_inserter(jobs));
   waiting_.erase(waiting_.begin(), waiting_.begin() + others);
+  ring_next(std::move(lock));
   return jobs;
 }
 
 void launch_line::end_turn() {
   std::unique_lock lock(guard_);
   --turns_;
-  const task_ptr next = waiting_.empty() ? nullptr : waiting_.front();
+  ring_next(std::move(lock));
+}
+
+void launch_line::ring_next(std::unique_lock<mutex> lock) {
+  const task_ptr next = waiting_.empty() || turns_.load() >= max_turns ? nullptr : waiting_.front();
   lock.unlock();
   if (next) next->changed.ring_all();
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 #include <vector>
 
 #include "queue/task.hpp"
@@ -24,6 +25,7 @@ class launch_line {
  private:
   std::vector<task_ptr> await_turn(task& job);
   void end_turn();
+  void ring_next(std::unique_lock<mutex> lock);
   void carry(task& own, std::vector<task_ptr> jobs, bool has_turn);
 
   batcher& kind_;

@@ -129,6 +129,9 @@ buffer_ref membership::allocate(std::size_t count, std::size_t element_size, std
   } catch (const error&) {
     peers.exchange(call, collective::make_buffer, bytes, failed_here);
     throw;
+  } catch (...) {
+    peers.quit();  // a thread that is being cancelled must not wait for them
+    throw;
   }
   check_none_failed(peers.exchange(call, collective::make_buffer, bytes), "making it", call);
   return internals::of(made);

@@ -55,7 +55,7 @@ using kernel = void (*)(input, input, output, int);
 /// Runs both kernels, prints their times for a long input, and says whether they gave what the host does. A
 /// radius of zero means addition.
 bool compare(tasuki::runtime& rt, kernel plain, kernel tiled, int count, int radius) {
-  std::vector<int> values(count + (2 * max_radius));
+  std::vector<int> values(count + (2 * max_radius) + 1);
   std::ranges::generate(values,
                         [random = std::minstd_rand()]() mutable { return static_cast<int>(random() % 100); });
   const auto in = rt.make_buffer<int>(values.size());

@@ -57,13 +57,14 @@ inline int in_processes(int count, const std::function<int(int)>& work) {
     alarm(60);
     std::exit(work(rank));
   }
-  int worst = sound;
+  std::vector<int> statuses;
   for (const pid_t child : children) {
     int ending = 0;
     const bool exited = child > 0 && waitpid(child, &ending, 0) == child && WIFEXITED(ending);
-    worst = std::max(worst, exited ? WEXITSTATUS(ending) : int{broken});
+    statuses.push_back(exited ? WEXITSTATUS(ending) : int{broken});
   }
-  return worst;
+  const auto [best, worst] = std::ranges::minmax(statuses);
+  return worst == skipped && best != skipped ? int{broken} : worst;
 }
 
 /// The program's argument, or 2.
