@@ -86,6 +86,8 @@ class cuda_backend final : public backend {
   }
 
   void record(event_id event, stream_id stream) override {
+    // The stream names the context, so looking at the current one is needed only by a thread that has none.
+    if (context_.calls.record_event(of(event), of(stream)) == CUDA_SUCCESS) return;
     const context_scope scope(context_);
     check(context_.calls.record_event(of(event), of(stream)), "cuEventRecord");
   }

@@ -22,6 +22,19 @@ class counted {
     return {made, false};
   }
 
+  /// Another, likewise, while no other thread can know of the object.
+  template <class T>
+  static boost::intrusive_ptr<T> copy_unshared(const boost::intrusive_ptr<T>& first) noexcept {
+    first->references_.store(first->references_.load() + 1, std::memory_order_relaxed);
+    return {first.get(), false};
+  }
+
+  /// Many references with one locked instruction.
+  void retain(std::uint32_t count) const noexcept { references_ += count; }
+  void release(std::uint32_t count) const noexcept {
+    if ((references_ -= count) == 0 && !process::forked()) delete this;
+  }
+
   /// Whether the caller's reference is the only one. That lasts only if no registry lists the object.
   [[nodiscard]] bool unique() const noexcept { return references_.load() == 1; }
 
@@ -39,10 +52,8 @@ class counted {
     return seen != 0;
   }
 
-  friend void intrusive_ptr_add_ref(const counted* object) noexcept { ++object->references_; }
-  friend void intrusive_ptr_release(const counted* object) noexcept {
-    if (--object->references_ == 0 && !process::forked()) delete object;
-  }
+  friend void intrusive_ptr_add_ref(const counted* object) noexcept { object->retain(1); }
+  friend void intrusive_ptr_release(const counted* object) noexcept { object->release(1); }
 
  protected:
   virtual ~counted() = default;

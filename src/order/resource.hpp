@@ -13,6 +13,7 @@
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <tasuki/detail/buffer_ref.hpp>
@@ -81,8 +82,10 @@ class resource {
   ///
   /// After `waiting` the party has a blocker for each claim not granted, and one more for the caller to remove
   /// when it is ready to be resumed. `refused` happens only if `may_wait` is false, and leaves no trace.
-  template <class Claims>
-  static placed place(Claims& claims, bool may_wait) noexcept {
+  ///
+  /// `while_locked` is called with each claim under its buffer's lock, whatever the outcome.
+  template <class Claims, class Visit = std::identity>
+  static placed place(Claims& claims, bool may_wait, Visit while_locked = {}) noexcept {
     std::uint32_t waiting = 0;
     for (claim& each : claims) {
       each.target->guard_.lock();
@@ -90,7 +93,8 @@ class resource {
     }
     const bool refused = waiting != 0 && !may_wait;
     if (waiting != 0 && may_wait) claims.front().owner->blockers = waiting + 1;
-    for (claim& each : claims) {
+    for (auto& each : claims) {
+      static_cast<void>(while_locked(each));
       if (!refused) each.target->append(each);
       each.target->guard_.unlock();
     }

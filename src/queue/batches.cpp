@@ -132,7 +132,7 @@ void publish(task& carrier, lane& on, const std::vector<failure_ptr>& causes, re
   {
     // Another thread may retire the batch from here on, and waits at this guard.
     const std::lock_guard lock(carrier.guard);
-    const mark position = on.publish(&carrier);
+    const mark position = on.publish(task_ptr(&carrier));
     carrier.position = position;
     on.give_back();
     carrier.load->kind->departed(carrier, position, ready);
@@ -178,14 +178,14 @@ void launch_batch(task& carrier, ready_parties& ready) {
   publish(carrier, on, call_function(carrier, on), ready);
 }
 
-void finish_batch(task& carrier) {
+void finish_batch(task& carrier, buffer_releases& buffers) {
   {
     const std::lock_guard published(carrier.guard);
   }
   prefetch_all(carrier.load->jobs);
   carrier.load->kind->finished(carrier);
   const std::unique_ptr<batch_load> load = std::move(carrier.load);
-  for (task_ptr& job : load->jobs) finish_on_device(std::move(job));
+  for (task_ptr& job : load->jobs) finish_on_device(std::move(job), buffers);
   carrier.runtime->admissions.leave(load->jobs.size());
 }
 

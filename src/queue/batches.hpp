@@ -14,6 +14,6 @@ void drive_batch(task& carrier, ready_parties& ready);
 void launch_batch(task& carrier, ready_parties& ready);
 
 /// For the lane that retires it.
-void finish_batch(task& carrier);
+void finish_batch(task& carrier, buffer_releases& buffers);
 
 }  // namespace tasuki::detail

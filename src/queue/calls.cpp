@@ -56,6 +56,8 @@ class open_call {
     }
   }
 
+  task_ptr for_lane;  ///< For a launch, a second reference.
+
   task& subject() noexcept { return *task_; }
 
   /// A job stays counted until it ends. A lease does not hold up a shutdown.
@@ -77,9 +79,8 @@ class open_call {
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt(new task(request_, kind_, self, request_.runtime.next_number(self)));
-    if (request_.runtime.checker != nullptr) [[unlikely]]
-      checks::look_for_reentrant_read(*task_);
-    if (request_.options.stop.stop_possible()) [[unlikely]] {
+    if (kind_ == verb::launch) for_lane = counted::copy_unshared(task_);
+    if (!task_->plain && request_.options.stop.stop_possible()) [[unlikely]] {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});
     }
@@ -108,7 +109,14 @@ class open_call {
   }
 
   bool reach_turn() {
-    if (!(task_->plain && advance_at_once(*task_)) && !pass_obstacles()) return false;
+    const bool at_once = task_->plain && advance_at_once(*task_);
+    if (request_.runtime.checker != nullptr) [[unlikely]]
+      checks::look_for_reentrant_read(*task_);
+    if (at_once) [[likely]] {
+      task_->control.enter_unopposed();
+      return true;
+    }
+    if (!pass_obstacles()) return false;
     if (!task_->control.enter()) throw failure_of_doom(*task_);
     task_->stop.reset();
     return true;
@@ -203,7 +211,7 @@ bool seems_over(const task& job) {
     if (!ready.empty()) [[unlikely]]
       resume_all(ready);
   });
-  run_on_device(*job, body, ready);
+  run_on_device(std::move(opened.for_lane), body, ready);
   return job;
 }
 

@@ -197,8 +197,10 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
   resume_all(ready);
 }
 
-void finish_on_device(task_ptr retired) {
+void finish_on_device(task_ptr retired, buffer_releases& buffers) {
   task& job = *retired;
+  if (!job.position.load()) [[unlikely]]  // its launch is still releasing its claims
+    spin_until(never, [&] { return bool{job.position.load()}; });
   if (job.runtime->fault.struck(job.position.load())) [[unlikely]] {
     auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
     const std::lock_guard lock(job.guard);
@@ -208,8 +210,9 @@ void finish_on_device(task_ptr retired) {
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
   if (job.unique() && (!job.awaited || job.callbacks.empty())) {
     count_outcome(job);
-    task::discard(std::move(retired));
+    task::discard(std::move(retired), buffers);
   } else {
+    buffers.flush();  // whoever hears of this end may count on the earlier jobs' memory
     finish(job);
   }
 }

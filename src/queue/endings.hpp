@@ -34,7 +34,7 @@ void resume_all(const ready_parties& ready);
 /// These publish the end of a job whose claims have been released. The second is for its lane, which then
 /// serves the room and leaves the admissions for all that it retired at once.
 void finish_on_host(task& job);
-void finish_on_device(task_ptr retired);
+void finish_on_device(task_ptr retired, buffer_releases& buffers);
 
 /// Destroys the callable of a finished job, unless another thread has begun to.
 void dispose(task& job);

@@ -54,16 +54,19 @@ bool needs_no_prelude(const task& job, const lane& on) {
 }
 
 /// A body that failed may have enqueued work first, so it gets its event like any other.
-[[gnu::always_inline]] inline void publish(task& job, lane& on, const failure_ptr& cause,
+[[gnu::always_inline]] inline void publish(task_ptr for_lane, lane& on, const failure_ptr& cause,
                                            ready_parties& ready) {
+  task& job = *for_lane;
   engine& runtime = *job.runtime;
   on.record();
   if (trace::enabled()) trace::body(job);
   {
-    // Another thread may retire the job from here on. The guard keeps its buffers until the claims are
-    // released.
-    const std::lock_guard lock(job.guard);
-    const mark position = on.publish(&job);
+    // Another thread may retire the job from here on, and must leave it its buffers until the claims are
+    // released. That thread waits for the position, and then for the guard. Nobody else has a launch's handle
+    // yet.
+    std::unique_lock lock(job.guard, std::defer_lock);
+    if (job.is_queued() || cause) lock.lock();
+    const mark position = on.publish(std::move(for_lane));
     on.give_back();  // before the claims, so that the next job on these buffers can take the same lane
     release_enqueued(job, position, cause, ready);
   }
@@ -73,7 +76,7 @@ bool needs_no_prelude(const task& job, const lane& on) {
 /// Ends a job whose body's exception is being handled, and throws what its caller is to see.
 [[noreturn, gnu::cold, gnu::noinline]] void fail_entered(task& job, lane& on, ready_parties& ready) {
   const failure_ptr cause = failure_from_body(job);
-  publish(job, on, cause, ready);
+  publish(task_ptr(&job), on, cause, ready);
   try {
     throw;
   } catch (const failure&) {
@@ -132,7 +135,7 @@ void follow_predecessors(task& job, lane& on) {
 
 void call_body(task& job, lane& on, const backend::body& body) {
   const named_range range(job);
-  thread_record& self = this_thread();
+  thread_record& self = job.kind == verb::launch ? *job.caller : this_thread();
   self.body_lane = &on;
   const scope_exit left([&] { self.body_lane = nullptr; });
   const checks::body_scope checked(job, &on);
@@ -150,10 +153,12 @@ void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_
   set_outcomes(job, cause != nullptr, true);
   if (cause) [[unlikely]]
     job.outcome = cause;
-  job.position.store(position, std::memory_order_release);
+  // Whoever gets a buffer next may look at a queued job's handle at once.
+  if (job.is_queued()) job.position.store(position, std::memory_order_release);
   const ending how{true, position, cause};
   for (hold& each : job.holds) each.target->release(each, how, ready);
-  if (job.awaited) [[unlikely]] {
+  job.position.store(position, std::memory_order_release);
+  if (job.is_queued() && job.awaited) [[unlikely]] {
     ready.insert(ready.end(), job.followers.begin(), job.followers.end());
     job.followers.clear();
     job.runtime->completer.want(position);
@@ -171,7 +176,8 @@ bool enter_queued(task& job) {
   return true;
 }
 
-void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
+void run_on_device(task_ptr for_lane, const borrowed_body& body, ready_parties& ready) {
+  task& job = *for_lane;
   lane& on = *job.taken_lane;
   if (trace::enabled()) job.entered_at = clock::now();
   if (!needs_no_prelude(job, on)) enqueue_prelude(job, on);
@@ -182,7 +188,7 @@ void run_on_device(task& job, const borrowed_body& body, ready_parties& ready) {
   } catch (...) {
     fail_entered(job, on, ready);
   }
-  publish(job, on, nullptr, ready);
+  publish(std::move(for_lane), on, nullptr, ready);
 }
 
 void run_on_host(task& job) {

@@ -11,8 +11,8 @@ bool enter_queued(task& job);
 
 /// Enqueues the job's copies, waits and body on the lane that it has taken, and releases its claims. The tasks
 /// that this unblocks are added to `ready`, for the caller to resume. Throws what the body threw, or else the
-/// job's `tasuki::error`; the job is accounted for either way.
-void run_on_device(task& job, const borrowed_body& body, ready_parties& ready);
+/// job's `tasuki::error`; the job is accounted for either way. The caller keeps a reference of its own.
+void run_on_device(task_ptr for_lane, const borrowed_body& body, ready_parties& ready);
 
 // The parts of that which a batch shares.
 
@@ -29,7 +29,8 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user);
 /// The exception being handled, from `call_body` or a host function, as the job's outcome.
 failure_ptr failure_from_body(task& job);
 
-/// Needs the job's guard. Says where its work ends, and releases its claims.
+/// Needs the job's guard, unless it is a launch that did not fail. Says where its work ends, and releases its
+/// claims.
 void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready);
 
 /// Runs the job's function on this thread, and finishes the job.

@@ -74,10 +74,10 @@ void lane::record() noexcept {
   }
 }
 
-mark lane::publish(task* ending) noexcept {
+mark lane::publish(task_ptr ending) noexcept {
   const std::uint64_t sequence = recorded() + 1;
   if (ending != nullptr) {
-    slot_for(sequence).job = ending;
+    slot_for(sequence).job = std::move(ending);
     step(jobs_published_);
   } else {
     engine_.admissions.add();
@@ -147,10 +147,11 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
   std::uint64_t count = 0;
   {
     const std::lock_guard lock(retiring_, std::adopt_lock);
+    buffer_releases buffers;
     for (std::uint64_t next = retired() + 1; next <= sequence; ++next, ++count) {
       const task* const following = next < sequence ? slot_for(next + 1).job.get() : nullptr;
       if (following != nullptr) prefetch_to_write(following, sizeof(task));
-      retire(slot_for(next));
+      retire(slot_for(next), buffers);
     }
   }
   engine_.admissions.leave(count);
@@ -158,18 +159,19 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
   engine_.lanes.offer(*this);
 }
 
-void lane::retire(slot& ended) {
+void lane::retire(slot& ended, buffer_releases& buffers) {
   // The slot is free before the job is seen to end, so that whoever waited for it finds room on the lane.
   task_ptr job = std::move(ended.job);
   std::unique_ptr<extras> more = std::move(ended.more);
   if (job) step(jobs_retired_);
   step(retired_);
   if (job && job->kind == verb::batch) {
-    finish_batch(*job);
+    finish_batch(*job, buffers);
   } else if (job) {
-    finish_on_device(std::move(job));
+    finish_on_device(std::move(job), buffers);
   }
   if (!more) return;
+  buffers.flush();
   more->objects.clear();
   more->buffers.clear();
   resume_together(engine_, more->watchers);

@@ -65,7 +65,7 @@ class lane {
   /// that the device is lost. Nobody knows of the event until `publish`.
   void record() noexcept;
   /// `ending` is the job or batch that the event ends, or null after copies.
-  mark publish(task* ending) noexcept;
+  mark publish(task_ptr ending) noexcept;
 
   // For any thread.
 
@@ -118,7 +118,7 @@ class lane {
   bool has_happened(std::uint64_t sequence);
   void retire_through(std::uint64_t sequence);
   void retire_and_unlock(std::uint64_t sequence);
-  void retire(slot& ended);
+  void retire(slot& ended, buffer_releases& buffers);
 
   engine& engine_;
   std::size_t index_;

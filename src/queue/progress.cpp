@@ -136,9 +136,16 @@ obstacle advance(task& advanced) {
 }
 
 bool advance_at_once(task& launch) {
-  const auto lacks_memory = [](const hold& each) { return each.buffer->data.home(side::device).missing(); };
-  if (std::ranges::any_of(launch.holds, lacks_memory)) return false;
-  launch.placed = resource::place(launch.holds, false) == resource::placed::granted;
+  const auto lacks_memory = [](const hold& each) {
+    storage& data = each.buffer->data;
+    return !data.settled_on_device(false) && data.home(side::device).missing();
+  };
+  if (std::ranges::any_of(launch.holds, lacks_memory)) [[unlikely]] {
+    for (const hold& each : launch.holds) each.buffer->retain(1);
+    return false;
+  }
+  const auto retain = [](const hold& each) { each.buffer->retain_from_stock(); };
+  launch.placed = resource::place(launch.holds, false, retain) == resource::placed::granted;
   if (!launch.placed ||
       std::ranges::any_of(launch.holds, [](const hold& each) { return bool{each.inherited}; }))
     return false;

@@ -19,7 +19,7 @@ time_point deadline_of(const call_options& options) {
 
 bool is_plain(const call_options& options) {
   return options.after.empty() && options.name.empty() && options.priority == priority::normal &&
-         !options.when_ready && options.stalls_for == 0;
+         !options.when_ready && options.stalls_for == 0 && !options.stop.stop_possible();
 }
 
 [[noreturn, gnu::cold]] void refuse_access(const call& request, std::size_t index) {
@@ -81,11 +81,12 @@ bool task::owns_only_buffers() const noexcept {
   return bare;
 }
 
-void task::discard(task_ptr last) noexcept {
+void task::discard(task_ptr last, buffer_releases& buffers) noexcept {
   // The destructor would read a dozen cold lines to find nothing in them.
   if (!last->owns_only_buffers()) [[unlikely]]
     return counted::destroy_unique(std::move(last));
-  for (hold& each : last->holds) each.buffer.reset();
+  std::size_t place = 0;
+  for (hold& each : last->holds) buffers.add(place++, each.buffer.detach());
   operator delete(last.detach());
 }
 
@@ -110,7 +111,7 @@ void task::add_holds(const call& request) {
   hold* last = nullptr;
   for (use& each : uses) {
     if (last == nullptr || last->buffer != target_of(each)) [[likely]] {
-      last = &holds.add(this, target_of(each), &each);
+      last = &holds.add(this, target_of(each), &each, !plain);
     } else {
       last->uses = {last->uses.data(), &each + 1};
       last->exclusive = last->exclusive || each.mode != access_mode::read;

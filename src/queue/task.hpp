@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/short_array.hpp"
+#include "queue/buffer_releases.hpp"
 #include "queue/task_control.hpp"
 #include "queue/thread_record.hpp"
 #include "queue/tracked_buffer.hpp"
@@ -41,7 +42,7 @@ enum class obstacle_kind : std::uint8_t {
 /// A task's claim on one buffer, with what it keeps alive there. Other threads read the members declared here
 /// under the task's guard.
 struct hold : claim {
-  hold(party* by, tracked_buffer* on, use* first) noexcept : buffer(on) {
+  hold(party* by, tracked_buffer* on, use* first, bool retain) noexcept : buffer(on, retain) {
     owner = by;
     target = &on->order;
     uses = {first, 1};
@@ -87,7 +88,7 @@ class task final : public party, public registered {
   void keep_runtime();
 
   /// Destroys a task that nobody else has a reference to.
-  static void discard(task_ptr last) noexcept;
+  static void discard(task_ptr last, buffer_releases& buffers) noexcept;
 
   // Fixed at the start.
   engine* const runtime;
@@ -109,9 +110,11 @@ class task final : public party, public registered {
   const bool droppable;
   const bool when_ready;
   const bool may_wait;
-  const bool plain;  ///< A launch with none of the options that bear on where or when it runs, and no name.
-  short_array<use, 3> uses;    ///< Sorted by buffer, then by range.
-  short_array<hold, 3> holds;  ///< One per buffer, in the order of locking.
+  /// A launch with no name, no stop token, and none of the options that bear on where or when it runs. Its next
+  /// step must be `advance_at_once`, since its references to its buffers are counted only there.
+  const bool plain;
+  short_array<use, buffer_releases::places> uses;    ///< Sorted by buffer, then by range.
+  short_array<hold, buffer_releases::places> holds;  ///< One per buffer, in the order of locking.
 
   task_control control;
 
@@ -147,7 +150,7 @@ class task final : public party, public registered {
   std::atomic<bool> awaits_memory{false};
   std::atomic<obstacle_kind> last_obstacle{obstacle_kind::none};  ///< This and the next are for messages.
   std::atomic<mark> last_event{};
-  // These two are stored under the guard, with a release that pairs with loads outside it.
+  // These two are stored with a release that pairs with any load, and under the guard once there is a handle.
   std::atomic<mark> position{};  ///< The end of its work on the device, once that is enqueued.
   std::atomic<bool> finished{false};
   std::atomic<const thread_record*> runner{nullptr};  ///< Who is running its host function or destructor.

@@ -29,6 +29,9 @@ class task_control {
   [[nodiscard]] bool stop_driving() noexcept { return change(driven, 0); }
   [[nodiscard]] bool enter() noexcept { return change(driven, driven | entered); }
 
+  /// For a launch that has never waited and has no stop token, which nobody has a way to doom.
+  void enter_unopposed() noexcept { word_.store(driven | entered, std::memory_order_relaxed); }
+
   [[nodiscard]] bool was_entered() const noexcept { return (word_.load() & entered) != 0; }
   [[nodiscard]] bool is_doomed() const noexcept { return reason() != errc{}; }
   [[nodiscard]] errc reason() const noexcept { return static_cast<errc>(word_.load() >> reason_shift); }

@@ -55,7 +55,7 @@ void tracked_buffer::drop_handle() noexcept {
   if (--handles_ != 0 || process::forked()) return;
   data.set_returning();
   dropped = true;
-  intrusive_ptr_release(this);
+  release(stock_.exchange(0) + 1);
 }
 
 }  // namespace tasuki::detail

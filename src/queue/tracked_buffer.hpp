@@ -26,6 +26,16 @@ class tracked_buffer final : public counted, public registered {
   void drop_handle() noexcept;
   [[nodiscard]] std::uint32_t handles() const noexcept { return handles_.load(); }
 
+  /// Counts a reference with no locked instruction, from a stock that the last handle gives back. The caller
+  /// has a handle, and the lock of `order`.
+  void retain_from_stock() noexcept {
+    constexpr std::uint32_t refill = 256;
+    std::uint32_t left = stock_.load();
+    if (left == 0) [[unlikely]]
+      retain(left = refill);
+    stock_.store(left - 1, std::memory_order_relaxed);  // ordered by that lock, and by dropping the handle
+  }
+
   const std::shared_ptr<engine> runtime;  // first, because the memory must go before the pools
   const std::uint64_t id;
   const std::string name;
@@ -41,6 +51,7 @@ class tracked_buffer final : public counted, public registered {
   ~tracked_buffer() override;
 
   std::atomic<std::uint32_t> handles_{0};  // together they hold one reference
+  std::atomic<std::uint32_t> stock_{0};
 };
 
 /// The bytes of a buffer that is to be made or adopted. Throws `failure` if there can be no such buffer.
