@@ -56,8 +56,8 @@ class open_call {
     }
   }
 
-  task_ptr for_lane;  ///< For a launch, a second reference.
-
+  /// For a launch, a second reference.
+  task_ptr for_lane() noexcept { return std::move(for_lane_); }
   task& subject() noexcept { return *task_; }
 
   /// A job stays counted until it ends. A lease does not hold up a shutdown.
@@ -79,8 +79,12 @@ class open_call {
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt(new task(request_, kind_, self, request_.runtime.next_number(self)));
-    if (kind_ == verb::launch) for_lane = counted::copy_unshared(task_);
-    if (!task_->plain && request_.options.stop.stop_possible()) [[unlikely]] {
+    if (kind_ == verb::launch) for_lane_ = counted::copy_unshared(task_);
+    // Nothing may throw for a plain task before `advance_at_once` has counted its references.
+    if (task_->plain) [[likely]]
+      return;
+    if (request_.runtime.checker != nullptr) checks::look_for_reentrant_read(*task_);
+    if (request_.options.stop.stop_possible()) {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
                                                                         task::on_stop{task_.get()});
     }
@@ -109,10 +113,7 @@ class open_call {
   }
 
   bool reach_turn() {
-    const bool at_once = task_->plain && advance_at_once(*task_);
-    if (request_.runtime.checker != nullptr) [[unlikely]]
-      checks::look_for_reentrant_read(*task_);
-    if (at_once) [[likely]] {
+    if (task_->plain && advance_at_once(*task_)) [[likely]] {
       task_->control.enter_unopposed();
       return true;
     }
@@ -184,6 +185,7 @@ class open_call {
   const call& request_;
   verb kind_;
   task_ptr task_;
+  task_ptr for_lane_;
   bool admitted_ = false;
 };
 
@@ -211,7 +213,7 @@ bool seems_over(const task& job) {
     if (!ready.empty()) [[unlikely]]
       resume_all(ready);
   });
-  run_on_device(std::move(opened.for_lane), body, ready);
+  run_on_device(opened.for_lane(), body, ready);
   return job;
 }
 

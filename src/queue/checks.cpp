@@ -136,7 +136,7 @@ view guarded(const task& user, const hold& held, view memory) {
 }
 
 void look_for_reentrant_read(task& call) {
-  if (!call.may_wait || !call.caller->holds_something()) return;
+  if (call.is_queued() || !call.may_wait || !call.caller->holds_something()) return;
   for (const hold& wanted : call.holds) {
     if (wanted.exclusive) continue;  // that is a deadlock already, and is refused as one
     for (const resource::entry& each : wanted.target->inspect().queue) {

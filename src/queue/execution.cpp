@@ -149,7 +149,8 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user) {
               concat(user, " works only in a body, on a stream of its own runtime, and so not in launch_on"));
 }
 
-void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) {
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) noexcept {
   set_outcomes(job, cause != nullptr, true);
   if (cause) [[unlikely]]
     job.outcome = cause;

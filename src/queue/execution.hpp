@@ -31,7 +31,7 @@ failure_ptr failure_from_body(task& job);
 
 /// Needs the job's guard, unless it is a launch that did not fail. Says where its work ends, and releases its
 /// claims.
-void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready);
+void release_enqueued(task& job, mark position, const failure_ptr& cause, ready_parties& ready) noexcept;
 
 /// Runs the job's function on this thread, and finishes the job.
 void run_on_host(task& job);

@@ -114,6 +114,11 @@ bool lane::seems_to_have_reached(std::uint64_t sequence) {
   return reached;
 }
 
+void lane::retire_known() {
+  retiring_.lock();
+  retire_and_unlock(done());
+}
+
 void lane::tidy() {
   if (retired() < done() && retiring_.try_lock()) retire_and_unlock(done());
 }
@@ -151,6 +156,7 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
     for (std::uint64_t next = retired() + 1; next <= sequence; ++next, ++count) {
       const task* const following = next < sequence ? slot_for(next + 1).job.get() : nullptr;
       if (following != nullptr) prefetch_to_write(following, sizeof(task));
+      if (next == sequence) buffers.flush();  // whoever sees the lane idle may count on the memory
       retire(slot_for(next), buffers);
     }
   }

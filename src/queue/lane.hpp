@@ -77,7 +77,7 @@ class lane {
   /// Retires what is known to have happened, unless another thread is at it.
   void tidy();
   /// The same, and waits for that other thread.
-  void retire_known() { retire_through(done()); }
+  void retire_known();
 
   /// Asks the device about one event, and retires all up to it if it has happened.
   bool poll(std::uint64_t sequence);

@@ -46,7 +46,9 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
       may_wait(request.refused == nullptr),
-      plain(called == verb::launch && is_plain(request.options)),
+      plain(called == verb::launch && is_plain(request.options) &&
+            (runtime->checker == nullptr ||
+             !calling_thread.holds_something())),  // a finding comes before its claims
       uses(request.accesses.size()),
       holds(request.accesses.size()),
       has_memory(request.options.in_place),

@@ -55,7 +55,7 @@ void tracked_buffer::drop_handle() noexcept {
   if (--handles_ != 0 || process::forked()) return;
   data.set_returning();
   dropped = true;
-  release(stock_.exchange(0) + 1);
+  release(stock_.exchange(0) + 1);  // a `lease_then` may yet make a handle, but none that can launch
 }
 
 }  // namespace tasuki::detail
