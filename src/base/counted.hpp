@@ -32,7 +32,7 @@ class counted {
   /// Many references with one locked instruction.
   void retain(std::uint32_t count) const noexcept { references_ += count; }
   void release(std::uint32_t count) const noexcept {
-    if ((references_ -= count) == 0 && !process::forked()) delete this;
+    if (references_.fetch_sub(count) == count && !process::forked()) delete this;
   }
 
   /// Whether the caller's reference is the only one. That lasts only if no registry lists the object.

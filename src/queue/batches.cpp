@@ -167,7 +167,7 @@ void drive_batch(task& carrier, ready_parties& ready) {
     if (!unblocked.is_queued()) resume(unblocked);
     return !unblocked.is_queued();
   };
-  ready.erase(std::remove_if(ready.begin(), ready.end(), resumes_thread), ready.end());
+  ready.erase(std::ranges::remove_if(ready, resumes_thread).begin(), ready.end());
   on.tidy();
 }
 
