@@ -1,5 +1,5 @@
-# Makes the target tasuki::nvshmem if NVSHMEM 3.4 or later is found, as under NVSHMEM_ROOT. NVIDIA's Python package has neither
-# CMake files nor a link without a version.
+# Makes the target tasuki::nvshmem if NVSHMEM 3.4 or later is found, as under NVSHMEM_ROOT. NVIDIA's Python package
+# has neither CMake files nor a link without a version.
 
 set(tasuki_nvshmem_hints ${NVSHMEM_ROOT} $ENV{NVSHMEM_ROOT} $ENV{NVSHMEM_HOME})
 find_path(NVSHMEM_INCLUDE_DIR nvshmem_host.h HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES include nvshmem_13)

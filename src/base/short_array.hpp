@@ -7,7 +7,7 @@
 namespace tasuki::detail {
 
 /// Up to `capacity` elements that never move, on the heap only beyond `Inline`. Unlike a `small_vector` it
-/// never asks whether to grow, which for the four of a launch was a fifth of its instructions.
+/// never asks whether to grow, which saves instructions on the path of every launch.
 template <class T, std::size_t Inline>
 class short_array {
  public:

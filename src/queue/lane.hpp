@@ -69,7 +69,7 @@ class lane {
 
   // For any thread.
 
-  /// Whether the event has happened. It retires nothing, which is for a moment when nobody waits for that.
+  /// Whether the event has happened. It retires nothing, so that a waiter can go on at once.
   bool has_reached(std::uint64_t sequence);
   /// The same for a thread that will look again: false while another is asking the device about that event,
   /// or while its flags are down, because each query slows every launch.

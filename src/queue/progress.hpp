@@ -16,7 +16,7 @@ bool place(task& placed);
 /// data and a device job has taken a lane. Throws `failure`.
 obstacle advance(task& advanced);
 
-/// The same for a `plain` launch that meets no obstacle, in a third of the instructions. After false, `advance`
+/// The same for a `plain` launch that meets no obstacle, in fewer instructions. After false, `advance`
 /// goes on from wherever this stopped.
 bool advance_at_once(task& launch);
 
