@@ -38,7 +38,7 @@ void cpu_fault::report() const {
 void cpu_fault::halt() noexcept {
   raise("the runtime gave the device up");
   const time_point end = clock::now() + std::chrono::milliseconds(200);
-  spin_until(never, [&] { return running.load() == 0 || clock::now() > end; });
+  poll_until([&] { return running.load() == 0 || clock::now() > end; });
 }
 
 void cpu_stream::enqueue(std::function<void()> operation) {

@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,13 +59,13 @@ bool yield_if_wise(time_point now) noexcept {
 
 bool core_is_shared() noexcept { return last_yield_was_taken; }
 
+void nap() noexcept {
+  constexpr timespec length{0, 50'000};
+  syscall(SYS_nanosleep, &length, nullptr);
+}
+
 void spin_lock::lock_contended() noexcept {
-  // Yielding is not enough for a holder of lower priority to run. The nap is no cancellation point.
-  constexpr timespec nap{0, 50'000};
-  const auto take = [this] { return !held_.load() && !held_.exchange(true); };
-  while (!spin_until(clock::now() + std::chrono::microseconds(200), take)) {
-    syscall(SYS_nanosleep, &nap, nullptr);
-  }
+  poll_until([this] { return !held_.load() && !held_.exchange(true); });
 }
 
 void mutex::lock_contended() noexcept {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <sched.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 namespace tasuki::detail {
 
@@ -144,12 +143,21 @@ bool spin_until(time_point end, Ready ready) {
     if (now >= end) return false;
     if (looks < looks_before_yielding) {
       for (int i = 0; i != pauses_per_look; ++i) relax_cpu();
-    } else if (end == never) {
-      sched_yield();
     } else if (!yield_if_wise(now)) {
       return false;
     }
   }
+}
+
+/// Sleeps for the shortest useful time. It is no cancellation point.
+void nap() noexcept;
+
+/// For what another thread is about to do and rings no bell for. Yielding is not enough to let that thread run
+/// if its priority is lower, so this naps between spins.
+template <class Ready>
+void poll_until(Ready ready) {
+  constexpr std::chrono::microseconds spin(200);
+  while (!ready() && !spin_until(clock::now() + spin, std::ref(ready))) nap();
 }
 
 /// For a count with one writer at a time. The release pairs with any load, as that of an increment would, but a

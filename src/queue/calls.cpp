@@ -285,7 +285,8 @@ bool poll_job(task& job) {
   const mark position = job.position.load();
   if (!position || process::exiting() || !job.runtime->lanes.poll(position)) return false;
   // Another thread is retiring it at this moment.
-  return spin_until(never, [&] { return job.finished.load(); });
+  poll_until([&] { return job.finished.load(); });
+  return true;
 }
 
 bool await_job(task& job, time_point deadline, std::source_location where) {

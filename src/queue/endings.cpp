@@ -200,7 +200,7 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
 void finish_on_device(task_ptr retired, buffer_releases& buffers) {
   task& job = *retired;
   if (!job.position.load()) [[unlikely]]  // its launch is still releasing its claims
-    spin_until(never, [&] { return bool{job.position.load()}; });
+    poll_until([&] { return bool{job.position.load()}; });
   if (job.runtime->fault.struck(job.position.load())) [[unlikely]] {
     auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
     const std::lock_guard lock(job.guard);

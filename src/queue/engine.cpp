@@ -38,7 +38,7 @@ void on_exit() {
   for (const thread_ptr& each : all_threads().all()) {
     const std::uint64_t begun = each->calls_begun.load();
     if (each == &this_thread()) continue;
-    spin_until(never, [&] { return each->calls_ended.load() >= begun || clock::now() > end; });
+    poll_until([&] { return each->calls_ended.load() >= begun || clock::now() > end; });
   }
   trace::save();
 }
@@ -113,6 +113,7 @@ std::uint32_t engine::next_number(thread_record& caller) noexcept {
 
 void engine::reclaim() {
   lanes.poll_all();
+  lanes.retire_known();  // a lane looks idle before the thread that retires its last job has freed the memory
   spares.clear();
 }
 

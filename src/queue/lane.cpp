@@ -156,7 +156,6 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
     for (std::uint64_t next = retired() + 1; next <= sequence; ++next, ++count) {
       const task* const following = next < sequence ? slot_for(next + 1).job.get() : nullptr;
       if (following != nullptr) prefetch_to_write(following, sizeof(task));
-      if (next == sequence) buffers.flush();  // whoever sees the lane idle may count on the memory
       retire(slot_for(next), buffers);
     }
   }

@@ -58,6 +58,10 @@ void lane_pool::poll_all() {
   }
 }
 
+void lane_pool::retire_known() {
+  for (const auto& each : lanes_) each->retire_known();
+}
+
 bool lane_pool::is_unowned(const lane& asked) const noexcept { return !titles_->owned[asked.index()].load(); }
 
 lane* lane_pool::own_lane(thread_record& thread) noexcept {
@@ -243,7 +247,7 @@ lane& lane_pool::take_for_write_back() {
   if (lane* const idle = take_idle(normal_)) return *idle;
   // Only copies that wait for nothing run on the last lane, so it has room again at the speed of the bus.
   lane& last = *lanes_.back();
-  spin_until(never, [&] { return take_with_room(last); });
+  poll_until([&] { return take_with_room(last); });
   return last;
 }
 

@@ -29,6 +29,7 @@ class lane_pool {
   [[nodiscard]] bool is_done(mark position) noexcept { return of(position).done() >= position.sequence(); }
   bool poll(mark position) { return of(position).poll(position.sequence()); }
   void poll_all();
+  void retire_known();
 
   /// Sets `taker.taken_lane`, for work that must follow `predecessors`, or says what to wait for.
   obstacle take(task& taker, const mark_set& predecessors);

@@ -98,8 +98,7 @@ std::string dump_threads(engine& runtime) {
 
 /// A job whose results the caller has seen must not show as running.
 void settle(engine& runtime) {
-  if (process::exiting()) return;
-  for (const auto& each : runtime.lanes) each->retire_known();
+  if (!process::exiting()) runtime.lanes.retire_known();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "queue/endings.hpp"
 #include "queue/trace.hpp"
 #include "queue/waiting.hpp"
+#include "queue/workers.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -41,6 +42,7 @@ void drain_and_stop(engine& runtime) {
     if (period > first_period) watch.alert_others();  // those on other runtimes, behind this thread's leases
     for_what.signal.wait_until(clock::now() + period, std::ref(for_what.ready));
   }
+  wait_for_workers(runtime);
   const process::activity busy;
   if (!busy) return;
   runtime.stop();

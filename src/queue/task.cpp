@@ -87,7 +87,7 @@ void task::discard(task_ptr last, buffer_releases& buffers) noexcept {
   // The destructor would read a dozen cold lines to find nothing in them.
   if (!last->owns_only_buffers()) [[unlikely]]
     return counted::destroy_unique(std::move(last));
-  std::size_t place = 0;
+  std::size_t place = 0;  // there are places enough, or `uses` would be on the heap
   for (hold& each : last->holds) buffers.add(place++, each.buffer.detach());
   operator delete(last.detach());
 }

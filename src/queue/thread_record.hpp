@@ -50,6 +50,9 @@ class thread_record final : public counted, public registered {
   std::atomic<std::uint64_t> calls_begun{0};
   std::atomic<std::uint64_t> calls_ended{0};
 
+  /// The number of the runtime that it keeps alive as a worker, or 0.
+  std::atomic<std::uint64_t> keeps_alive{0};
+
   // Written only by the thread itself. The deadlock check reads them while it is asleep.
   const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;

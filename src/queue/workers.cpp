@@ -36,15 +36,22 @@ void run_when_quiet(engine& runtime, const unique_function<>& work) {
   work();
 }
 
+/// It belongs to no runtime, because it rings when the runtime may be gone.
+bell& worker_let_go() {
+  struct own_bell : bell {};
+  return immortal<own_bell>();
+}
+
 void run_one() {
   const process::activity busy;
   if (!busy) return;
   void* popped = nullptr;
   while (popped == nullptr) popped = items().pop();
-  const std::unique_ptr<work_item> item(static_cast<work_item*>(popped));
+  std::unique_ptr<work_item> item(static_cast<work_item*>(popped));
   engine& runtime = *item->runtime;
 
   thread_record& self = this_thread("worker");  // its own name is that of whichever thread spawned it
+  self.keeps_alive = runtime.number;
   self.serving = &runtime;
   self.is_worker = true;
   if (item->is_callback) --runtime.callbacks_waiting;
@@ -53,6 +60,9 @@ void run_one() {
   self.serving = nullptr;
   self.is_worker = false;
   if (item->is_callback) runtime.admissions.leave();
+  item.reset();
+  self.keeps_alive = 0;
+  worker_let_go().ring_all();
 }
 
 }  // namespace
@@ -64,6 +74,14 @@ void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<
   }
   items().push(new work_item{std::move(runtime), std::move(work), is_callback}, level);
   if (!process::exiting()) parallel::enqueue(run_one);
+}
+
+void wait_for_workers(const engine& runtime) {
+  constexpr std::chrono::milliseconds period(100);  // `exit` does not ring
+  for (const thread_ptr& each : all_threads().all()) {
+    const auto let_go = [&] { return each->keeps_alive.load() != runtime.number || process::exiting(); };
+    while (!let_go()) worker_let_go().wait_until(clock::now() + period, let_go);
+  }
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails

@@ -23,6 +23,10 @@ void post_callback(std::shared_ptr<engine> runtime, priority level, F&& work) {
   post_work(std::move(runtime), level, {std::in_place, std::forward<F>(work)}, true);
 }
 
+/// Waits until the workers that ran this runtime's work have let go of it, which is after that work has counted
+/// as ended. Otherwise one of them could be left to free the streams and pools after the destructor.
+void wait_for_workers(const engine& runtime);
+
 /// For users' code that must run when the last reference to something goes, which can be on any thread and
 /// under any lock. It runs on a worker, or here once the runtime has stopped, and not at all after `fork` or
 /// `exit`.

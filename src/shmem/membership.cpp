@@ -112,7 +112,9 @@ buffer_ref membership::allocate(std::size_t count, std::size_t element_size, std
                        concat("the size of ", count, " elements of size ", element_size, " overflows"));
   }
   if (offset == symmetric_heap::none && bytes <= heap_.capacity()) {
+    scope_exit cancelled([&] { peers.quit(); });
     reclaim(peers.timeout / 2, call);  // the others are waiting meanwhile
+    cancelled.dismiss();
     offset = agree_on_offset(bytes, call);
   }
   if (offset == symmetric_heap::none) {

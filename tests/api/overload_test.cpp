@@ -197,6 +197,19 @@ TEST(overload, an_allocation_reclaims_the_blocks_of_jobs_that_nobody_waited_for)
   EXPECT_EQ(rt.stats().device.peak, 768 * kibibyte);
 }
 
+TEST(overload, an_allocation_reclaims_the_block_of_a_job_that_another_thread_is_retiring) {
+  test_runtime rt({.max_streams = 2, .max_jobs_per_stream = 8, .max_device_bytes = 4 * kibibyte});
+  const token ended = rt.make_token();
+  const std::jthread retirer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) static_cast<void>(rt.stats());
+  });
+  for (int round = 0; round != 20000; ++round) {
+    rt.with(overwrites(allocate(rt, 4)), writes(ended)).launch(nothing);
+    static_cast<void>(rt.with(writes(ended)).lease());
+    ASSERT_TRUE(rt.try_make_buffer<std::byte>(4 * kibibyte, {.placement = placement::device})) << round;
+  }
+}
+
 TEST(overload, calls_wait_for_the_memory_of_a_dropped_buffer) {
   test_runtime rt(one_mebibyte);
   const auto launched = allocate(rt, 256, placement::mirrored);

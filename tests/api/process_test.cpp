@@ -7,8 +7,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <memory>
 
@@ -22,15 +20,6 @@ namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
 constexpr auto increment = [](stream s, words to) { add(s, to, 1); };
-
-[[maybe_unused]] bool other_threads_sleep() {
-  const std::filesystem::directory_iterator threads("/proc/self/task");
-  return std::all_of(begin(threads), end(threads), [](const std::filesystem::path& thread) {
-    std::string status;
-    std::getline(std::ifstream(thread / "stat"), status);
-    return thread.filename() == std::to_string(gettid()) || status.find(") S ") != std::string::npos;
-  });
-}
 
 /// Runs `child` in a fork and gives its wait status, which is 0 if it returned 0.
 int status_of_fork(const std::function<int()>& child) {

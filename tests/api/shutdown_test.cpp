@@ -226,6 +226,31 @@ TEST(destructor, leaves_handles_and_held_leases_valid) {
   }
 }
 
+TEST(destructor, leaves_no_driver_call_to_a_worker_that_is_slow_to_let_go) {
+  // What a host job throws goes with the job, which the worker drops after the job has ended.
+  struct slow_to_go {
+    const gate* pause;
+    ~slow_to_go() { pause->hold_this_thread(); }
+  };
+  const auto backend_alive = std::make_shared<int>();
+  const gate handle_dropped;
+  const gate letting_go;
+  auto rt = std::make_unique<spied_runtime>(small);
+  rt->before_calls([backend_alive](operation) {});
+  (*rt)->with().on_host([&] {
+    handle_dropped.hold_this_thread();
+    throw slow_to_go{&letting_go};
+  });
+  handle_dropped.open();
+  ASSERT_TRUE(letting_go.reached());
+  const std::jthread closer([&] {
+    rt.reset();
+    EXPECT_EQ(backend_alive.use_count(), 1) << "the streams and pools outlived the destructor";
+  });
+  EXPECT_TRUE(eventually(other_threads_sleep));
+  letting_go.open();
+}
+
 TEST(destructor, in_a_body_a_host_job_or_a_callback_closes_in_the_background) {
   for (int where = 0; where != 3; ++where) {
     const auto backend_alive = std::make_shared<int>();

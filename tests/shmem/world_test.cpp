@@ -1,5 +1,7 @@
 // The logic of tasuki::shmem, with threads for processes. nvshmem_test.cu has the real thing.
 
+#include <pthread.h>
+
 #include "shmem/scenarios.hpp"
 #include "shmem/thread_fabric.hpp"
 #include "support/support.hpp"
@@ -261,6 +263,24 @@ TEST(world, reuses_memory_once_every_process_is_done_with_it) {
     EXPECT_EQ(std::ranges::count(again.host_read(), 0U), 63);
     if (self.rank == 1) {
       EXPECT_TRUE(all_equal(halves[0], 7));
+    }
+  });
+}
+
+TEST(world, breaks_when_a_thread_is_cancelled_while_it_waits_for_memory) {
+  on_ranks(2, [](rank_on_thread& self) {
+    shmem::world world = self.join({.heap_bytes = 256, .timeout = 15s});
+    const auto make = [&] { return world.make_buffer<word>(64); };
+    const gate slow;
+    self.rt.with(writes(make())).launch([&](stream s, words) {
+      if (self.rank == 0) slow.hold(s);
+    });
+    if (self.rank == 0) {
+      std::jthread maker(make);
+      EXPECT_TRUE(blocked_threads(self.rt, 1));
+      pthread_cancel(maker.native_handle());
+    } else {
+      EXPECT_TRUE(contains(text_of(make), "process 0 has given up"));
     }
   });
 }

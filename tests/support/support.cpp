@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 
 namespace tasuki::testing {
@@ -44,6 +46,15 @@ bool eventually(const std::function<bool()>& condition) {
     std::this_thread::sleep_for(100us);
   }
   return true;
+}
+
+bool other_threads_sleep() {
+  const std::filesystem::directory_iterator threads("/proc/self/task");
+  return std::all_of(begin(threads), end(threads), [](const std::filesystem::path& thread) {
+    std::string status;
+    std::getline(std::ifstream(thread / "stat"), status);
+    return thread.filename() == std::to_string(gettid()) || status.find(") S ") != std::string::npos;
+  });
 }
 
 bool blocked_threads(const runtime& rt, std::size_t count) {

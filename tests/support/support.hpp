@@ -68,6 +68,9 @@ class gate {
 /// Waits for something that must come true, and gives false if it has not after twenty seconds.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition);
 
+/// Whether the kernel says so of every other thread of the process.
+[[nodiscard]] bool other_threads_sleep();
+
 /// Waits until exactly this many threads are asleep in the runtime's waits.
 [[nodiscard]] bool blocked_threads(const runtime& rt, std::size_t count);
 
