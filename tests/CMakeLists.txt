@@ -16,8 +16,8 @@ set_target_properties(${twin} PROPERTIES LINKER_LANGUAGE CXX)
 add_dependencies(${twin} tasuki)
 tasuki_make_library(${twin})
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp checking/*.cpp memory/*.cpp order/*.cpp
-  shmem/world_test.cpp shmem/thread_fabric.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp base/*.cpp checking/*.cpp memory/*.cpp
+  order/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
 if(TASUKI_MERGE_TESTS)
   include(${PROJECT_SOURCE_DIR}/cmake/merge_tests.cmake)
   tasuki_merge_tests(sources)
@@ -45,6 +45,14 @@ if(TASUKI_PRECOMPILE)
   endif()
 endif()
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+if(TASUKI_WITH_CUDA)
+  add_executable(tasuki_two_devices_tests two_devices/two_devices_test.cpp two_devices/mock_cuda.cpp)
+  tasuki_configure(tasuki_two_devices_tests)
+  target_compile_options(tasuki_two_devices_tests PRIVATE -O0)
+  target_link_libraries(tasuki_two_devices_tests PRIVATE tasuki_static GTest::gtest_main)
+  gtest_discover_tests(tasuki_two_devices_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endif()
 
 if(TARGET tasuki_shmem)
   tasuki_add_program(tasuki_shmem_tests shmem/nvshmem_test.cu)

@@ -1,0 +1,247 @@
+#include "mock_cuda.hpp"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+struct CUctx_st {  // NOLINT(readability-identifier-naming): what CUcontext points to
+  int device;
+  std::set<std::string> calls{};
+};
+
+namespace {
+
+struct machine {
+  std::mutex guard;
+  std::array<CUctx_st, 2> contexts{{{0}, {1}}};
+  std::map<const void*, int> device_of_memory;
+};
+
+/// Never destroyed, because the library's threads may make calls during exit.
+machine& the_machine() {
+  static auto* const made = new machine;
+  return *made;
+}
+
+thread_local CUcontext current = nullptr;
+
+void note(CUctx_st& used, std::string_view name) {
+  const std::lock_guard lock(the_machine().guard);
+  used.calls.emplace(name);
+}
+
+/// Like the CUDA runtime, it gives a thread that has no context that of device 0.
+cudaError_t use_context(const char* name = __builtin_FUNCTION()) {
+  if (current == nullptr) current = the_machine().contexts.data();
+  note(*current, name);
+  return cudaSuccess;
+}
+
+/// Every handle is its context, so that a call can tell whose it is.
+template <class Handle>
+cudaError_t create(Handle* made, const char* name = __builtin_FUNCTION()) {
+  use_context(name);
+  *made = reinterpret_cast<Handle>(current);
+  return cudaSuccess;
+}
+
+cudaError_t allocate(void** memory, std::size_t bytes, const char* name = __builtin_FUNCTION()) {
+  use_context(name);
+  constexpr std::size_t page = 4096;
+  *memory = std::aligned_alloc(page, (bytes + page - 1) / page * page);
+  const std::lock_guard lock(the_machine().guard);
+  the_machine().device_of_memory[*memory] = current->device;
+  return cudaSuccess;
+}
+
+cudaError_t release(void* memory, const char* name = __builtin_FUNCTION()) {
+  std::free(memory);
+  return use_context(name);
+}
+
+CUresult get_device(CUdevice* found, int ordinal) {
+  *found = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult retain_context(CUcontext* retained, CUdevice device) {
+  *retained = &the_machine().contexts.at(static_cast<std::size_t>(device));
+  note(**retained, "cuDevicePrimaryCtxRetain");
+  return CUDA_SUCCESS;
+}
+
+CUresult get_context(CUcontext* found) {
+  *found = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult set_context(CUcontext wanted) {
+  current = wanted;
+  return CUDA_SUCCESS;
+}
+
+CUresult record_event(CUevent, CUstream stream) {
+  if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  note(stream != nullptr ? *reinterpret_cast<CUcontext>(stream) : *current, "cuEventRecord");
+  return CUDA_SUCCESS;
+}
+
+/// There are no kernels here, so nothing that deals with one can be reached.
+[[noreturn]] void not_mocked() { std::abort(); }
+
+}  // namespace
+
+namespace tasuki::testing::mock_cuda {
+
+std::set<std::string> take_calls_on(int device) {
+  const std::lock_guard lock(the_machine().guard);
+  return std::exchange(the_machine().contexts.at(static_cast<std::size_t>(device)).calls, {});
+}
+
+std::optional<int> current_device() {
+  return current != nullptr ? std::optional(current->device) : std::nullopt;
+}
+
+void make_current(std::optional<int> device) {
+  current = device ? &the_machine().contexts.at(static_cast<std::size_t>(*device)) : nullptr;
+}
+
+}  // namespace tasuki::testing::mock_cuda
+
+// The linker takes these before the real ones. A call that the backend gains fails to link until it is here.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+const char* cudaGetErrorName(cudaError_t) { return "cudaErrorOfTheMock"; }
+const char* cudaGetErrorString(cudaError_t) { return "an error of the mock"; }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = static_cast<int>(the_machine().contexts.size());
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  *properties = {};
+  ("mock " + std::to_string(device)).copy(properties->name, sizeof properties->name);
+  properties->totalGlobalMem = std::size_t{1} << 30;
+  properties->concurrentManagedAccess = properties->memoryPoolsSupported = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned, unsigned long long,
+                                             cudaDriverEntryPointQueryResult*) {
+  const std::map<std::string_view, void*> known{
+      {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
+      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
+      {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+      {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
+  *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int*, int*) { return use_context(); }
+cudaError_t cudaDeviceSynchronize() { return use_context(); }
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return use_context(); }
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* made, unsigned, int) { return create(made); }
+cudaError_t cudaStreamDestroy(cudaStream_t) { return use_context(); }
+cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*) { return use_context(); }
+cudaError_t cudaStreamSynchronize(cudaStream_t) { return use_context(); }
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return use_context(); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* made, unsigned) { return create(made); }
+cudaError_t cudaEventDestroy(cudaEvent_t) { return use_context(); }
+cudaError_t cudaEventQuery(cudaEvent_t) { return use_context(); }
+
+cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return allocate(memory, bytes); }
+cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
+cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
+cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t, cudaStream_t) {
+  return allocate(memory, bytes);
+}
+cudaError_t cudaFree(void* memory) { return release(memory); }
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t) { return release(memory); }
+cudaError_t cudaFreeHost(void* memory) { return release(memory); }
+cudaError_t cudaHostRegister(void*, std::size_t, unsigned) { return use_context(); }
+cudaError_t cudaHostUnregister(void*) { return use_context(); }
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return use_context(); }
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* made, const cudaMemPoolProps* properties) {
+  note(the_machine().contexts.at(static_cast<std::size_t>(properties->location.id)), "cudaMemPoolCreate");
+  return create(made);
+}
+
+cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, cudaMemLocation to, unsigned, cudaStream_t) {
+  if (to.type == cudaMemLocationTypeDevice) {
+    note(the_machine().contexts.at(static_cast<std::size_t>(to.id)), "cudaMemPrefetchAsync");
+  }
+  return use_context();
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* memory) {
+  use_context();
+  const std::lock_guard lock(the_machine().guard);
+  found->type = cudaMemoryTypeDevice;
+  found->device = the_machine().device_of_memory.at(memory);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t) {
+  std::memset(to, value, bytes);
+  return use_context();
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind, cudaStream_t) {
+  std::memcpy(to, from, bytes);
+  return use_context();
+}
+
+cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
+                                 std::size_t count, cudaMemcpyAttributes*, std::size_t*, std::size_t,
+                                 cudaStream_t) {
+  for (std::size_t i = 0; i != count; ++i) std::memcpy(to[i], from[i], bytes[i]);
+  return use_context();
+}
+
+// Graphs are empty: a capture does its work at once, and a replay does none.
+cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) { return use_context(); }
+cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t* made) { return create(made); }
+cudaError_t cudaGraphGetRootNodes(cudaGraph_t, cudaGraphNode_t*, std::size_t*) { return use_context(); }
+cudaError_t cudaGraphNodeGetType(cudaGraphNode_t, cudaGraphNodeType*) { not_mocked(); }
+cudaError_t cudaGraphNodeGetDependentNodes(cudaGraphNode_t, cudaGraphNode_t*, cudaGraphEdgeData*,
+                                           std::size_t*) {
+  not_mocked();
+}
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t, unsigned long long) {
+  return create(made);
+}
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t, cudaGraph_t, cudaGraphExecUpdateResultInfo*) {
+  return use_context();
+}
+cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t) { return use_context(); }
+cudaError_t cudaGraphDestroy(cudaGraph_t) { return use_context(); }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return use_context(); }
+
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*, void**, unsigned,
+                                cudaLibraryOption*, void**, unsigned) {
+  return create(made);
+}
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
+cudaError_t cudaLibraryUnload(cudaLibrary_t) { return use_context(); }
+cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaStream_t) {
+  return use_context();
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
