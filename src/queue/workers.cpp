@@ -36,12 +36,6 @@ void run_when_quiet(engine& runtime, const unique_function<>& work) {
   work();
 }
 
-/// It belongs to no runtime, because it rings when the runtime may be gone.
-bell& worker_let_go() {
-  struct own_bell : bell {};
-  return immortal<own_bell>();
-}
-
 void run_one() {
   const process::activity busy;
   if (!busy) return;
@@ -51,7 +45,9 @@ void run_one() {
   engine& runtime = *item->runtime;
 
   thread_record& self = this_thread("worker");  // its own name is that of whichever thread spawned it
-  self.keeps_alive = runtime.number;
+  // Set before the work can count as ended, but not while a callback runs: `then` may post one after the
+  // destructor has stopped looking for deadlocks.
+  if (!item->is_callback) self.keeps_alive = runtime.number;
   self.serving = &runtime;
   self.is_worker = true;
   if (item->is_callback) --runtime.callbacks_waiting;
@@ -59,10 +55,12 @@ void run_one() {
   item->work = {};  // destructors are users' code too
   self.serving = nullptr;
   self.is_worker = false;
-  if (item->is_callback) runtime.admissions.leave();
+  if (item->is_callback) {
+    self.keeps_alive = runtime.number;
+    runtime.admissions.leave();
+  }
   item.reset();
   self.keeps_alive = 0;
-  worker_let_go().ring_all();
 }
 
 }  // namespace
@@ -77,10 +75,8 @@ void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<
 }
 
 void wait_for_workers(const engine& runtime) {
-  constexpr std::chrono::milliseconds period(100);  // `exit` does not ring
   for (const thread_ptr& each : all_threads().all()) {
-    const auto let_go = [&] { return each->keeps_alive.load() != runtime.number || process::exiting(); };
-    while (!let_go()) worker_let_go().wait_until(clock::now() + period, let_go);
+    poll_until([&] { return each->keeps_alive.load() != runtime.number || process::exiting(); });
   }
 }
 

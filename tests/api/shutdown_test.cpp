@@ -4,6 +4,7 @@
 #include <future>
 #include <memory>
 
+#include "queue/engine.hpp"
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
@@ -226,29 +227,61 @@ TEST(destructor, leaves_handles_and_held_leases_valid) {
   }
 }
 
-TEST(destructor, leaves_no_driver_call_to_a_worker_that_is_slow_to_let_go) {
-  // What a host job throws goes with the job, which the worker drops after the job has ended.
+/// Holds a worker at `pause` after its work has ended: what a host job throws goes with the job, which the
+/// worker drops last.
+bool hold_worker_after_its_job(runtime& rt, const gate& pause) {
   struct slow_to_go {
     const gate* pause;
     ~slow_to_go() { pause->hold_this_thread(); }
   };
-  const auto backend_alive = std::make_shared<int>();
   const gate handle_dropped;
+  rt.with().on_host([&] {
+    handle_dropped.hold_this_thread();
+    throw slow_to_go{&pause};
+  });
+  handle_dropped.open();
+  return pause.reached();
+}
+
+TEST(destructor, leaves_no_driver_call_to_a_worker_that_is_slow_to_let_go) {
+  const auto backend_alive = std::make_shared<int>();
   const gate letting_go;
   auto rt = std::make_unique<spied_runtime>(small);
   rt->before_calls([backend_alive](operation) {});
-  (*rt)->with().on_host([&] {
-    handle_dropped.hold_this_thread();
-    throw slow_to_go{&letting_go};
-  });
-  handle_dropped.open();
-  ASSERT_TRUE(letting_go.reached());
+  ASSERT_TRUE(hold_worker_after_its_job(**rt, letting_go));
   const std::jthread closer([&] {
     rt.reset();
     EXPECT_EQ(backend_alive.use_count(), 1) << "the streams and pools outlived the destructor";
   });
   EXPECT_TRUE(eventually(other_threads_sleep));
   letting_go.open();
+}
+
+TEST(destructor, does_not_wait_for_a_callback_that_comes_after_it_has_drained) {
+  const gate letting_go;
+  const gate in_callback;
+  auto rt = std::make_unique<test_runtime>(small);
+  const job ended = rt->with().submit(nothing);
+  ended.wait();
+  detail::admission& work = detail::internals::of(ended)->runtime->admissions;
+  ASSERT_TRUE(hold_worker_after_its_job(*rt, letting_go));
+  const auto closer = std::async(std::launch::async, [&] { rt.reset(); });
+  EXPECT_TRUE(eventually([&] {
+    if (!work.extend()) return true;
+    work.leave();
+    return false;
+  }));
+  std::promise<void> left;
+  const auto callback_left = left.get_future();
+  ended.then([&, left = std::move(left)](std::error_code) mutable {
+    in_callback.hold_this_thread();
+    left.set_value();
+  });
+  letting_go.open();
+  EXPECT_TRUE(in_callback.reached());
+  EXPECT_TRUE(eventually([&] { return closer.wait_for(0s) == std::future_status::ready; }));
+  in_callback.open();
+  callback_left.wait();
 }
 
 TEST(destructor, in_a_body_a_host_job_or_a_callback_closes_in_the_background) {
