@@ -36,6 +36,8 @@ namespace tasuki {
 /// verbs at once. Options change the request itself, so copy a shared one first.
 template <class... Accesses>
 class request {
+  static_assert((detail::is_access<Accesses> && ...), "wrap each buffer in reads(), writes() or overwrites()");
+
   using location = std::source_location;
   using shapes = std::tuple<detail::shape<Accesses>...>;
   using element = typename detail::sole<Accesses...>::element;

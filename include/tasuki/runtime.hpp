@@ -70,8 +70,6 @@ class runtime {
   /// Begins a call with any number of `reads`, `writes` and `overwrites`.
   template <class... Accesses>
   [[nodiscard]] request<Accesses...> with(Accesses... accesses) {
-    static_assert((detail::is_access<Accesses> && ...),
-                  "wrap each buffer in reads(), writes() or overwrites()");
     return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);
   }
 

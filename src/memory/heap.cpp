@@ -131,8 +131,10 @@ heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim
 std::string heap::shortage(side which, regions wanted) {
   const std::lock_guard lock(guard_);
   const account& now = account_of(which);
-  return concat(consider_locked(wanted, 0).needed, " ", name_of(which), " bytes are needed, but ", now.used,
-                " of the limit of ", now.limit, " are in use, ", now.returning,
+  const std::size_t needed = consider_locked(wanted, 0).needed;
+  const std::string need = concat(needed, " ", name_of(which), " bytes are needed, ");
+  if (needed > now.limit) return concat(need, "which is more than the limit of ", now.limit);
+  return concat(need, "but ", now.used, " of the limit of ", now.limit, " are in use, ", now.returning,
                 " of them by staging and dropped buffers");
 }
 

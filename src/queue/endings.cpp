@@ -130,7 +130,8 @@ void doom_all(const std::vector<task_ptr>& tasks, errc reason) {
     case errc::out_of_memory:
       return {reason, doomed.runtime->memory_waits.shortage_of(doomed) + ", which wait for this job in turn"};
     case errc::cancelled:
-      return {reason, "cancel(), its stop token or shutdown_for ended it before it began"};
+      return {reason, concat(doomed.is_queued() ? "cancel(), " : "",
+                             "its stop token or shutdown_for ended it before it began")};
     case errc::shut_down:
       return {reason, "the runtime was destroyed while " + describe_wait(doomed)};
     default:

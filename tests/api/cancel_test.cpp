@@ -186,6 +186,7 @@ TEST(cancel, a_token_that_is_already_stopped_lets_nothing_run) {
   EXPECT_EQ(code_of([&] { stopped.submit(never).wait(); }), errc::cancelled);
   EXPECT_EQ(code_of([&] { stopped.on_host(never).wait(); }), errc::cancelled);
   EXPECT_EQ(stopped.try_launch(never).error(), errc::cancelled);
+  EXPECT_TRUE(contains(text_of([&] { stopped.launch(never); }), ": its stop token")) << "it has no cancel()";
 }
 
 TEST(cancel, a_stop_request_spares_a_lease_that_was_granted) {

@@ -162,6 +162,12 @@ TEST(overload, an_allocation_beside_live_buffers_fails_with_the_figures) {
   }
 }
 
+TEST(overload, an_allocation_above_the_limit_says_so) {
+  test_runtime rt({.max_streams = 2, .max_jobs_per_stream = 8, .max_device_bytes = 4 * kibibyte});
+  EXPECT_TRUE(contains(text_of([&] { return allocate(rt, 8); }),
+                       "8192 device bytes are needed, which is more than the limit of 4096"));
+}
+
 TEST(overload, the_copies_of_a_mirrored_buffer_count_when_they_are_made) {
   test_runtime rt(one_mebibyte);
   auto device = allocate(rt, 768);
