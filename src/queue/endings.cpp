@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/text.hpp"
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
