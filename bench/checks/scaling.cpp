@@ -16,9 +16,9 @@ constexpr std::size_t many = 100'000;
 constexpr double max_growth = 1.5;
 
 /// Goes round `count` buffers, a job on each.
-class ring : public tasuki_chain {
+class circuit : public tasuki_chain {
  public:
-  ring(tasuki::runtime& rt, unsigned thread, std::size_t count) : tasuki_chain(rt, thread), stops_(count) {
+  circuit(tasuki::runtime& rt, unsigned thread, std::size_t count) : tasuki_chain(rt, thread), stops_(count) {
     for (stop& each : stops_) {
       each.buffer = rt.make_buffer<word>(1);
       visit(each);
@@ -88,8 +88,9 @@ finding growth(double few_us, double many_us, const std::string& what) {
 }
 
 finding with_live_buffers(const schedule& plan) {
-  const std::vector<figures> results = compare(
-      {team_of<tasuki::runtime, ring>(few), team_of<tasuki::runtime, ring>(many)}, 1, plan, sampling::none);
+  const std::vector<figures> results =
+      compare({team_of<tasuki::runtime, circuit>(few), team_of<tasuki::runtime, circuit>(many)}, 1, plan,
+              sampling::none);
   return growth(1e6 / results[0].per_second, 1e6 / results[1].per_second, "live buffers");
 }
 
