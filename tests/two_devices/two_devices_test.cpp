@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <tasuki/tasuki.hpp>
 #include <thread>
-#include <vector>
 
 #include "mock_cuda.hpp"
 
