@@ -128,8 +128,11 @@ void doom_all(const std::vector<task_ptr>& tasks, errc reason) {
   switch (reason) {
     case errc::device_lost:
       return doomed.runtime->fault.cause();
-    case errc::out_of_memory:
-      return {reason, doomed.runtime->memory_waits.shortage_of(doomed) + ", which wait for this job in turn"};
+    case errc::out_of_memory: {
+      const std::string figures = doomed.runtime->memory_waits.shortage_of(doomed);
+      return {reason, figures.empty() ? "the memory that it needed was waiting for this job in turn"
+                                      : figures + ", which wait for this job in turn"};
+    }
     case errc::cancelled:
       return {reason, concat(doomed.is_queued() ? "cancel(), " : "",
                              "its stop token or shutdown_for ended it before it began")};

@@ -18,45 +18,50 @@ heap::regions span_of(const List& regions) {
 
 }  // namespace
 
-memory_line::region_list memory_line::missing_regions(task& needy) {
-  region_list found;
+memory_line::wants::wants(task& needy) {
   const auto want = [&](region& memory) {
-    if (memory.missing()) found.push_back(&memory);
+    if (memory.missing()) copies.push_back(&memory);
   };
   for (hold& each : needy.holds) {
     storage& data = each.buffer->data;
     if (needy.kind == verb::make_buffer) {
       want(*data.eager_region());
     } else if (needy.runs_on() == side::host && data.staged()) {
-      open_windows(needy, each);
-      for (const window_ptr& staging : each.staging) want(staging->pinned);
+      staging.emplace_back(&each, windows_for(each));
     } else {
       want(data.home(needy.runs_on()));
     }
   }
-  return found;
 }
 
-memory_line::region_list memory_line::entry::regions(bool counting_on_others) const {
+memory_line::region_list memory_line::wants::missing() const {
   region_list all = copies;
-  for (const stand_in& each : staging) {
-    if (!counting_on_others || each.shared.expired()) all.push_back(&each.size->pinned);
+  for (const auto& [held, windows] : staging) {
+    for (const window_ptr& each : windows) {
+      if (each->pinned.missing()) all.push_back(&each->pinned);
+    }
   }
   return all;
 }
 
-void memory_line::let_go_of_staging(entry& waiting) {
-  for (hold& each : waiting.needy->holds) {
-    std::unique_lock lock(waiting.needy->guard);
-    const std::vector<window_ptr> staging = std::exchange(each.staging, {});
-    lock.unlock();
-    for (const window_ptr& shared : staging) {
-      if (const auto listed = std::ranges::find(waiting.copies, &shared->pinned);
-          listed != waiting.copies.end()) {
-        waiting.copies.erase(listed);
+memory_line::region_list memory_line::entry::regions() const {
+  region_list all = copies;
+  for (const stand_in& each : staging) {
+    if (each.shared.expired()) all.push_back(&each.size->pinned);
+  }
+  return all;
+}
+
+/// Tells the tasks in the line of the windows that they could share. Needs the guard.
+void memory_line::offer_staging(const wants& wanted) {
+  for (const auto& [held, windows] : wanted.staging) {
+    for (const window_ptr& offered : windows) {
+      if (offered->pinned.missing()) continue;
+      for (auto& [ticket, waiting] : entries_) {
+        for (stand_in& each : waiting.staging) {
+          if (each.of == &held->buffer->data && each.size->range == offered->range) each.shared = offered;
+        }
       }
-      waiting.staging.push_back({std::make_shared<window>(engine_.memory, shared->range),
-                                 shared->pinned.missing() ? nullptr : shared});
     }
   }
 }
@@ -72,8 +77,28 @@ heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool
   return engine_.memory.provide(wanted, [this] { engine_.reclaim(); });
 }
 
+void memory_line::join(entry waiting, const wants& wanted, heap::outlook verdict) {
+  for (const auto& [held, windows] : wanted.staging) {
+    for (const window_ptr& each : windows) {
+      waiting.staging.push_back({&held->buffer->data, std::make_shared<window>(engine_.memory, each->range)});
+    }
+  }
+  const region_list alone = waiting.regions();
+  if (std::max(verdict, engine_.memory.consider(span_of(alone)).verdict) == heap::outlook::hopeless) {
+    throw failure(errc::out_of_memory, engine_.memory.shortage(waiting.which, span_of(alone)));
+  }
+  task& needy = *waiting.needy;
+  const std::lock_guard lock(guard_);
+  needy.memory_ticket = std::min(needy.memory_ticket, ++last_ticket_);
+  entries_.insert_or_assign(needy.memory_ticket, std::move(waiting));
+  empty_ = false;
+  needy.awaits_memory = true;
+  offer_staging(wanted);  // last: whoever allocates one of these after this look finds the line not empty
+}
+
 obstacle memory_line::provide_missing(task& needy) {
-  const region_list regions = missing_regions(needy);
+  wants wanted(needy);
+  const region_list regions = wanted.missing();
   if (!regions.empty()) {
     const bool waits_its_turn = !needy.placed && !needy.caller->holds_something();
     heap::outlook verdict = attempt(needy, span_of(regions), waits_its_turn);
@@ -82,23 +107,24 @@ obstacle memory_line::provide_missing(task& needy) {
       verdict = attempt(needy, span_of(regions), waits_its_turn);
     }
     if (verdict != heap::outlook::fits) {
-      entry waiting{&needy, regions.front()->charged_to(), regions, waits_its_turn};
-      let_go_of_staging(waiting);
-      const region_list alone = waiting.regions(false);
-      if (std::max(verdict, engine_.memory.consider(span_of(alone)).verdict) == heap::outlook::hopeless) {
-        throw failure(errc::out_of_memory, engine_.memory.shortage(waiting.which, span_of(alone)));
-      }
-      const std::lock_guard lock(guard_);
-      needy.memory_ticket = std::min(needy.memory_ticket, ++last_ticket_);
-      entries_.insert_or_assign(needy.memory_ticket, std::move(waiting));
-      empty_ = false;
-      needy.awaits_memory = true;
+      join({&needy, regions.front()->charged_to(), wanted.copies, waits_its_turn}, wanted, verdict);
       return {.what = obstacle::kind::memory};
     }
-    if (!needy.awaits_memory.load()) serve();  // what it took may have dashed another's hopes
+  }
+  if (!wanted.staging.empty() && !empty()) {
+    const std::lock_guard lock(guard_);
+    offer_staging(wanted);
   }
   needy.has_memory = true;
-  leave(needy);
+  if (needy.awaits_memory.load()) {
+    leave(needy);
+  } else if (!regions.empty() || !wanted.staging.empty()) {
+    serve();  // what it took may have dashed another's hopes, or met them
+  }
+  for (auto& [held, windows] : wanted.staging) {
+    const std::lock_guard lock(needy.guard);
+    held->staging = std::move(windows);
+  }
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <boost/container/small_vector.hpp>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "queue/obstacle.hpp"
@@ -50,8 +51,9 @@ class memory_line {
   /// Staging is shared, so a task that kept its part while it waited could be keeping the very bytes that it or
   /// an earlier task waits for. It lets go, and a window that nobody allocates stands in for each.
   struct stand_in {
+    const storage* of;
     window_ptr size;
-    std::weak_ptr<window> shared;  // while others keep this one, the task needs none of its own
+    std::weak_ptr<window> shared{};  // while others keep this one, the task needs none of its own
   };
   struct entry {
     task_ptr needy;
@@ -61,12 +63,22 @@ class memory_line {
     std::vector<stand_in> staging{};
     bool parked = false;
 
-    [[nodiscard]] region_list regions(bool counting_on_others = true) const;
+    [[nodiscard]] region_list regions() const;
+  };
+
+  /// What one attempt asks for. The holds get their windows only when the task has left the line, or the wait
+  /// analysis would count the same bytes as needed by the task and as stuck behind it.
+  struct wants {
+    region_list copies;
+    boost::container::small_vector<std::pair<hold*, std::vector<window_ptr>>, 2> staging;
+
+    explicit wants(task& needy);
+    [[nodiscard]] region_list missing() const;
   };
 
   obstacle provide_missing(task& needy);
-  static region_list missing_regions(task& needy);
-  void let_go_of_staging(entry& waiting);
+  void join(entry waiting, const wants& wanted, heap::outlook verdict);
+  void offer_staging(const wants& wanted);
   heap::outlook attempt(const task& needy, heap::regions wanted, bool waits_its_turn);
 
   engine& engine_;

@@ -139,8 +139,7 @@ copy_channel channel_on(engine& runtime, const lane& on, copy_group* group) {
   return {*runtime.device, on.stream(), runtime.counts.uploads, runtime.counts.downloads, group};
 }
 
-void open_windows(task& user, hold& staged) {
-  if (!staged.staging.empty()) return;
+std::vector<window_ptr> windows_for(const hold& staged) {
   if (staged.buffer->device_only)
     throw failure(errc::unsupported, describe(*staged.buffer) + " is for kernels alone, and not for the host");
   std::vector<byte_range> runs;
@@ -150,12 +149,10 @@ void open_windows(task& user, hold& staged) {
     runs.back().end = std::max(runs.back().end, used.range.end);
   }
   std::vector<window_ptr> windows;
-  {
-    const storage_lock lock(staged.buffer->data);
-    for (const byte_range run : runs) windows.push_back(staged.buffer->data.window_for(run));
-  }
-  const std::lock_guard lock(user.guard);
-  staged.staging = std::move(windows);
+  windows.reserve(runs.size());
+  const storage_lock lock(staged.buffer->data);
+  for (const byte_range run : runs) windows.push_back(staged.buffer->data.window_for(run));
+  return windows;
 }
 
 void note_if_settled(task& user) {

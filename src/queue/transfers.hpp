@@ -1,7 +1,7 @@
 #pragma once
 
 // Brings a task's data to the side that it runs on, and orders it behind earlier work. All of these are for the
-// task's driver, and all but the first need its claims granted.
+// task's driver, and those after `windows_for` need its claims granted.
 
 #include "queue/task.hpp"
 
@@ -9,8 +9,8 @@ namespace tasuki::detail {
 
 copy_channel channel_on(engine& runtime, const lane& on, copy_group* group = nullptr);
 
-/// Gives a host task's hold on a staged buffer its windows: one per run of overlapping uses.
-void open_windows(task& user, hold& staged);
+/// The windows that a host task's hold on a staged buffer needs: one per run of overlapping uses.
+std::vector<window_ptr> windows_for(const hold& staged);
 
 /// Sets `user.settled`, which lets the steady state skip most of what follows.
 void note_if_settled(task& user);

@@ -225,7 +225,6 @@ const wait_analysis::returning_memory& wait_analysis::returning(engine& runtime,
       const std::vector<window_ptr> staging = static_cast<const hold&>(*user.place).staging;
       lock.unlock();
       for (const window_ptr& each : staging) {
-        if (each->pinned.missing()) continue;
         const auto [place, first_user] = windows.try_emplace(each);
         if (first_user) {
           place->second = add({}, [&view] { return "the staging of " + describe(*view.buffer); });

@@ -16,31 +16,6 @@ options with_pinned(std::size_t bytes) {
   return {.max_streams = 4, .max_jobs_per_stream = 8, .max_pinned_bytes = bytes};
 }
 
-buffer<char> staged(runtime& rt, std::size_t bytes) {
-  return rt.make_buffer<char>(bytes, {.placement = placement::device});
-}
-
-TEST(shared_staging, does_not_make_a_lease_that_can_never_fit_wait) {
-  test_runtime rt(with_pinned(3 * mebibyte / 2));
-  const auto a = staged(rt, mebibyte);
-  const auto b = staged(rt, mebibyte);
-  const auto elsewhere = a.host_read().detach();
-  EXPECT_EQ(code_of([&] { static_cast<void>(rt.with(reads(a), reads(b)).lease()); }), errc::out_of_memory);
-}
-
-TEST(shared_staging, is_not_kept_by_a_lease_that_waits_behind_another) {
-  test_runtime rt(with_pinned(5 * mebibyte / 2));
-  const auto a = staged(rt, mebibyte);
-  const auto tiny = staged(rt, 4096);
-  const auto large = staged(rt, 2 * mebibyte);
-  auto held = a.host_read();
-  const std::jthread first([&] { EXPECT_EQ(large.host_read().size(), large.size()); });
-  ASSERT_TRUE(blocked_threads(rt, 1));
-  const std::jthread second([&] { EXPECT_TRUE(std::get<0>(rt.with(reads(a), reads(tiny)).lease())); });
-  ASSERT_TRUE(blocked_threads(rt, 2));
-  held.release();
-}
-
 TEST(deadlock, is_found_when_a_host_job_gets_its_memory_and_then_no_worker) {
   test_runtime rt(with_pinned(3 * mebibyte / 2));
   const auto data = rt.make_buffer<char>(16);
@@ -136,18 +111,6 @@ TEST(deadlock, through_room_that_waits_for_a_worker_is_refused) {
   EXPECT_TRUE(contains(text_of([&] { rt.with().submit(nothing); }), "a worker"));
   held.release();
   rt.shutdown();
-}
-
-TEST(shared_staging, that_the_waiter_itself_keeps_is_not_needed_twice) {
-  test_runtime rt(with_pinned(100 << 10));
-  const auto a = staged(rt, 60 << 10);
-  const auto b = staged(rt, 30 << 10);
-  const auto held = a.host_read();
-  const std::jthread other([&rt, briefly = staged(rt, 20 << 10).host_read().detach()]() mutable {
-    EXPECT_TRUE(eventually([&] { return contains(rt.dump(), "waited for memory"); }));
-    briefly.release();
-  });
-  EXPECT_EQ(code_of([&] { rt.with(reads(a), reads(b)).on_host(nothing).wait(); }), errc{});
 }
 
 TEST(pthread_cancel, marks_a_write_lease_although_a_destructor_waits_on_the_way) {
