@@ -60,15 +60,18 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
     part(context, 0, count);
     return;
   }
+  // A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
+  // priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
+  static thread_local tbb::task_arena loops(tbb::task_arena::automatic, 1, tbb::task_arena::priority::low);
   char started = 0;
   char ended = 0;
+  const auto run_piece = [&](const tbb::blocked_range<std::size_t>& piece) {
+    unseen_acquire(&started);
+    part(context, piece.begin(), piece.end());
+    unseen_release(&ended);
+  };
   unseen_release(&started);
-  tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count),
-                    [&](const tbb::blocked_range<std::size_t>& piece) {
-                      unseen_acquire(&started);
-                      part(context, piece.begin(), piece.end());
-                      unseen_release(&ended);
-                    });
+  loops.execute([&] { tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count), run_piece); });
   unseen_acquire(&ended);
 }
 
