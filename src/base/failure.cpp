@@ -5,6 +5,11 @@
 
 #include "base/text.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming): ThreadSanitizer's, and null without it
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+// NOLINTEND(readability-identifier-naming)
+
 namespace tasuki {
 namespace {
 
@@ -37,6 +42,15 @@ error::error(errc code, const std::string& text, std::exception_ptr cause)
       cause_(std::move(cause)) {}
 
 namespace detail {
+
+// `launch` passes a body's exception on to its caller, and the job keeps it too. The C++ runtime's reference
+// count orders the caller's handler before its destruction here, but ThreadSanitizer cannot see that count.
+failure::~failure() {
+  if (!exception || AnnotateIgnoreWritesBegin == nullptr || AnnotateIgnoreWritesEnd == nullptr) return;
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  exception = nullptr;
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
 
 void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }
 

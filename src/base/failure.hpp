@@ -16,6 +16,10 @@ using failure_ptr = std::shared_ptr<const failure>;
 struct failure : std::exception {
   failure(errc kind, std::string words, std::exception_ptr thrown = nullptr, failure_ptr first = nullptr)
       : code(kind), text(std::move(words)), exception(std::move(thrown)), root(std::move(first)) {}
+  failure(const failure&) = default;
+  failure(failure&&) = default;
+  failure& operator=(const failure&) = delete;
+  ~failure() override;
 
   [[nodiscard]] const char* what() const noexcept override { return text.c_str(); }
 

@@ -69,6 +69,28 @@ TEST_F(failure, a_job_that_never_ran_marks_its_writes_unless_it_is_droppable) {
   }
 }
 
+// The flags are relaxed, so that ThreadSanitizer sees no order between the catch and the destructor.
+TEST_F(failure, an_exception_that_launch_passed_on_goes_when_its_job_ends) {
+  struct traced {
+    std::atomic<bool>* gone;
+    ~traced() { gone->store(true, std::memory_order_relaxed); }
+  };
+  std::atomic<bool> gone{false};
+  const gate kernel;
+  try {
+    rt.with().launch([&](stream s) {
+      kernel.hold(s);
+      throw traced{&gone};
+    });
+  } catch (const traced& thrown) {
+    EXPECT_EQ(thrown.gone, &gone);
+  }
+  EXPECT_FALSE(gone.load(std::memory_order_relaxed));
+  std::atomic_ref(kernel.flags()->open).store(1, std::memory_order_relaxed);
+  EXPECT_TRUE(eventually([&] { return gone.load(std::memory_order_relaxed); }));
+  rt.shutdown();
+}
+
 TEST_F(failure, the_error_names_the_job_and_keeps_the_exception) {
   const int line = __LINE__ + 1;
   const job failed = rt.with(writes(out)).name("decode").submit(throwing);
