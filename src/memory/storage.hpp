@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <tasuki/options.hpp>
+#include <tuple>
 #include <vector>
 
 #include "base/byte_range.hpp"
@@ -129,5 +130,11 @@ class storage {
   mark_set to_device_;
   std::vector<std::weak_ptr<window>> windows_;
 };
+
+/// Tasks whose windows have the same key share one.
+using window_key = std::tuple<const storage*, std::size_t, std::size_t>;
+inline window_key key_of(const storage& data, const window& on) noexcept {
+  return {&data, on.range.begin, on.range.end};
+}
 
 }  // namespace tasuki::detail

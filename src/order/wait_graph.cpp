@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <deque>
 
+// In this order, since the algorithm must see the adapter.
+// clang-format off
+#include <boost/graph/vector_as_graph.hpp>
+#include <boost/graph/strong_components.hpp>
+// clang-format on
+
 namespace tasuki::detail {
 
 wait_graph::node wait_graph::add() {
@@ -58,6 +64,19 @@ std::vector<wait_graph::node> wait_graph::cycle_through(node start) const {
   } while (path.back() != start);
   std::ranges::reverse(path);
   return path;
+}
+
+std::vector<bool> wait_graph::on_cycles() const {
+  std::vector<std::vector<node>> edges(nodes_.size());
+  for (node each = 0; each != nodes_.size(); ++each) {
+    if (is_stuck(each)) edges[each] = nodes_[each].waits_for;
+  }
+  std::vector<node> component(nodes_.size());
+  std::vector<node> members(boost::strong_components(edges, component.data()));
+  for (const node each : component) ++members[each];
+  std::vector<bool> found(nodes_.size());
+  for (node each = 0; each != nodes_.size(); ++each) found[each] = members[component[each]] > 1;
+  return found;
 }
 
 }  // namespace tasuki::detail

@@ -24,7 +24,7 @@ class wait_graph {
   /// The node can never end, whatever its edges.
   void block(node stuck);
 
-  /// Call when the graph is complete, and before the next two.
+  /// Call when the graph is complete, and before those below.
   void solve();
 
   [[nodiscard]] bool is_stuck(node asked) const { return !nodes_[asked].can_end; }
@@ -32,6 +32,9 @@ class wait_graph {
   /// The shortest way from `start` back to itself through stuck nodes, with `start` at both ends. Empty if it
   /// can end, or is only held up by a cycle elsewhere.
   [[nodiscard]] std::vector<node> cycle_through(node start) const;
+
+  /// For each node, whether it is on a cycle of two or more stuck nodes.
+  [[nodiscard]] std::vector<bool> on_cycles() const;
 
  private:
   struct edge {

@@ -39,6 +39,11 @@ std::vector<task_ptr> those_stuck(std::vector<task_ptr> tasks, question asked) {
   for (const task_ptr& each : tasks) analysis.of(*each);
   analysis.solve();
   std::erase_if(tasks, [&](const task_ptr& each) { return !analysis.is_stuck(analysis.of(*each)); });
+  if (asked == question::memory_review && !tasks.empty()) {
+    // One that is only behind a cycle may well go on once a member of that has been failed or refused.
+    const std::vector<bool> on_cycle = analysis.on_cycles();
+    std::erase_if(tasks, [&](const task_ptr& each) { return !on_cycle[analysis.of(*each)]; });
+  }
   return tasks;
 }
 

@@ -44,10 +44,10 @@ memory_line::region_list memory_line::wants::missing() const {
   return all;
 }
 
-memory_line::region_list memory_line::entry::regions() const {
+memory_line::region_list memory_line::entry::regions(bool counting_on_others) const {
   region_list all = copies;
   for (const stand_in& each : staging) {
-    if (each.shared.expired()) all.push_back(&each.size->pinned);
+    if (!counting_on_others || each.shared.expired()) all.push_back(&each.size->pinned);
   }
   return all;
 }
@@ -59,7 +59,7 @@ void memory_line::offer_staging(const wants& wanted) {
       if (offered->pinned.missing()) continue;
       for (auto& [ticket, waiting] : entries_) {
         for (stand_in& each : waiting.staging) {
-          if (each.of == &held->buffer->data && each.size->range == offered->range) each.shared = offered;
+          if (each.key == key_of(held->buffer->data, *offered)) each.shared = offered;
         }
       }
     }
@@ -80,10 +80,11 @@ heap::outlook memory_line::attempt(const task& needy, heap::regions wanted, bool
 void memory_line::join(entry waiting, const wants& wanted, heap::outlook verdict) {
   for (const auto& [held, windows] : wanted.staging) {
     for (const window_ptr& each : windows) {
-      waiting.staging.push_back({&held->buffer->data, std::make_shared<window>(engine_.memory, each->range)});
+      waiting.staging.push_back(
+          {key_of(held->buffer->data, *each), std::make_shared<window>(engine_.memory, each->range)});
     }
   }
-  const region_list alone = waiting.regions();
+  const region_list alone = waiting.regions(false);
   if (std::max(verdict, engine_.memory.consider(span_of(alone)).verdict) == heap::outlook::hopeless) {
     throw failure(errc::out_of_memory, engine_.memory.shortage(waiting.which, span_of(alone)));
   }
@@ -161,14 +162,15 @@ void memory_line::serve() {
   const std::lock_guard lock(guard_);
   for (auto& [ticket, each] : entries_) {
     tally& so_far = sides[static_cast<std::size_t>(each.which)];
-    const heap::forecast forecast = engine_.memory.consider(span_of(each.regions()), so_far.promised);
+    const heap::forecast forecast = engine_.memory.consider(span_of(each.regions(true)), so_far.promised);
     const bool may_take =
         forecast.verdict == heap::outlook::fits && !(each.waits_its_turn && so_far.anyone_earlier);
     so_far.anyone_earlier = true;
     if (may_take) so_far.promised += forecast.needed;
-    if ((may_take || forecast.verdict == heap::outlook::hopeless) && std::exchange(each.parked, false)) {
+    const heap::outlook alone =
+        each.staging.empty() ? forecast.verdict : engine_.memory.consider(span_of(each.regions(false))).verdict;
+    if ((may_take || alone == heap::outlook::hopeless) && std::exchange(each.parked, false))
       resume(*each.needy);
-    }
   }
 }
 
@@ -176,7 +178,10 @@ std::optional<memory_line::need> memory_line::need_of(const task& needy) {
   const std::lock_guard lock(guard_);
   const auto found = entries_.find(needy.memory_ticket);
   if (found == entries_.end()) return std::nullopt;
-  return need{found->second.which, engine_.memory.consider(span_of(found->second.regions()))};
+  const entry& waiting = found->second;
+  need all{waiting.which, engine_.memory.consider(span_of(waiting.regions(false))), {}};
+  for (const stand_in& each : waiting.staging) all.staging.push_back(each.key);
+  return all;
 }
 
 std::string memory_line::shortage_of(const task& needy) {
@@ -184,7 +189,7 @@ std::string memory_line::shortage_of(const task& needy) {
   const auto found = entries_.find(needy.memory_ticket);
   return found == entries_.end()
              ? std::string()
-             : engine_.memory.shortage(found->second.which, span_of(found->second.regions()));
+             : engine_.memory.shortage(found->second.which, span_of(found->second.regions(true)));
 }
 
 std::vector<task_ptr> memory_line::tasks() {

@@ -39,7 +39,8 @@ class memory_line {
 
   struct need {
     side which;
-    heap::forecast forecast;
+    heap::forecast forecast;  ///< For all of its staging, shared or not.
+    std::vector<window_key> staging;
   };
   [[nodiscard]] std::optional<need> need_of(const task& needy);
   /// The figures, or nothing if the task is not in the line.
@@ -51,7 +52,7 @@ class memory_line {
   /// Staging is shared, so a task that kept its part while it waited could be keeping the very bytes that it or
   /// an earlier task waits for. It lets go, and a window that nobody allocates stands in for each.
   struct stand_in {
-    const storage* of;
+    window_key key;
     window_ptr size;
     std::weak_ptr<window> shared{};  // while others keep this one, the task needs none of its own
   };
@@ -63,11 +64,11 @@ class memory_line {
     std::vector<stand_in> staging{};
     bool parked = false;
 
-    [[nodiscard]] region_list regions() const;
+    [[nodiscard]] region_list regions(bool counting_on_others) const;
   };
 
-  /// What one attempt asks for. The holds get their windows only when the task has left the line, or the wait
-  /// analysis would count the same bytes as needed by the task and as stuck behind it.
+  /// What one attempt asks for. The holds get their windows only when the task has left the line, so that the
+  /// wait analysis never takes bytes that it is about to let go of for stuck behind it.
   struct wants {
     region_list copies;
     boost::container::small_vector<std::pair<hold*, std::vector<window_ptr>>, 2> staging;

@@ -210,13 +210,12 @@ const wait_analysis::returning_memory& wait_analysis::returning(engine& runtime,
   returning_memory& found = known->second;
   if (!is_new) return found;
 
-  std::map<window_ptr, node> windows;
   for (const buffer_ptr& buffer : runtime.buffers.all()) {
     if (const std::size_t bytes = buffer->dropped.load() ? buffer->data.allocated(which) : 0; bytes != 0) {
       queue_view& view = view_of(buffer);
       const node unused = add({}, [&view] { return "the dropped " + describe(*view.buffer); });
       graph_.add_edge(unused, of_prefix(view, view.entries.size(), false));
-      found.emplace_back(unused, bytes);
+      found.parts.emplace_back(unused, bytes);
     }
     if (which != side::host || !buffer->data.staged()) continue;
     const queue_view& view = view_of(buffer);
@@ -225,10 +224,10 @@ const wait_analysis::returning_memory& wait_analysis::returning(engine& runtime,
       const std::vector<window_ptr> staging = static_cast<const hold&>(*user.place).staging;
       lock.unlock();
       for (const window_ptr& each : staging) {
-        const auto [place, first_user] = windows.try_emplace(each);
+        const auto [place, first_user] = found.windows.try_emplace(key_of(buffer->data, *each));
         if (first_user) {
           place->second = add({}, [&view] { return "the staging of " + describe(*view.buffer); });
-          found.emplace_back(place->second, each->pinned.bytes());
+          found.parts.emplace_back(place->second, each->pinned.bytes());
         }
         graph_.add_edge(place->second, of_release(user));
       }
@@ -246,11 +245,19 @@ wait_analysis::node wait_analysis::of_memory(task& needy) {
   need = runtime.memory_waits.need_of(needy);
   if (!need || need->forecast.verdict != heap::outlook::later) return add({});
 
+  // Its need includes the windows that it would share, so whether those come back changes nothing.
+  std::set<node> shared;
+  for (const window_key& each : need->staging) {
+    if (const auto open = sources.windows.find(each); open != sources.windows.end())
+      shared.insert(open->second);
+  }
   const std::size_t slack = need->forecast.slack;
-  const auto [known, is_new] = memory_.try_emplace({&sources, slack});
+  const auto [known, is_new] = memory_.try_emplace({&sources, slack, shared});
   if (!is_new) return known->second;
   known->second = add({}, [&needy] { return "memory: " + needy.runtime->memory_waits.shortage_of(needy); });
-  for (const auto& [source, bytes] : sources) graph_.add_edge(known->second, source, bytes);
+  for (const auto& [source, bytes] : sources.parts) {
+    if (!shared.contains(source)) graph_.add_edge(known->second, source, bytes);
+  }
   graph_.tolerate(known->second, slack);
   return known->second;
 }

@@ -4,10 +4,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
+#include "memory/storage.hpp"
 #include "order/wait_graph.hpp"
 #include "queue/waiting.hpp"
 
@@ -40,6 +43,8 @@ class wait_analysis {
   /// Call after the nodes of interest have been asked for.
   void solve();
   [[nodiscard]] bool is_stuck(node asked) const { return graph_.is_stuck(asked); }
+  /// By node.
+  [[nodiscard]] std::vector<bool> on_cycles() const { return graph_.on_cycles(); }
 
   /// Whether the answer rests on room, memory or a shutdown, and so can change while every thread sleeps.
   [[nodiscard]] bool may_change() const noexcept { return may_change_; }
@@ -54,8 +59,11 @@ class wait_analysis {
     std::unordered_map<const claim*, std::size_t> index;
     std::map<std::pair<std::size_t, bool>, node> prefixes;
   };
-  /// Memory that is on its way back, and the node that says whether it gets there.
-  using returning_memory = std::vector<std::pair<node, std::size_t>>;
+  /// Memory that is on its way back. Each part has a node that says whether it gets there.
+  struct returning_memory {
+    std::vector<std::pair<node, std::size_t>> parts;
+    std::map<window_key, node> windows;
+  };
 
   /// The edges are added later, by `expand`, so that a long chain of jobs needs no deep recursion.
   node add(std::function<void(node)> expand, std::function<std::string()> label = {});
@@ -83,7 +91,8 @@ class wait_analysis {
   std::unordered_map<const void*, node> known_;  // by thread, task or room
   std::unordered_map<const tracked_buffer*, queue_view> views_;
   std::map<std::pair<const engine*, side>, returning_memory> returning_;
-  std::map<std::pair<const returning_memory*, std::size_t>, node> memory_;  // by slack
+  // By slack and shared windows.
+  std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;
   std::optional<node> worker_;
   std::vector<task_ptr> kept_;
 };

@@ -99,5 +99,41 @@ TEST(shared_staging, that_a_job_is_being_given_does_not_count_against_it) {
   rt.before_calls({});
 }
 
+TEST(shared_staging, that_others_keep_does_not_hide_that_a_task_is_stuck) {
+  test_runtime rt(with_pinned(100 << 10));
+  const auto a = staged(rt, 60 << 10);
+  const auto b = staged(rt, 30 << 10);
+  const auto in_the_way = staged(rt, 20 << 10).host_read();
+  const auto elsewhere = a.host_read().detach();
+  const job needy = rt.with(reads(a), reads(b)).on_host(nothing);
+  EXPECT_EQ(code_of([&] { needy.wait(); }), errc::out_of_memory);
+  EXPECT_EQ(code_of([&] { static_cast<void>(rt.with(reads(a), reads(b)).lease()); }), errc::would_deadlock);
+}
+
+TEST(shared_staging, does_not_keep_a_job_waiting_that_can_no_longer_fit) {
+  test_runtime rt(with_pinned(100 << 10));
+  const auto a = staged(rt, 60 << 10);
+  const auto b = staged(rt, 30 << 10);
+  const auto first = staged(rt, 20 << 10).host_read();
+  const auto elsewhere = a.host_read().detach();
+  const job needy = rt.with(reads(a), reads(b)).name("needy").on_host(nothing);
+  ASSERT_TRUE(waits_for_memory(rt, "needy"));
+  const auto kept = rt.make_buffer<char>(15 << 10, {.placement = placement::mapped});
+  ASSERT_TRUE(eventually([&] { return needy.done(); }));
+  EXPECT_EQ(needy.status(), errc::out_of_memory);
+}
+
+TEST(deadlock, over_staging_spares_a_job_that_nothing_waits_for) {
+  test_runtime rt(with_pinned(100 << 10));
+  auto held = staged(rt, 50 << 10).host_read();
+  const job awaited = rt.with(reads(staged(rt, 60 << 10))).name("awaited").on_host(nothing);
+  ASSERT_TRUE(waits_for_memory(rt, "awaited"));
+  const job bystander = rt.with(reads(staged(rt, 60 << 10))).name("bystander").on_host(nothing);
+  ASSERT_TRUE(waits_for_memory(rt, "bystander"));
+  EXPECT_EQ(code_of([&] { awaited.wait(); }), errc::out_of_memory);
+  held.release();
+  EXPECT_EQ(text_of([&] { bystander.wait(); }), "");
+}
+
 }  // namespace
 }  // namespace tasuki::testing

@@ -21,6 +21,19 @@ TEST(wait_graph, a_cycle_is_stuck_and_so_is_what_waits_for_it) {
   EXPECT_TRUE(graph.cycle_through(outside).empty());
 }
 
+TEST(wait_graph, only_stuck_nodes_that_wait_for_themselves_are_on_cycles) {
+  wait_graph graph;
+  for (int i = 0; i != 8; ++i) graph.add();
+  // 0 is behind a cycle, and 3 is between two. 6 and 7 can end.
+  for (const auto& [from, to] :
+       {std::pair{0U, 1U}, {1, 2}, {2, 1}, {2, 3}, {3, 4}, {4, 5}, {5, 4}, {5, 6}, {6, 0}, {6, 7}, {7, 6}}) {
+    graph.add_edge(from, to);
+  }
+  graph.tolerate(6, 2);
+  graph.solve();
+  EXPECT_EQ(graph.on_cycles(), (std::vector{false, true, true, false, true, true, false, false}));
+}
+
 TEST(wait_graph, a_wait_for_bytes_ends_if_enough_of_them_come_back) {
   for (const std::uint64_t slack : {29U, 30U}) {
     wait_graph graph;
