@@ -31,6 +31,7 @@ pool& the_pool() {
   return *instance;
 }
 
+thread_local bool has_helped = false;
 std::optional<int> status_from_worker;
 
 // The loader runs this after the program's exit handlers and static destructors, and before oneTBB's.
@@ -41,6 +42,8 @@ std::optional<int> status_from_worker;
 }
 
 }  // namespace
+
+bool helps_with_loops() { return has_helped; }
 
 void prepare_exit_from_worker() {
   on_exit([](int status, void*) { status_from_worker = status; }, nullptr);
@@ -67,6 +70,7 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
   char ended = 0;
   const auto run_piece = [&](const tbb::blocked_range<std::size_t>& piece) {
     unseen_acquire(&started);
+    has_helped = tbb::this_task_arena::current_thread_index() != 0;  // the caller has the reserved slot
     part(context, piece.begin(), piece.end());
     unseen_release(&ended);
   };

@@ -13,6 +13,9 @@ void start();
 /// Has a worker call `run`, which must not throw, exactly once and never inside this call.
 void enqueue(void (*run)());
 
+/// Whether this thread is a worker that has run a piece for `for_pieces`.
+bool helps_with_loops();
+
 /// Call it from an exit handler if `exit` was called on a worker. oneTBB's own finaliser takes the exiting
 /// thread for one of the application's and crashes (seen in 2021.8), so the process then ends just before that
 /// runs.

@@ -236,6 +236,24 @@ TEST(exit, may_be_called_from_a_callback) {
   });
 }
 
+void exit_from_a_loop_on_a_worker() {
+  static runtime rt({.backend = backend_kind::cpu});
+  static std::atomic<pid_t> stream_thread{0};
+  rt.with().launch([](stream s) {
+    for_each(s, 1, [](std::size_t) { stream_thread = gettid(); });
+    for_each(s, 2, [](std::size_t) {
+      if (gettid() != stream_thread) std::exit(0);
+      for (;;) pause();
+    });
+  });
+  for (;;) pause();
+}
+
+TEST(exit, may_be_called_from_a_loop_of_the_cpu_backend) {
+  if (detail::process::cores() == 1) GTEST_SKIP() << "skipped: no worker helps with loops on one core";
+  TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_a_worker);
+}
+
 void exit_with_a_static_that_used_its_runtime_at_once() {
   struct service {
     service() { rt.with().launch(nothing).wait(); }
