@@ -96,13 +96,14 @@ std::string describe(const resource::entry& claim) {
 
 std::string describe(engine& runtime, mark position) {
   // The copies for a job come just before it, and those for a lease just after the job that wrote the data.
-  std::string what = "a copy";
+  std::string what;
   runtime.lanes.of(position).for_each_job([&](task& job, std::uint64_t sequence) {
     if (sequence <= position.sequence()) what = describe(job);
     if (sequence < position.sequence()) what = "a copy behind " + what;
+    if (sequence == position.sequence() + 1 && what.empty()) what = "a copy ahead of " + describe(job);
     return sequence < position.sequence();
   });
-  return concat(what, " on stream ", position.lane());
+  return concat(what.empty() ? "a copy" : what, " on stream ", position.lane());
 }
 
 std::string describe_wait(task& call) {

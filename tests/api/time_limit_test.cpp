@@ -82,6 +82,16 @@ TEST(time_limit, bounds_the_waits_for_room_a_stream_and_memory) {
   expect_timeout(allocate, {"memory", "786432", "1048576"});
 }
 
+TEST(time_limit, a_wait_for_a_stream_names_the_job_whose_copy_has_not_ended) {
+  test_runtime rt({.max_streams = 4, .max_jobs_per_stream = 1});
+  const auto data = rt.make_buffer<word>(8);
+  const gate kernel;
+  rt.with(overwrites(data.slice(0, 4))).submit(kernel.body());
+  ASSERT_TRUE(kernel.reached());
+  rt.with(reads(data)).name("next").launch(nothing);
+  expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});
+}
+
 TEST(time_limit, wait_for_gives_false_and_leaves_the_job_alone) {
   test_runtime rt(small);
   const gate kernel;
