@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 
 // In this order, since the algorithm must see the adapter.
 // clang-format off
@@ -17,7 +18,7 @@ wait_graph::node wait_graph::add() {
 }
 
 void wait_graph::add_edge(node from, node to, std::uint64_t weight) {
-  nodes_[from].waits_for.push_back(to);
+  nodes_[from].waits_for.push_back({to, weight});
   nodes_[from].unmet += weight;
   nodes_[to].awaited_by.push_back({from, weight});
 }
@@ -51,7 +52,7 @@ std::vector<wait_graph::node> wait_graph::cycle_through(node start) const {
   std::vector<node> reached_from(nodes_.size(), unseen);
   std::deque<node> frontier{start};
   for (; !frontier.empty() && reached_from[start] == unseen; frontier.pop_front()) {
-    for (const node next : nodes_[frontier.front()].waits_for) {
+    for (const auto& [next, weight] : nodes_[frontier.front()].waits_for) {
       if (!is_stuck(next) || reached_from[next] != unseen) continue;
       reached_from[next] = frontier.front();
       frontier.push_back(next);
@@ -66,10 +67,26 @@ std::vector<wait_graph::node> wait_graph::cycle_through(node start) const {
   return path;
 }
 
+std::vector<wait_graph::node> wait_graph::main_causes(const state& stuck) const {
+  std::vector<edge> unmet = stuck.waits_for;
+  std::erase_if(unmet, [this](const edge& each) { return !is_stuck(each.other); });
+  std::ranges::sort(unmet, std::greater{}, &edge::weight);
+  std::vector<node> causes;
+  std::uint64_t total = 0;
+  std::uint64_t last_weight = 0;
+  for (const auto& [other, weight] : unmet) {
+    if (total > stuck.tolerated && weight <= stuck.tolerated && weight < last_weight) break;
+    causes.push_back(other);
+    total += weight;
+    last_weight = weight;
+  }
+  return causes;
+}
+
 std::vector<bool> wait_graph::on_cycles() const {
   std::vector<std::vector<node>> edges(nodes_.size());
   for (node each = 0; each != nodes_.size(); ++each) {
-    if (is_stuck(each)) edges[each] = nodes_[each].waits_for;
+    if (is_stuck(each)) edges[each] = main_causes(nodes_[each]);
   }
   std::vector<node> component(nodes_.size());
   std::vector<node> members(boost::strong_components(edges, component.data()));

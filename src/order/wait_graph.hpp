@@ -33,7 +33,8 @@ class wait_graph {
   /// can end, or is only held up by a cycle elsewhere.
   [[nodiscard]] std::vector<node> cycle_through(node start) const;
 
-  /// For each node, whether it is on a cycle of two or more stuck nodes.
+  /// For each node, whether it is on a cycle of two or more stuck nodes. An edge does not count if heavier ones
+  /// keep its node stuck and it alone would not.
   [[nodiscard]] std::vector<bool> on_cycles() const;
 
  private:
@@ -42,13 +43,15 @@ class wait_graph {
     std::uint64_t weight;
   };
   struct state {
-    std::vector<node> waits_for;
+    std::vector<edge> waits_for;
     std::vector<edge> awaited_by;
     std::uint64_t unmet = 0;
     std::uint64_t tolerated = 0;
     bool blocked = false;
     bool can_end = false;
   };
+
+  [[nodiscard]] std::vector<node> main_causes(const state& stuck) const;
 
   std::vector<state> nodes_;
 };

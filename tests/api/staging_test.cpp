@@ -123,12 +123,14 @@ TEST(shared_staging, does_not_keep_a_job_waiting_that_can_no_longer_fit) {
   EXPECT_EQ(needy.status(), errc::out_of_memory);
 }
 
-TEST(deadlock, over_staging_spares_a_job_that_nothing_waits_for) {
+TEST(deadlock, over_staging_spares_a_job_whose_end_would_not_help) {
   test_runtime rt(with_pinned(100 << 10));
   auto held = staged(rt, 50 << 10).host_read();
   const job awaited = rt.with(reads(staged(rt, 60 << 10))).name("awaited").on_host(nothing);
   ASSERT_TRUE(waits_for_memory(rt, "awaited"));
-  const job bystander = rt.with(reads(staged(rt, 60 << 10))).name("bystander").on_host(nothing);
+  auto scratch = rt.make_buffer<char>(256, {.placement = placement::mapped});
+  const job bystander = rt.with(reads(staged(rt, 60 << 10)), reads(scratch)).name("bystander").on_host(nothing);
+  scratch = {};  // a few bytes now wait for it
   ASSERT_TRUE(waits_for_memory(rt, "bystander"));
   EXPECT_EQ(code_of([&] { awaited.wait(); }), errc::out_of_memory);
   held.release();

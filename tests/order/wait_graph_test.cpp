@@ -34,6 +34,26 @@ TEST(wait_graph, only_stuck_nodes_that_wait_for_themselves_are_on_cycles) {
   EXPECT_EQ(graph.on_cycles(), (std::vector{false, true, true, false, true, true, false, false}));
 }
 
+TEST(wait_graph, a_light_edge_is_on_a_cycle_only_if_it_matters) {
+  using flags = std::vector<bool>;
+  const auto on_cycles = [](std::uint64_t slack) {
+    wait_graph graph;
+    const auto waiter = graph.add();
+    for (const std::uint64_t weight : {5U, 50U, 5U}) {
+      const auto part = graph.add();
+      graph.add_edge(waiter, part, weight);
+      graph.add_edge(part, waiter);
+    }
+    graph.tolerate(waiter, slack);
+    graph.solve();
+    return graph.on_cycles();
+  };
+  EXPECT_EQ(on_cycles(4), flags(4, true)) << "each is too much alone";
+  EXPECT_EQ(on_cycles(49), (flags{true, false, true, false}));
+  EXPECT_EQ(on_cycles(50), flags(4, true)) << "it takes one of the two, and neither is preferred";
+  EXPECT_EQ(on_cycles(60), flags(4, false));
+}
+
 TEST(wait_graph, a_wait_for_bytes_ends_if_enough_of_them_come_back) {
   for (const std::uint64_t slack : {29U, 30U}) {
     wait_graph graph;
