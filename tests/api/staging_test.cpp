@@ -123,7 +123,7 @@ TEST(shared_staging, does_not_keep_a_job_waiting_that_can_no_longer_fit) {
   EXPECT_EQ(needy.status(), errc::out_of_memory);
 }
 
-TEST(deadlock, over_staging_spares_a_job_whose_end_would_not_help) {
+TEST(deadlock, over_staging_spares_a_job_that_holds_back_little) {
   test_runtime rt(with_pinned(100 << 10));
   auto held = staged(rt, 50 << 10).host_read();
   const job awaited = rt.with(reads(staged(rt, 60 << 10))).name("awaited").on_host(nothing);
