@@ -100,7 +100,7 @@ std::string describe(engine& runtime, mark position) {
   runtime.lanes.of(position).for_each_job([&](task& job, std::uint64_t sequence) {
     if (sequence <= position.sequence()) what = describe(job);
     if (sequence < position.sequence()) what = "a copy behind " + what;
-    if (sequence == position.sequence() + 1 && what.empty()) what = "a copy ahead of " + describe(job);
+    if (what.empty()) what = "a copy ahead of " + describe(job);
     return sequence < position.sequence();
   });
   return concat(what.empty() ? "a copy" : what, " on stream ", position.lane());

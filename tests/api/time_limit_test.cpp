@@ -92,6 +92,21 @@ TEST(time_limit, a_wait_for_a_stream_names_the_job_whose_copy_has_not_ended) {
   expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});
 }
 
+TEST(time_limit, a_wait_for_a_stream_names_the_job_behind_two_copies) {
+  test_runtime rt({.max_streams = 4, .max_jobs_per_stream = 2});
+  const auto staged = rt.make_buffer<word>(8, {.placement = placement::device});
+  const auto uploaded = rt.make_buffer<word>(8);
+  uploaded.host_write()[0] = 1;
+  auto lease = staged.host_write();
+  std::optional<stream> own;
+  rt.with().launch([&](stream s) { own = s; }).wait();
+  const gate kernel;
+  kernel.body()(*own);  // outside any job, so that the oldest thing on the stream is the lease's copy
+  lease.release();
+  rt.with(reads(uploaded)).name("next").launch(nothing);
+  expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});
+}
+
 TEST(time_limit, wait_for_gives_false_and_leaves_the_job_alone) {
   test_runtime rt(small);
   const gate kernel;
