@@ -70,7 +70,7 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
   char ended = 0;
   const auto run_piece = [&](const tbb::blocked_range<std::size_t>& piece) {
     unseen_acquire(&started);
-    has_helped = tbb::this_task_arena::current_thread_index() != 0;  // the caller has the reserved slot
+    has_helped = true;
     part(context, piece.begin(), piece.end());
     unseen_release(&ended);
   };

@@ -13,12 +13,12 @@ void start();
 /// Has a worker call `run`, which must not throw, exactly once and never inside this call.
 void enqueue(void (*run)());
 
-/// Whether this thread is a worker that has run a piece for `for_pieces`.
+/// Whether this thread has run a piece for `for_pieces` inside oneTBB, as a worker or as the caller.
 bool helps_with_loops();
 
-/// Call it from an exit handler if `exit` was called on a worker. oneTBB's own finaliser takes the exiting
-/// thread for one of the application's and crashes (seen in 2021.8), so the process then ends just before that
-/// runs.
+/// Call it from an exit handler if `exit` was called on a worker or in a loop. oneTBB's own finaliser would
+/// take a worker for a thread of the application, or use the loop's arena after `exit` has freed it, and crash
+/// (seen in 2021.8). The process then ends just before that runs.
 void prepare_exit_from_worker();
 
 /// How many calls from `enqueue` can run at once.

@@ -254,6 +254,23 @@ TEST(exit, may_be_called_from_a_loop_of_the_cpu_backend) {
   TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_a_worker);
 }
 
+void exit_from_a_loop_on_the_thread_of_its_stream() {
+  static runtime rt({.backend = backend_kind::cpu});
+  static std::atomic<pid_t> stream_thread{0};
+  rt.with().launch([](stream s) {
+    for_each(s, 1, [](std::size_t) { stream_thread = gettid(); });
+    for_each(s, 2, [](std::size_t) {
+      if (gettid() == stream_thread) std::exit(0);
+      for (;;) pause();  // so that a worker cannot take both pieces
+    });
+  });
+  for (;;) pause();
+}
+
+TEST(exit, may_be_called_from_a_loop_on_the_thread_of_its_stream) {
+  TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_the_thread_of_its_stream);
+}
+
 void exit_with_a_static_that_used_its_runtime_at_once() {
   struct service {
     service() { rt.with().launch(nothing).wait(); }
