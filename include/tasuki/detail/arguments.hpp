@@ -104,6 +104,31 @@ template <class T>
 concept plain_value = std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T> &&
                       !std::is_same_v<T, const char*> && !std::is_same_v<T, stream>;
 
+/// A tuple of what a body or a host job is called with. It does not depend on the callable, so that a source
+/// file compiles it once for all of its bodies.
+template <bool OnDevice, class... Accesses>
+inline auto typed_arguments(const std::tuple<shape<Accesses>...>& shapes, [[maybe_unused]] stream where,
+                            [[maybe_unused]] const view* views) {
+  auto groups = std::apply(
+      [&](const auto&... each) {
+        // Braces, because they are evaluated from left to right. The empty tuples keep a lone group from
+        // being taken for the whole.
+        if constexpr (OnDevice) {
+          return std::tuple{std::tuple<stream>(where), std::tuple<>(),
+                            each.template argument<device_span>(views)...};
+        } else {
+          return std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...};
+        }
+      },
+      shapes);
+  return std::apply([](auto&... group) { return std::tuple_cat(std::move(group)...); }, groups);
+}
+
+template <class F, class Tuple>
+inline constexpr bool takes_each_of = false;
+template <class F, class... Arguments>
+inline constexpr bool takes_each_of<F, std::tuple<Arguments...>> = std::is_invocable_v<F&, Arguments&...>;
+
 /// A callable with the knowledge of how to call it. `F` is a reference when the callable is borrowed.
 template <bool OnDevice, class F, class... Accesses>
 struct bound_body {
@@ -123,37 +148,20 @@ struct bound_body {
 
   void operator()(stream where, const view* views) {
     if constexpr (is_callable()) {
-      auto all = arguments(shapes, where, views);
-      std::apply([this](auto&... each) { static_cast<void>(std::invoke(f, each...)); }, all);
+      auto all = typed_arguments<OnDevice, Accesses...>(shapes, where, views);
+      call(all, std::make_index_sequence<std::tuple_size_v<arguments>>());
     }
   }
 
  private:
-  static auto arguments(const std::tuple<shape<Accesses>...>& from, [[maybe_unused]] stream where,
-                        [[maybe_unused]] const view* views) {
-    auto groups = std::apply(
-        [&](const auto&... each) {
-          // Braces, because they are evaluated from left to right. The empty tuples keep a lone group from
-          // being taken for the whole.
-          if constexpr (OnDevice) {
-            return std::tuple{std::tuple<stream>(where), std::tuple<>(),
-                              each.template argument<device_span>(views)...};
-          } else {
-            return std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...};
-          }
-        },
-        from);
-    return std::apply([](auto&... group) { return std::tuple_cat(std::move(group)...); }, groups);
-  }
+  using arguments = decltype(typed_arguments<OnDevice, Accesses...>(shapes, std::declval<stream>(), nullptr));
 
-  template <class... Arguments>
-  static constexpr bool takes(const std::tuple<Arguments...>* /*types*/) {
-    return std::is_invocable_v<F&, Arguments&...>;
-  }
+  static constexpr bool is_callable() { return takes_each_of<F, arguments>; }
 
-  static constexpr bool is_callable() {
-    using all = decltype(arguments(std::declval<decltype(shapes)>(), std::declval<stream>(), nullptr));
-    return takes(static_cast<const all*>(nullptr));
+  // `std::apply` and a lambda would take several times as long to compile, for every body.
+  template <std::size_t... Index>
+  void call([[maybe_unused]] arguments& all, std::index_sequence<Index...> /*each*/) {
+    static_cast<void>(std::invoke(f, std::get<Index>(all)...));
   }
 };
 

@@ -14,9 +14,10 @@ class unique_function {
  public:
   unique_function() noexcept = default;
 
+  // `std::make_unique` would compile another `std::unique_ptr` for every callable, which is slow.
   template <class F>
   unique_function(std::in_place_t /*tag*/, F&& f)
-      : target_(std::make_unique<holder<std::decay_t<F>>>(std::in_place, std::forward<F>(f))) {}
+      : target_(new holder<std::decay_t<F>>(std::in_place, std::forward<F>(f))) {}
 
   template <std::invocable<Arguments...> F>
     requires(!std::is_same_v<F, unique_function>)
