@@ -39,6 +39,8 @@ present() {
     libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;
+    llvm-19-dev) [[ -d $(llvm-config-19 --includedir 2>/dev/null)/llvm ]] ;;
+    libclang-19-dev) [[ -d $(llvm-config-19 --includedir 2>/dev/null)/clang ]] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-pip) python3 -c 'import pip' 2>/dev/null ;;
     *) have "$1" ;;
