@@ -254,7 +254,16 @@ TEST(exit, may_be_called_from_a_loop_of_the_cpu_backend) {
   TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_a_worker);
 }
 
+std::atomic<bool> finalisers_are_unsafe{false};
+
+// Stands for oneTBB's finaliser, whose use of freed memory crashes only with some allocators. The priority puts
+// it after the library's own.
+[[gnu::destructor(101)]] void last_finaliser() {
+  if (finalisers_are_unsafe) _exit(9);
+}
+
 void exit_from_a_loop_on_the_thread_of_its_stream() {
+  finalisers_are_unsafe = true;
   static runtime rt({.backend = backend_kind::cpu});
   static std::atomic<pid_t> stream_thread{0};
   rt.with().launch([](stream s) {
