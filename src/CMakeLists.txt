@@ -10,18 +10,17 @@ target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-in
 # exports.map decides what is exported, and could not undo an including project's hidden visibility.
 set_target_properties(tasuki PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
 
-# Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
-if(TASUKI_PRECOMPILE)
-  target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
-endif()
-
 if(TASUKI_WITH_CUDA)
   target_sources(tasuki PRIVATE ${cuda_sources})
 endif()
 
-# The path of a launch crosses these files. Compiled as one they inline into each other, which matters because the
-# driver's own code leaves little of ours in the instruction cache.
-if(TASUKI_PRECOMPILE)
+# Only a debug library is merged whole, so that an optimised one is tested in the form that users get.
+if(TASUKI_PRECOMPILE AND NOT (TASUKI_MERGE_SOURCES AND CMAKE_BUILD_TYPE STREQUAL Debug))
+  # Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
+  target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
+
+  # The path of a launch crosses these files. Compiled as one they inline into each other, which matters because
+  # the driver's own code leaves little of ours in the instruction cache.
   set_target_properties(tasuki PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(
     api/buffer.cpp api/job.cpp order/resource.cpp queue/calls.cpp queue/endings.cpp queue/engine.cpp

@@ -18,7 +18,7 @@ tasuki_make_library(${twin})
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp base/*.cpp checking/*.cpp memory/*.cpp
   order/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
-if(TASUKI_MERGE_TESTS)
+if(TASUKI_MERGE_SOURCES)
   include(${PROJECT_SOURCE_DIR}/cmake/merge_tests.cmake)
   tasuki_merge_tests(sources)
 endif()
@@ -34,9 +34,8 @@ target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.
 target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-if(TASUKI_MERGE_TESTS)
-  # This warning is for headers, and GCC takes a merged file for one.
-  target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+if(TASUKI_MERGE_SOURCES)
+  set_target_properties(tasuki_tests PROPERTIES UNITY_BUILD OFF)
 endif()
 if(TASUKI_PRECOMPILE)
   target_precompile_headers(tasuki_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support/support.hpp>")

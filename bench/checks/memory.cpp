@@ -12,7 +12,7 @@
 namespace bench {
 namespace {
 
-constexpr unsigned threads = 8;
+constexpr unsigned reader_count = 8;
 constexpr std::uint64_t warm_up_jobs = 400'000;
 constexpr std::uint64_t measured_jobs = 10'000'000;
 constexpr double max_growth_mib = 4;  // under half a byte per job
@@ -31,10 +31,10 @@ double resident_mib() {
 
 std::vector<finding> check_memory(const schedule& /*plan*/) {
   // A buffer that is always read and never written is where a record of past jobs would pile up.
-  const team readers = set_up(weights_workload().with_tasuki, threads);
-  run_round(readers, jobs_per_thread{warm_up_jobs / threads}, sampling::none);
+  const team readers = set_up(weights_workload().with_tasuki, reader_count);
+  run_round(readers, jobs_per_thread{warm_up_jobs / reader_count}, sampling::none);
   const double before = resident_mib();
-  run_round(readers, jobs_per_thread{measured_jobs / threads}, sampling::none);
+  run_round(readers, jobs_per_thread{measured_jobs / reader_count}, sampling::none);
   const double after = resident_mib();
   readers.verify();
 

@@ -55,7 +55,8 @@ void* allocate_device(std::size_t bytes) {
 void* allocate_pinned(std::size_t bytes) {
   void* memory = nullptr;
   check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault));
-  return std::memset(memory, 0, bytes);
+  std::memset(memory, 0, bytes);
+  return memory;
 }
 
 }  // namespace bench

@@ -20,8 +20,8 @@ using cuda::capture_safe_scope;
 using cuda::check;
 using cuda::context_scope;
 
-cudaStream_t of(stream_id id) { return reinterpret_cast<cudaStream_t>(id); }
-cudaEvent_t of(event_id id) { return reinterpret_cast<cudaEvent_t>(id); }
+cudaStream_t native(stream_id id) { return reinterpret_cast<cudaStream_t>(id); }
+cudaEvent_t native(event_id id) { return reinterpret_cast<cudaEvent_t>(id); }
 
 bool was_granted(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) {
@@ -56,7 +56,7 @@ class cuda_backend final : public backend {
     info_ = {backend_kind::cuda, properties.name, properties.totalGlobalMem,
              properties.concurrentManagedAccess != 0};
     check(cudaDeviceGetStreamPriorityRange(nullptr, &urgent_priority_), "cudaDeviceGetStreamPriorityRange");
-    pool_stream_ = of(create_stream(priority::urgent));
+    pool_stream_ = native(create_stream(priority::urgent));
     if (properties.memoryPoolsSupported != 0) {
       cudaMemPoolProps pool{};
       pool.allocType = cudaMemAllocationTypePinned;
@@ -87,19 +87,19 @@ class cuda_backend final : public backend {
 
   void record(event_id event, stream_id stream) override {
     // The stream names the context, so looking at the current one is needed only by a thread that has none.
-    if (context_.calls.record_event(of(event), of(stream)) == CUDA_SUCCESS) return;
+    if (context_.calls.record_event(native(event), native(stream)) == CUDA_SUCCESS) return;
     const context_scope scope(context_);
-    check(context_.calls.record_event(of(event), of(stream)), "cuEventRecord");
+    check(context_.calls.record_event(native(event), native(stream)), "cuEventRecord");
   }
 
   void wait(stream_id stream, event_id event) override {
     const context_scope scope(context_);
-    check(cudaStreamWaitEvent(of(stream), of(event), cudaEventWaitDefault), "cudaStreamWaitEvent");
+    check(cudaStreamWaitEvent(native(stream), native(event), cudaEventWaitDefault), "cudaStreamWaitEvent");
   }
 
   bool has_happened(event_id event) override {
     const capture_safe_scope scope(context_);
-    const cudaError_t status = cudaEventQuery(of(event));
+    const cudaError_t status = cudaEventQuery(native(event));
     if (status == cudaErrorNotReady) return false;
     check(status, "cudaEventQuery");
     return true;
@@ -107,7 +107,7 @@ class cuda_backend final : public backend {
 
   void drain(stream_id stream) override {
     const capture_safe_scope scope(context_);
-    check(cudaStreamSynchronize(of(stream)), "cudaStreamSynchronize");
+    check(cudaStreamSynchronize(native(stream)), "cudaStreamSynchronize");
   }
 
   void* allocate(memory_kind kind, std::size_t bytes) override {
@@ -135,7 +135,7 @@ class cuda_backend final : public backend {
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
     const context_scope scope(context_);
     const auto direction = destination == side::device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    check(cudaMemcpyAsync(to, from, bytes, direction, of(stream)), "cudaMemcpyAsync");
+    check(cudaMemcpyAsync(to, from, bytes, direction, native(stream)), "cudaMemcpyAsync");
   }
 
   void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
@@ -150,13 +150,13 @@ class cuda_backend final : public backend {
     attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
     std::size_t first = 0;
     check(cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), copies.size(), &attributes, &first, 1,
-                               of(stream)),
+                               native(stream)),
           "cudaMemcpyBatchAsync");
   }
 
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     const context_scope scope(context_);
-    check(cudaMemsetAsync(device_memory, value, bytes, of(stream)), "cudaMemsetAsync");
+    check(cudaMemsetAsync(device_memory, value, bytes, native(stream)), "cudaMemsetAsync");
   }
 
   bool pin(void* memory, std::size_t bytes) override {
@@ -179,14 +179,14 @@ class cuda_backend final : public backend {
 
   void stall(stream_id stream, std::chrono::nanoseconds time) override {
     const capture_safe_scope scope(context_);
-    stall_kernel_.launch(of(stream), time);
+    stall_kernel_.launch(native(stream), time);
   }
 
   void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
     const capture_safe_scope scope(context_);
     const cudaMemLocation location{
         destination == side::device ? cudaMemLocationTypeDevice : cudaMemLocationTypeHost, context_.device};
-    check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, of(stream)), "cudaMemPrefetchAsync");
+    check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, native(stream)), "cudaMemPrefetchAsync");
   }
 
   void run(stream_id stream, const body& work) override {
@@ -201,14 +201,14 @@ class cuda_backend final : public backend {
   }
 
   graph_ptr capture(stream_id stream, const body& work) override {
-    return cuda::capture(context_, of(stream), work);
+    return cuda::capture(context_, native(stream), work);
   }
   graph_ptr instantiate(const device_graph& captured) override { return cuda::instantiate(context_, captured); }
   bool update(device_graph& executable, const device_graph& captured) override {
     return cuda::update(context_, executable, captured);
   }
   void replay(stream_id stream, const device_graph& executable) override {
-    cuda::replay(of(stream), executable);
+    cuda::replay(native(stream), executable);
   }
 
   stream_id foreign_stream(void* handle) override {

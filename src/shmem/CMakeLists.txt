@@ -23,6 +23,9 @@ message(STATUS "tasuki: tasuki::shmem, with ${NVSHMEM_HOST_LIBRARY}")
 # shared tasuki does not export its text functions, so they are here too.
 add_library(tasuki_shmem STATIC
   nvshmem.cpp nvshmem_kernels.cu nvshmem_settings.cpp ../base/text.cpp $<TARGET_OBJECTS:tasuki_shmem_logic>)
+# The linker can leave out the second copy only if it is an object by itself.
+set_source_files_properties(../base/text.cpp TARGET_DIRECTORY tasuki tasuki_shmem
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(tasuki::shmem ALIAS tasuki_shmem)
 target_include_directories(tasuki_shmem PRIVATE .. ${Boost_INCLUDE_DIRS})
 target_link_libraries(tasuki_shmem PUBLIC tasuki tasuki::nvshmem PRIVATE ${CMAKE_DL_LIBS})
