@@ -8,7 +8,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include "base/unseen_sync.hpp"
 
@@ -31,22 +33,28 @@ pool& the_pool() {
   return *instance;
 }
 
+// A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
+// priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
+std::unique_ptr<tbb::task_arena> make_loop_arena() {
+  return std::make_unique<tbb::task_arena>(tbb::task_arena::automatic, 1, tbb::task_arena::priority::low);
+}
+
 thread_local bool has_helped = false;
-std::optional<int> status_from_worker;
+std::optional<int> exit_status;
 
 // The loader runs this after the program's exit handlers and static destructors, and before oneTBB's.
-[[gnu::destructor]] void finish_exit_from_worker() {
-  if (!status_from_worker) return;
+[[gnu::destructor]] void finish_exit_from_tbb() {
+  if (!exit_status) return;
   static_cast<void>(std::fflush(nullptr));
-  std::_Exit(*status_from_worker);
+  std::_Exit(*exit_status);
 }
 
 }  // namespace
 
 bool helps_with_loops() { return has_helped; }
 
-void prepare_exit_from_worker() {
-  on_exit([](int status, void*) { status_from_worker = status; }, nullptr);
+void prepare_exit_from_tbb() {
+  ::on_exit([](int status, void*) { exit_status = status; }, nullptr);
 }
 
 void start() { static_cast<void>(tbb::this_task_arena::max_concurrency()); }
@@ -63,9 +71,9 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
     part(context, 0, count);
     return;
   }
-  // A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
-  // priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
-  static thread_local tbb::task_arena loops(tbb::task_arena::automatic, 1, tbb::task_arena::priority::low);
+  // `exit` in a piece destroys the thread's variables but unwinds nothing, so the stack holds the arena in use.
+  static thread_local std::unique_ptr<tbb::task_arena> idle_arena;
+  std::unique_ptr<tbb::task_arena> arena = idle_arena ? std::move(idle_arena) : make_loop_arena();
   char started = 0;
   char ended = 0;
   const auto run_piece = [&](const tbb::blocked_range<std::size_t>& piece) {
@@ -75,8 +83,9 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
     unseen_release(&ended);
   };
   unseen_release(&started);
-  loops.execute([&] { tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count), run_piece); });
+  arena->execute([&] { tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count), run_piece); });
   unseen_acquire(&ended);
+  idle_arena = std::move(arena);
 }
 
 }  // namespace tasuki::detail::parallel

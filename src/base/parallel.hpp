@@ -16,10 +16,10 @@ void enqueue(void (*run)());
 /// Whether this thread has run a piece for `for_pieces` inside oneTBB, as a worker or as the caller.
 bool helps_with_loops();
 
-/// Call it from an exit handler if `exit` was called on a worker or in a loop. oneTBB's own finaliser would
-/// take a worker for a thread of the application, or use the loop's arena after `exit` has freed it, and crash
-/// (seen in 2021.8). The process then ends just before that runs.
-void prepare_exit_from_worker();
+/// Call it from an exit handler if `exit` was called on a worker or in a loop. oneTBB's own finaliser takes
+/// the exiting thread for an idle one of the application, and can crash (seen in 2021.8). The process then ends
+/// just before that runs.
+void prepare_exit_from_tbb();
 
 /// How many calls from `enqueue` can run at once.
 std::size_t workers();

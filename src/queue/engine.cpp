@@ -31,7 +31,7 @@ options checked(options settings) {
 }
 
 void on_exit() {
-  if (this_thread().is_worker || parallel::helps_with_loops()) parallel::prepare_exit_from_worker();
+  if (this_thread().is_worker || parallel::helps_with_loops()) parallel::prepare_exit_from_tbb();
   wake_sleepers(nullptr);
   // CUDA is about to be torn down, and a call that is inside it then fails or crashes.
   const time_point end = clock::now() + std::chrono::seconds(1);

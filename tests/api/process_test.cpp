@@ -2,10 +2,14 @@
 
 #include "base/process.hpp"
 
+#include <oneapi/tbb/cache_aligned_allocator.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_arena.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
@@ -254,29 +258,35 @@ TEST(exit, may_be_called_from_a_loop_of_the_cpu_backend) {
   TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_a_worker);
 }
 
-std::atomic<bool> finalisers_are_unsafe{false};
-
-// Stands for oneTBB's finaliser, whose use of freed memory crashes only with some allocators. The priority puts
-// it after the library's own.
-[[gnu::destructor(101)]] void last_finaliser() {
-  if (finalisers_are_unsafe) _exit(9);
+/// Overwrites what oneTBB has freed on this thread, so that a later use of it shows.
+void reuse_freed_tbb_memory() {
+  static std::array<char*, 1024> blocks;
+  for (std::size_t i = 0; i != blocks.size(); ++i) {
+    const std::size_t bytes = (i + 1) * 64;
+    blocks.at(i) = tbb::cache_aligned_allocator<char>().allocate(bytes);
+    std::fill_n(blocks.at(i), bytes, '\x55');
+  }
 }
 
 void exit_from_a_loop_on_the_thread_of_its_stream() {
-  finalisers_are_unsafe = true;
+  // A worker in the loop's arena would keep it alive, and so would a piece that has not begun.
+  const tbb::global_control no_workers(tbb::global_control::max_allowed_parallelism, 1);
+  static int concurrency = 0;
+  ASSERT_EQ(0, std::atexit([] {
+              reuse_freed_tbb_memory();
+              if (tbb::this_task_arena::max_concurrency() != concurrency) _exit(9);
+            }));
   static runtime rt({.backend = backend_kind::cpu});
-  static std::atomic<pid_t> stream_thread{0};
   rt.with().launch([](stream s) {
-    for_each(s, 1, [](std::size_t) { stream_thread = gettid(); });
-    for_each(s, 2, [](std::size_t) {
-      if (gettid() == stream_thread) std::exit(0);
-      for (;;) pause();  // so that a worker cannot take both pieces
+    for_each(s, 2, [](std::size_t index) {
+      concurrency = tbb::this_task_arena::max_concurrency();
+      if (index == 1) std::exit(0);
     });
   });
   for (;;) pause();
 }
 
-TEST(exit, may_be_called_from_a_loop_on_the_thread_of_its_stream) {
+TEST(exit, from_a_loop_on_the_thread_of_its_stream_leaves_tbb_usable_by_exit_handlers) {
   TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_the_thread_of_its_stream);
 }
 
