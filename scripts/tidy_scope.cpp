@@ -1,6 +1,7 @@
 // A plugin that scripts/tidy loads into clang-tidy, so that its checks pass over what system headers declare.
 // They would spend most of their time there, on findings that are never shown. The price is that
-// bugprone-forward-declaration-namespace does not compare our declarations with theirs.
+// bugprone-forward-declaration-namespace does not compare our declarations with theirs, and that no check sees
+// an instance of a partial specialisation that we add to one of their templates, such as std::hash.
 
 #include <clang/AST/ASTConsumer.h>
 #include <clang/AST/ASTContext.h>
