@@ -21,11 +21,16 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()
 
+set(tasuki_merge_all OFF)
 if(TASUKI_MERGE_SOURCES)
-  set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 36)  # the library in two parts, for two cores
   # This warning is for headers, and GCC takes a merged file for one.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  # Other builds merge just the tests, so that they still show whether the rest compiles as users compile it.
+  if(CMAKE_BUILD_TYPE STREQUAL Debug)
+    set(tasuki_merge_all ON)
+    set(CMAKE_UNITY_BUILD ON)
+    set(CMAKE_UNITY_BUILD_BATCH_SIZE 36)  # the library in two parts, for two cores
+  endif()
 endif()
 
 include(cmake/cuda.cmake)

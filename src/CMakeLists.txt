@@ -14,8 +14,7 @@ if(TASUKI_WITH_CUDA)
   target_sources(tasuki PRIVATE ${cuda_sources})
 endif()
 
-# Only a debug library is merged whole, so that an optimised one is tested in the form that users get.
-if(TASUKI_PRECOMPILE AND NOT (TASUKI_MERGE_SOURCES AND CMAKE_BUILD_TYPE STREQUAL Debug))
+if(TASUKI_PRECOMPILE AND NOT tasuki_merge_all)
   # Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
   target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
 

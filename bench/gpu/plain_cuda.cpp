@@ -55,8 +55,7 @@ void* allocate_device(std::size_t bytes) {
 void* allocate_pinned(std::size_t bytes) {
   void* memory = nullptr;
   check_cuda(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault));
-  std::memset(memory, 0, bytes);
-  return memory;
+  return std::memset(memory, 0, bytes);
 }
 
 }  // namespace bench
