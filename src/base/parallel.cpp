@@ -36,7 +36,8 @@ pool& the_pool() {
 // A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
 // priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
 std::unique_ptr<tbb::task_arena> make_loop_arena() {
-  return std::make_unique<tbb::task_arena>(tbb::task_arena::automatic, 1, tbb::task_arena::priority::low);
+  const int concurrency = tbb::task_arena::automatic;  // oneTBB has no definition for a reference to bind to
+  return std::make_unique<tbb::task_arena>(concurrency, 1, tbb::task_arena::priority::low);
 }
 
 thread_local bool has_helped = false;
