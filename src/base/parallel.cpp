@@ -74,7 +74,8 @@ void for_pieces(std::size_t count, void (*part)(void*, std::size_t, std::size_t)
   }
   // `exit` in a piece destroys the thread's variables but unwinds nothing, so the stack holds the arena in use.
   static thread_local std::unique_ptr<tbb::task_arena> idle_arena;
-  std::unique_ptr<tbb::task_arena> arena = idle_arena ? std::move(idle_arena) : make_loop_arena();
+  std::unique_ptr<tbb::task_arena> arena = std::move(idle_arena);
+  if (!arena) arena = make_loop_arena();
   char started = 0;
   char ended = 0;
   const auto run_piece = [&](const tbb::blocked_range<std::size_t>& piece) {
