@@ -34,9 +34,7 @@ target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.
 target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-if(TASUKI_MERGE_SOURCES)
-  set_target_properties(tasuki_tests PROPERTIES UNITY_BUILD OFF)
-endif()
+set_target_properties(tasuki_tests PROPERTIES UNITY_BUILD OFF)  # see merge_tests.cmake
 if(TASUKI_PRECOMPILE)
   target_precompile_headers(tasuki_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support/support.hpp>")
   if(NOT TASUKI_WITH_CUDA)
