@@ -60,7 +60,7 @@ void job::add_callback(detail::unique_function<std::error_code> callback) const 
   detail::add_callback(checked(state_), std::move(callback));
 }
 
-job detail::launch(const call& request, const borrowed_body& body) {
+[[gnu::flatten]] job detail::launch(const call& request, const borrowed_body& body) {
   refuse_if_forked();
   return handle_for(launch_now(request, body));
 }

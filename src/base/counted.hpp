@@ -40,7 +40,7 @@ class counted {
 
   /// Drops a reference that is `unique`, with no locked instruction.
   template <class T>
-  static void destroy_unique(boost::intrusive_ptr<T> last) noexcept {
+  [[gnu::noinline]] static void destroy_unique(boost::intrusive_ptr<T> last) noexcept {
     delete static_cast<const counted*>(last.detach());
   }
 

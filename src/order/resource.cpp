@@ -12,10 +12,9 @@ struct resource::note : claim {
   failure_ptr cause;
 };
 
-void resource::append(claim& added) noexcept {
-  const bool now = admits(added);
+void resource::append(claim& added, bool admitted) noexcept {
   queue_.push_back(added);
-  if (now) [[likely]] {
+  if (admitted) [[likely]] {
     grant(added);
   } else if (next_ == queue_.end()) {
     next_ = queue_.iterator_to(added);

@@ -95,7 +95,7 @@ class resource {
     if (waiting != 0 && may_wait) claims.front().owner->blockers = waiting + 1;
     for (auto& each : claims) {
       static_cast<void>(while_locked(each));
-      if (!refused) each.target->append(each);
+      if (!refused) each.target->append(each, waiting == 0 || each.target->admits(each));
       each.target->guard_.unlock();
     }
     if (refused) return placed::refused;
@@ -147,7 +147,7 @@ class resource {
   [[nodiscard]] bool admits(const claim& wanted) const noexcept {
     return next_ == queue_.end() && is_free_for(wanted);
   }
-  void append(claim& added) noexcept;
+  void append(claim& added, bool admitted) noexcept;
   void grant(claim& granted) noexcept;
   void grant_waiting(ready_parties& ready);
   void apply_outcomes(claim& ended, const failure_ptr& cause);

@@ -21,7 +21,8 @@ lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes, 
       index_(index),
       max_jobs_(owner.settings.max_jobs_per_stream),
       stream_(owner.device->create_stream(level)),
-      slots_(std::bit_ceil(max_jobs_ * events_per_job)),
+      last_slot_(std::bit_ceil(max_jobs_ * events_per_job) - 1),
+      slots_(last_slot_ + 1),
       followed_(lanes) {
   for (slot& each : slots_) each.event = owner.device->create_event();
 }
@@ -29,6 +30,7 @@ lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes, 
 bool lane::try_take() noexcept {
   if (taken() || taken_.exchange(true)) return false;
   engine_.completer.notice_work();
+  prefetch_to_write(&slot_for(recorded() + 1), sizeof(slot));
   return true;
 }
 

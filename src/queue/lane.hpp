@@ -36,7 +36,7 @@ class lane {
   /// For one more job and its copies.
   [[nodiscard]] bool has_room() const noexcept {
     const std::uint64_t ended = retired();
-    return jobs_in_flight() < max_jobs_ && recorded() - ended + events_per_job <= slots_.size();
+    return jobs_in_flight() < max_jobs_ && recorded() - ended + events_per_job <= last_slot_ + 1;
   }
 
   [[nodiscard]] bool try_take() noexcept;
@@ -114,7 +114,7 @@ class lane {
     extras& extended();
   };
 
-  slot& slot_for(std::uint64_t sequence) noexcept { return slots_[sequence & (slots_.size() - 1)]; }
+  slot& slot_for(std::uint64_t sequence) noexcept { return slots_[sequence & last_slot_]; }
   bool has_happened(std::uint64_t sequence);
   void retire_through(std::uint64_t sequence);
   void retire_and_unlock(std::uint64_t sequence);
@@ -125,6 +125,7 @@ class lane {
   std::size_t max_jobs_;
   stream_id stream_;
   event_id bridge_event_ = nullptr;
+  std::size_t last_slot_;  // one less than a power of two
   std::vector<slot> slots_;
   // Per lane, the latest mark that this one has waited for. Relaxed, and paired with nothing: its writers are
   // ordered by `taken_`, and other readers use it only as a hint.

@@ -1,8 +1,9 @@
 #include "queue/task.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cassert>
-#include <tuple>
+#include <utility>
 
 #include "base/text.hpp"
 #include "queue/describe.hpp"
@@ -22,12 +23,22 @@ bool is_plain(const call_options& options) {
          !options.when_ready && options.stalls_for == 0 && !options.stop.stop_possible();
 }
 
-[[noreturn, gnu::cold]] void refuse_access(const call& request, std::size_t index) {
-  const tracked_buffer* const target = request.accesses[index].buffer->target();
+[[noreturn, gnu::cold]] void refuse_access(const call& request, const flat_access& refused) {
+  const tracked_buffer* const target = refused.buffer->target();
+  const std::ptrdiff_t index = &refused - request.accesses.data();
   throw failure(errc::invalid_argument, target != nullptr
                                             ? describe(*target) + " belongs to another runtime"
                                             : concat("buffer or token ", index + 1, " of ",
                                                      request.accesses.size(), " is an empty handle"));
+}
+
+std::uintptr_t address_of(const flat_access& given) {
+  return reinterpret_cast<std::uintptr_t>(given.buffer->target());
+}
+
+use use_of(const flat_access& given, std::uint32_t argument) {
+  const buffer_ref& part = *given.buffer;
+  return {{part.offset(), part.offset() + part.bytes()}, given.mode, effect::none, argument};
 }
 
 }  // namespace
@@ -55,7 +66,12 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       copies_started(request.options.in_place) {
   if (!plain) [[unlikely]]
     apply_options(request.options);
-  add_holds(request);
+  for (const flat_access& each : request.accesses) {
+    const tracked_buffer* const target = each.buffer->target();
+    if (target == nullptr || target->runtime.get() != runtime) refuse_access(request, each);
+  }
+  if (!add_distinct_holds(request.accesses)) [[unlikely]]
+    add_sorted_holds(request.accesses);
 }
 
 [[gnu::noinline]] void task::apply_options(const call_options& options) {
@@ -92,27 +108,37 @@ void task::discard(task_ptr last, buffer_releases& buffers) noexcept {
   operator delete(last.detach());
 }
 
-void task::add_holds(const call& request) {
-  const flat_access* const accesses = request.accesses.data();
-  const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
-  const auto order_of = [&](const use& each) {
-    return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
-  };
-  const bool few = !uses.on_heap();
-  for (std::uint32_t i = 0; i != request.accesses.size(); ++i) {
-    const buffer_ref& given = *accesses[i].buffer;
-    if (given.target() == nullptr || given.target()->runtime.get() != runtime) refuse_access(request, i);
-    use* added =
-        &uses.add(use{{given.offset(), given.offset() + given.bytes()}, accesses[i].mode, effect::none, i});
-    for (; few && added != uses.begin() && order_of(*added) < order_of(added[-1]); --added)
-      std::swap(*added, added[-1]);
+/// For the usual call, which names a few buffers once each; false for any other. A buffer's place is then the
+/// number of lower addresses, which unlike a sort takes no branch that depends on them.
+bool task::add_distinct_holds(std::span<const flat_access> accesses) noexcept {
+  if (accesses.size() > few) return false;
+  std::array<std::uintptr_t, few> addresses{};
+  for (std::size_t i = 0; i != few; ++i) {
+    addresses[i] = i < accesses.size() ? address_of(accesses[i]) : UINTPTR_MAX - i;
+    for (std::size_t earlier = 0; earlier != i; ++earlier) {
+      if (addresses[earlier] == addresses[i]) return false;
+    }
   }
-  if (!few) [[unlikely]]
-    std::ranges::sort(uses, {}, order_of);
+  const bool retain = !plain;
+  for (std::uint32_t i = 0; i != few && i != accesses.size(); ++i) {
+    std::size_t place = 0;
+    for (const std::uintptr_t other : addresses) place += other < addresses[i] ? 1U : 0U;
+    tracked_buffer* const target = accesses[i].buffer->target();
+    holds.add_at(place, this, target, &uses.add_at(place, use_of(accesses[i], i)), retain);
+  }
+  return true;
+}
+
+[[gnu::noinline]] void task::add_sorted_holds(std::span<const flat_access> accesses) {
+  const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
+  for (std::uint32_t i = 0; i != accesses.size(); ++i) uses.add(use_of(accesses[i], i));
+  std::ranges::sort(uses, {}, [&](const use& each) {
+    return std::pair(address_of(accesses[each.argument]), each.range.begin);
+  });
 
   hold* last = nullptr;
   for (use& each : uses) {
-    if (last == nullptr || last->buffer != target_of(each)) [[likely]] {
+    if (last == nullptr || last->buffer != target_of(each)) {
       last = &holds.add(this, target_of(each), &each, !plain);
     } else {
       last->uses = {last->uses.data(), &each + 1};

@@ -73,6 +73,9 @@ struct batch_load {
 /// something needs a place in `owns_only_buffers`.
 class task final : public party, public registered {
  public:
+  /// Up to this many accesses need no memory besides the task's own.
+  static constexpr std::size_t few = buffer_releases::places;
+
   /// Throws `invalid_argument` for a handle that is empty or another runtime's.
   task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number);
 
@@ -113,8 +116,8 @@ class task final : public party, public registered {
   /// A launch with no name, no stop token, and none of the options that bear on where or when it runs. Its next
   /// step must be `advance_at_once`, since its references to its buffers are counted only there.
   const bool plain;
-  short_array<use, buffer_releases::places> uses;    ///< Sorted by buffer, then by range.
-  short_array<hold, buffer_releases::places> holds;  ///< One per buffer, in the order of locking.
+  short_array<use, few> uses;    ///< Sorted by buffer, then by range.
+  short_array<hold, few> holds;  ///< One per buffer, in the order of locking.
 
   task_control control;
 
@@ -167,7 +170,8 @@ class task final : public party, public registered {
   ~task() override = default;
 
   [[nodiscard]] bool owns_only_buffers() const noexcept;
-  void add_holds(const call& request);
+  bool add_distinct_holds(std::span<const flat_access> accesses) noexcept;
+  void add_sorted_holds(std::span<const flat_access> accesses);
   void apply_options(const call_options& options);
 };
 

@@ -133,6 +133,11 @@ void drop_finished(engine& runtime, mark_set& marks) {
   marks.erase_if([&](mark each) { return runtime.lanes.is_done(each); });
 }
 
+view at_home(const hold& held, const use& used, side where) {
+  std::byte* const base = held.buffer->data.home(where).data();
+  return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
+}
+
 }  // namespace
 
 copy_channel channel_on(engine& runtime, const lane& on, copy_group* group) {
@@ -267,16 +272,13 @@ bool download_results(task& carrier, lane& on) {
 }
 
 view memory_of(const task& user, const hold& held, const use& used) {
-  if (held.staging.empty()) [[likely]] {
-    std::byte* const base = held.buffer->data.home(user.runs_on()).data();
-    return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
-  }
+  if (held.staging.empty()) return at_home(held, used, user.runs_on());
   if (used.range.empty()) return {};
   const window& staging = window_of(held, used);
   return {staging.pinned.data() + (used.range.begin - staging.range.begin), used.range.size()};
 }
 
-view view_of(const task& user, const hold& held, const use& used) {
+[[gnu::noinline]] view view_of(const task& user, const hold& held, const use& used) {
   const view memory = memory_of(user, held, used);
   if (user.runtime->checker == nullptr) [[likely]]
     return memory;
@@ -284,9 +286,14 @@ view view_of(const task& user, const hold& held, const use& used) {
 }
 
 view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.uses.size()) {
+  view* const views = data() + spare;
+  // Only the host goes through staging.
+  const bool direct = user.runs_on() == side::device && user.runtime->checker == nullptr;
   for (const hold& held : user.holds) {
-    for (const use& used : held.uses)
-      std::construct_at(data() + spare + used.argument, view_of(user, held, used));
+    for (const use& used : held.uses) {
+      std::construct_at(views + used.argument,
+                        direct ? at_home(held, used, side::device) : view_of(user, held, used));
+    }
   }
 }
 
