@@ -107,13 +107,15 @@ class batch_kind {
   template <class F>
     requires std::invocable<const F&, stream, batch<Item>>
   batch_kind(runtime& rt, F launch_all, const batch_options& settings = {},
-             std::source_location where = std::source_location::current())
-      : state_(detail::make_batcher(rt,
-                                    {{std::in_place, typed<F>{std::move(launch_all)}},
-                                     detail::last_error_here,
-                                     sizeof(Item),
-                                     detail::signals_its_end<F>},
-                                    settings, where)) {}
+             std::source_location where = std::source_location::current()) {
+    detail::refuse_null(launch_all, "batch_kind", where);
+    state_ = detail::make_batcher(rt,
+                                  {{std::in_place, typed<F>{std::move(launch_all)}},
+                                   detail::last_error_here,
+                                   sizeof(Item),
+                                   detail::signals_its_end<F>},
+                                  settings, where);
+  }
 
   explicit operator bool() const noexcept { return state_ != nullptr; }
 

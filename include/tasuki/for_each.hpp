@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <tasuki/detail/null_function.hpp>
 #include <tasuki/device_span.hpp>
 #include <tasuki/stream.hpp>
 #include <utility>
@@ -49,6 +50,7 @@ inline namespace without_nvcc {
 /// `TASUKI_HOST_DEVICE` and give the enclosing body typed parameters: nvcc allows no `auto` there.
 template <class F>
 void for_each(stream where, std::size_t count, F f) {
+  detail::refuse_null(f, "for_each");
   if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
     constexpr std::size_t block = 256;

@@ -62,6 +62,7 @@ class job {
   /// may use the whole API but `shutdown`. If it throws, `statistics::callback_errors` counts that.
   template <std::invocable<std::error_code> F>
   void then(F&& f) const {
+    detail::refuse_null(f, "then");
     add_callback({std::in_place, std::forward<F>(f)});
   }
 

@@ -83,6 +83,7 @@ template <class F>
 class per_block {
  public:
   explicit per_block(F f, unsigned threads = 256) : f_(std::move(f)), threads_(threads) {
+    detail::refuse_null(f_, "per_block");
     if (threads == 0 || threads > 1024) {
       throw error(errc::invalid_argument,
                   "per_block was given " + std::to_string(threads) + " threads, but takes 1 to 1024");

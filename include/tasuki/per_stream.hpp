@@ -33,13 +33,13 @@ class per_stream {
   /// `make(stream)` gives a `T`, which need not be movable. It may run on several threads at a time.
   template <class F>
     requires std::same_as<std::invoke_result_t<const F&, stream>, T>
-  per_stream(runtime& rt, F make, std::source_location where = std::source_location::current())
-      : state_(detail::make_stream_objects(rt,
-                                           {std::in_place,
-                                            [f = std::move(make)](stream on, std::shared_ptr<void>& made) {
-                                              made = std::shared_ptr<T>(new T(f(on)));  // NOLINT(modernize-*)
-                                            }},
-                                           where)) {}
+  per_stream(runtime& rt, F make, std::source_location where = std::source_location::current()) {
+    detail::refuse_null(make, "per_stream", where);
+    auto make_shared = [f = std::move(make)](stream on, std::shared_ptr<void>& made) {
+      made = std::shared_ptr<T>(new T(f(on)));  // NOLINT(modernize-*)
+    };
+    state_ = detail::make_stream_objects(rt, {std::in_place, std::move(make_shared)}, where);
+  }
 
   /// Makes them as `T(stream)`.
   explicit per_stream(runtime& rt, std::source_location where = std::source_location::current())

@@ -112,6 +112,7 @@ class runtime {
   /// Calls `handler(health())` once, on a worker, when the device is lost; at once if it already is.
   template <std::invocable<const health_report&> F>
   void on_device_lost(F&& handler) {
+    detail::refuse_null(handler, "on_device_lost");
     add_fault_handler({std::in_place, std::forward<F>(handler)});
   }
 

@@ -1,6 +1,7 @@
 #include "base/failure.hpp"
 
 #include <array>
+#include <tasuki/detail/null_function.hpp>
 #include <tasuki/stream.hpp>
 
 #include "base/text.hpp"
@@ -53,6 +54,11 @@ failure::~failure() {
 }
 
 void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }
+
+void throw_null_function(const char* call, std::source_location where) {
+  const std::string place = where.line() != 0 ? " at " + to_text(where) : "";
+  throw error(errc::invalid_argument, concat(call, place, ": the function is a null pointer"));
+}
 
 void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {
   if (value >= least && value <= most) return;

@@ -45,6 +45,44 @@ TEST_F(arguments, an_empty_handle) {
   expect_error(errc::invalid_argument, "empty", [] { job().then(nothing); });
 }
 
+TEST_F(arguments, a_null_function_pointer) {
+  struct item {
+    word value;
+  };
+  void (*const body)(stream, words) = nullptr;
+  void (*const host_job)(std::span<word>) = nullptr;
+  void (*const leased)(host_lease<word>) = nullptr;
+  void (*const batched)(stream, batch<item>) = nullptr;
+  int (*const make)(stream) = nullptr;
+  const auto writing = rt_.with(writes(data_));
+  const std::vector<std::pair<std::string, std::function<void()>>> calls{
+      {"launch", [&] { writing.launch(body); }},
+      {"launch_on", [&] { writing.launch_on(nullptr, body); }},
+      {"submit", [&] { static_cast<void>(writing.try_submit(body)); }},
+      {"on_host", [&] { writing.on_host(host_job); }},
+      {"lease_then", [&] { writing.lease_then(leased); }},
+      {"batch_kind", [&] { const batch_kind<item> kind(rt_, batched); }},
+      {"per_stream", [&] { const per_stream<int> objects(rt_, make); }}};
+  for (const auto& [name, call] : calls) {
+    for (const std::string& part : {name + " at ", std::string("arguments_test.cpp:"), std::string("null")})
+      expect_error(errc::invalid_argument, part, call);
+  }
+
+  void (*const callback)(std::error_code) = nullptr;
+  void (*const handler)(const health_report&) = nullptr;
+  void (*const element)(std::size_t) = nullptr;
+  void (*const block)(const item&, thread_block) = nullptr;
+  expect_error(errc::invalid_argument, "then: the function",
+               [&] { rt_.with().launch(nothing).then(callback); });
+  expect_error(errc::invalid_argument, "on_device_lost: the function", [&] { rt_.on_device_lost(handler); });
+  expect_error(errc::invalid_argument, "for_each: the function",
+               [&] { rt_.with().launch([&](stream s) { for_each(s, 1, element); }); });
+  expect_error(errc::invalid_argument, "per_block: the function", [&] { const per_block each(block); });
+
+  void (*const no_release)() = nullptr;
+  EXPECT_FALSE(adopt_options{.on_release = no_release}.on_release);
+}
+
 TEST_F(arguments, a_buffer_of_another_runtime) {
   runtime other({.max_streams = 1, .max_jobs_per_stream = 1});
   const auto foreign = other.make_buffer<word>(1, {.name = "foreign"});

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <tasuki/detail/null_function.hpp>
 #include <type_traits>
 #include <utility>
 
@@ -19,9 +20,10 @@ class unique_function {
   unique_function(std::in_place_t /*tag*/, F&& f)
       : target_(new holder<std::decay_t<F>>(std::in_place, std::forward<F>(f))) {}
 
+  /// Empty for a null function pointer.
   template <std::invocable<Arguments...> F>
     requires(!std::is_same_v<F, unique_function>)
-  unique_function(F f) : unique_function(std::in_place, std::move(f)) {}
+  unique_function(F f) : target_(is_null_function(f) ? nullptr : new holder<F>(std::in_place, std::move(f))) {}
 
   explicit operator bool() const noexcept { return target_ != nullptr; }
   void operator()(Arguments... arguments) const { target_->call(arguments...); }
