@@ -25,7 +25,7 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   }
 
   void* object_for(stream where) {
-    lane& on = lane_of_body(*runtime, where, "per_stream");
+    lane& on = lane_of_body(*runtime, where, "a per_stream");
     std::shared_ptr<void>& object = objects_[on.index()];
     if (thread_record::replay_steps* const steps = this_thread().capturing) {
       // The graph would take the work that sets the object up for its own, so the body must run plainly once.

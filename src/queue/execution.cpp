@@ -144,9 +144,12 @@ void call_body(task& job, lane& on, const backend::body& body) {
 
 lane& lane_of_body(const engine& runtime, stream where, const char* user) {
   lane* const on = this_thread().body_lane;
-  if (on != nullptr && &on->runtime() == &runtime && on->stream() == internals::of(where)) return *on;
+  if (on != nullptr && on->stream() == internals::of(where)) {
+    if (&on->runtime() == &runtime) return *on;
+    throw error(errc::invalid_argument, concat(user, " of another runtime cannot be used in this body"));
+  }
   throw error(errc::invalid_argument,
-              concat(user, " works only in a body, on a stream of its own runtime, and so not in launch_on"));
+              concat(user, " works only in a body, on the stream that it was given, and not in launch_on"));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails

@@ -173,6 +173,8 @@ TEST_F(graphs, misuse_is_refused) {
   for (const adder& bad : {adder(), adder(*rt_, nullptr), adder(other, add)}) {
     EXPECT_EQ(code_of([&] { rt_->with(overwrites(out_[0])).launch(bad(word{1})); }), errc::invalid_argument);
   }
+  const auto foreign = error_from([&] { rt_->with(overwrites(out_[0])).launch(adder(other, add)(word{1})); });
+  EXPECT_TRUE(foreign && contains(foreign->what(), "a graph of another runtime"));
 }
 
 }  // namespace
