@@ -19,6 +19,7 @@
 #include <mutex>
 #include <optional>
 #include <source_location>
+#include <tasuki/detail/null_function.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/request.hpp>
 #include <utility>
@@ -105,6 +106,7 @@ class [[nodiscard]] lease_awaiter : public job_awaiter<Executor> {
 /// throws `invalid_argument` without suspending. Await the result once; it is not thread-safe.
 template <std::invocable<detail::resumer> Executor>
 [[nodiscard]] auto async_wait(job awaited, Executor executor) {
+  detail::refuse_null(executor, "async_wait");
   return detail::job_awaiter<Executor>(std::move(awaited), std::move(executor));
 }
 
@@ -118,6 +120,7 @@ template <std::invocable<detail::resumer> Executor>
 template <class... Accesses, std::invocable<detail::resumer> Executor>
 [[nodiscard]] auto async_lease(request<Accesses...> wanted, Executor executor,
                                std::source_location where = std::source_location::current()) {
+  detail::refuse_null(executor, "async_lease", where);
   using leases = typename request<Accesses...>::leases;
   auto slot = std::make_shared<std::optional<leases>>();
   // Only the awaiter owns the slot, so that the leases end with it rather than stay in a stopped loop's queue.

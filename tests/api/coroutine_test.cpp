@@ -126,6 +126,17 @@ TEST(async_wait, refuses_an_empty_handle_without_suspending) {
   EXPECT_EQ(waiting.code(), errc::invalid_argument);
 }
 
+TEST(async_wait, and_async_lease_refuse_a_null_executor) {
+  test_runtime rt(small);
+  const auto data = rt.make_buffer<word>(1);
+  void (*const executor)(const std::function<void()>&) = nullptr;
+  const job ended = rt.with().launch(nothing);
+  EXPECT_EQ(code_of([&] { static_cast<void>(async_wait(ended, executor)); }), errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { static_cast<void>(async_lease(rt.with(overwrites(data)), executor)); }),
+            errc::invalid_argument);
+  EXPECT_TRUE(all_equal(data, 0));
+}
+
 routine await_on_the_spot(runtime& rt, int rounds, std::promise<void>& finished) {
   for (int i = 0; i != rounds; ++i) {
     auto move_only = [owned = std::make_unique<int>()](const auto& resume) { resume(); };
