@@ -33,9 +33,17 @@ pool& the_pool() {
   return *instance;
 }
 
+// When its last arena goes, oneTBB has a worker take the scheduler down, perhaps while the process exits. The
+// pool's arena would prevent that too, but making it fixes the number of workers.
+void keep_scheduler() {
+  static auto* const never_destroyed = new tbb::task_arena(1, 1);
+  never_destroyed->initialize();
+}
+
 // A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
 // priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
 std::unique_ptr<tbb::task_arena> make_loop_arena() {
+  keep_scheduler();
   const int concurrency = tbb::task_arena::automatic;  // oneTBB has no definition for a reference to bind to
   return std::make_unique<tbb::task_arena>(concurrency, 1, tbb::task_arena::priority::low);
 }

@@ -5,6 +5,7 @@
 #include <oneapi/tbb/cache_aligned_allocator.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/version.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,7 +14,9 @@
 #include <cstdlib>
 #include <iostream>
 #include <memory>
+#include <new>
 
+#include "base/parallel.hpp"
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
@@ -288,6 +291,34 @@ void exit_from_a_loop_on_the_thread_of_its_stream() {
 
 TEST(exit, from_a_loop_on_the_thread_of_its_stream_leaves_tbb_usable_by_exit_handlers) {
   TASUKI_EXPECT_IN_CHILD(exit_from_a_loop_on_the_thread_of_its_stream);
+}
+
+void run_a_runtime_with_only_a_loop() {
+  runtime rt({.backend = backend_kind::cpu});
+  rt.with().launch([](stream s) { for_each(s, 2, [](std::size_t) {}); }).wait();
+}
+
+#if TBB_INTERFACE_VERSION >= 12060  // for `finalize`
+void finalize_tbb_after_a_loop() {
+  run_a_runtime_with_only_a_loop();
+  tbb::task_scheduler_handle scheduler{tbb::attach{}};
+  EXPECT_FALSE(tbb::finalize(scheduler, std::nothrow));
+}
+
+TEST(exit, finds_no_worker_taking_tbb_down) { TASUKI_EXPECT_IN_CHILD(finalize_tbb_after_a_loop); }
+#endif
+
+void allow_more_workers_after_a_loop() {
+  {
+    const tbb::global_control none(tbb::global_control::max_allowed_parallelism, 1);
+    run_a_runtime_with_only_a_loop();
+  }
+  const tbb::global_control three(tbb::global_control::max_allowed_parallelism, 4);
+  EXPECT_EQ(detail::parallel::workers(), 3U);
+}
+
+TEST(exit, guarding_it_leaves_the_number_of_workers_open) {
+  TASUKI_EXPECT_IN_CHILD(allow_more_workers_after_a_loop);
 }
 
 void exit_with_a_static_that_used_its_runtime_at_once() {
