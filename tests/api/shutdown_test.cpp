@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "queue/engine.hpp"
+#include "queue/workers.hpp"
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
@@ -263,7 +264,8 @@ TEST(destructor, does_not_wait_for_a_callback_that_comes_after_it_has_drained) {
   auto rt = std::make_unique<test_runtime>(small);
   const job ended = rt->with().submit(nothing);
   ended.wait();
-  detail::admission& work = detail::internals::of(ended)->runtime->admissions;
+  detail::engine& inside = *detail::internals::of(ended)->runtime;
+  detail::admission& work = inside.admissions;
   ASSERT_TRUE(hold_worker_after_its_job(*rt, letting_go));
   const auto closer = std::async(std::launch::async, [&] { rt.reset(); });
   EXPECT_TRUE(eventually([&] {
@@ -280,6 +282,9 @@ TEST(destructor, does_not_wait_for_a_callback_that_comes_after_it_has_drained) {
   letting_go.open();
   EXPECT_TRUE(in_callback.reached());
   EXPECT_TRUE(eventually([&] { return closer.wait_for(0s) == std::future_status::ready; }));
+  // The closer may have looked between the worker's job and its callback, so take that step again now.
+  const auto again = std::async(std::launch::async, [&] { detail::wait_for_workers(inside); });
+  EXPECT_TRUE(eventually([&] { return again.wait_for(0s) == std::future_status::ready; }));
   in_callback.open();
   callback_left.wait();
 }
