@@ -6,7 +6,7 @@ tasuki_make_library(tasuki)
 target_include_directories(tasuki PRIVATE .)
 # The objects are the same for a static and a shared library, so a build can change between them by linking alone.
 set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "")
-target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition -fno-plt>)
 # exports.map decides what is exported, and could not undo an including project's hidden visibility.
 set_target_properties(tasuki PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
 
@@ -22,8 +22,8 @@ if(TASUKI_PRECOMPILE AND NOT tasuki_merge_all)
   # the driver's own code leaves little of ours in the instruction cache.
   set_target_properties(tasuki PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(
-    api/buffer.cpp api/job.cpp order/resource.cpp queue/calls.cpp queue/endings.cpp queue/engine.cpp
-    queue/execution.cpp queue/lane.cpp queue/lane_pool.cpp queue/progress.cpp queue/room.cpp queue/task.cpp
+    api/buffer.cpp api/job.cpp order/resource.cpp queue/at_once.cpp queue/calls.cpp queue/endings.cpp
+    queue/engine.cpp queue/execution.cpp queue/lane.cpp queue/lane_pool.cpp queue/progress.cpp queue/room.cpp queue/task.cpp
     queue/thread_record.cpp queue/tracked_buffer.cpp queue/transfers.cpp
     PROPERTIES UNITY_GROUP launch_path)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT TASUKI_SANITIZE)

@@ -11,6 +11,7 @@ set(sources
   api/per_stream.cpp
   api/runtime.cpp
 
+  queue/at_once.cpp
   queue/batcher.cpp
   queue/batches.cpp
   queue/calls.cpp

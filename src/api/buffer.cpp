@@ -19,7 +19,9 @@ buffer_ref::buffer_ref(tracked_buffer* target, std::size_t offset, std::size_t b
   if (target_ != nullptr) target_->add_handle();
 }
 
-void buffer_ref::drop() noexcept { target_->drop_handle(); }
+[[gnu::hot]] void buffer_ref::share(tracked_buffer& target) noexcept { target.copy_handle(); }
+
+[[gnu::hot]] void buffer_ref::drop(tracked_buffer& target) noexcept { target.drop_handle(); }
 
 std::string_view buffer_ref::name() const noexcept {
   return target_ == nullptr ? std::string_view() : target_->name;

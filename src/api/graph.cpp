@@ -18,9 +18,7 @@ std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& 
 
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body) {
   if (cache == nullptr) throw error(errc::invalid_argument, "the graph is an empty handle");
-  auto invoke = [&](stream on) { body.invoke(body.object, on, nullptr); };
-  cache->enqueue(lane_of_body(*cache->runtime, where, "a graph"), key,
-                 backend::body::of(invoke, body.last_error));
+  cache->enqueue(lane_of_body(*cache->runtime, where, "a graph"), key, {body});
 }
 
 }  // namespace tasuki::detail

@@ -2,6 +2,7 @@
 #include <tasuki/job.hpp>
 
 #include "api/entry.hpp"
+#include "queue/at_once.hpp"
 #include "queue/calls.hpp"
 #include "queue/endings.hpp"
 #include "queue/progress.hpp"
@@ -21,7 +22,7 @@ job handle_for(detail::task_ptr accepted) { return detail::internals::make<job>(
 
 job::job(const job& other) noexcept : state_(detail::task_ptr(other.state_).detach()) {}
 
-job::~job() {
+[[gnu::hot]] job::~job() {
   if (state_ != nullptr) intrusive_ptr_release(state_);
 }
 
@@ -60,9 +61,9 @@ void job::add_callback(detail::unique_function<std::error_code> callback) const 
   detail::add_callback(checked(state_), std::move(callback));
 }
 
-[[gnu::flatten]] job detail::launch(const call& request, const borrowed_body& body) {
+[[gnu::flatten, gnu::hot]] job detail::launch(const call& request, const borrowed_body& body) {
   refuse_if_forked();
-  return handle_for(launch_now(request, body));
+  return handle_for(launch_at_once(request, body));
 }
 
 job detail::launch(const call& request, const body_source& batched) {

@@ -17,9 +17,9 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   stream_objects& operator=(const stream_objects&) = delete;
 
   ~stream_objects() {
-    auto destroy = [this](stream) { objects_.clear(); };
+    auto destroy = [this](stream, const view*) { objects_.clear(); };
     try {
-      runtime->device->run(nullptr, backend::body::of(destroy, nullptr));
+      runtime->device->run(nullptr, {borrowed_body::of(destroy, nullptr)});
     } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
     }
   }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tasuki/detail/borrowed_body.hpp>
 #include <tasuki/options.hpp>
 #include <tasuki/stream.hpp>
 #include <vector>
@@ -104,16 +105,11 @@ class backend {
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
 
-  /// A user's body, and how to read the last CUDA error in the module that holds it.
-  struct body {
-    void* object;
-    void (*invoke)(void* object, tasuki::stream where);
-    int (*last_error)();
+  /// A user's body with its arguments.
+  struct body : borrowed_body {
+    const view* views = nullptr;
 
-    template <class F>
-    static body of(F& borrowed, int (*reader)()) noexcept {
-      return {&borrowed, [](void* f, tasuki::stream where) { (*static_cast<F*>(f))(where); }, reader};
-    }
+    void operator()(tasuki::stream where) const { invoke(object, where, views); }
   };
   /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
   /// wrong. A body that enqueues nothing needs no stream.

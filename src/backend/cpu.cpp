@@ -127,9 +127,7 @@ class cpu_backend final : public backend {
 
   void prefetch(stream_id /*stream*/, void* /*memory*/, std::size_t /*bytes*/, side /*destination*/) override {}
 
-  void run(stream_id stream, const body& work) override {
-    work.invoke(work.object, {backend_kind::cpu, stream});
-  }
+  void run(stream_id stream, const body& work) override { work({backend_kind::cpu, stream}); }
 
   graph_ptr capture(stream_id stream, const body& work) override {
     auto operations = std::make_shared<cpu_stream::operation_list>();

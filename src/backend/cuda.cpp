@@ -85,7 +85,7 @@ class cuda_backend final : public backend {
     return reinterpret_cast<event_id>(events_.emplace_back(event));
   }
 
-  void record(event_id event, stream_id stream) override {
+  [[gnu::hot]] void record(event_id event, stream_id stream) override {
     // The stream names the context, so looking at the current one is needed only by a thread that has none.
     if (context_.calls.record_event(native(event), native(stream)) == CUDA_SUCCESS) return;
     const context_scope scope(context_);
@@ -189,13 +189,13 @@ class cuda_backend final : public backend {
     check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, native(stream)), "cudaMemPrefetchAsync");
   }
 
-  void run(stream_id stream, const body& work) override {
+  [[gnu::hot]] void run(stream_id stream, const body& work) override {
     const context_scope scope(context_);
     cuda::take_last_error(work.last_error);  // whatever this thread left there earlier is not this job's
     cudaError_t status = cudaSuccess;
     {
       const scope_exit after([&] { status = cuda::take_last_error(work.last_error); });
-      work.invoke(work.object, {backend_kind::cuda, stream});
+      work({backend_kind::cuda, stream});
     }
     check(status, "a CUDA call or kernel launch in the body");
   }

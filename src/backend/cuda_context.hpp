@@ -62,7 +62,8 @@ class context_scope {
  public:
   explicit context_scope(const context& wanted) noexcept : wanted_(wanted) {
     wanted.calls.get_context(&before_);
-    if (before_ == wanted.handle) return;
+    if (before_ == wanted.handle) [[likely]]
+      return;
     wanted.calls.set_context(wanted.handle);
     // A thread with no context is on device 0 already, as far as anyone can tell.
     restore_ = before_ != nullptr || wanted.device != 0;
@@ -70,7 +71,8 @@ class context_scope {
   context_scope(const context_scope&) = delete;
   context_scope& operator=(const context_scope&) = delete;
   ~context_scope() {
-    if (restore_) wanted_.calls.set_context(before_);
+    if (restore_) [[unlikely]]
+      wanted_.calls.set_context(before_);
   }
 
  private:

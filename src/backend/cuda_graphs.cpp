@@ -71,7 +71,7 @@ graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body
   }
   bool whole = true;
   try {
-    work.invoke(work.object, {backend_kind::cuda, stream});
+    work({backend_kind::cuda, stream});
   } catch (...) {
     whole = false;
   }

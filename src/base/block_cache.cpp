@@ -17,14 +17,18 @@ struct block_cache::depot {
   std::atomic<std::size_t> count{0};
 };
 
-bool block_cache::refill() noexcept {
+void block_cache::refill(std::size_t bytes) {
   depot& all = depot::shared();
-  if (all.count.load() == 0) return false;
-  const std::lock_guard lock(all.guard);
-  if (all.count.load() == 0) return false;
-  first_ = all.full_caches[--all.count];
-  count_ = capacity;
-  return true;
+  if (all.count.load() != 0) {
+    const std::lock_guard lock(all.guard);
+    if (all.count.load() != 0) {
+      first_ = all.full_caches[--all.count];
+      count_ = capacity;
+      return;
+    }
+  }
+  first_ = new (::operator new(bytes)) link{nullptr};
+  count_ = 1;
 }
 
 void block_cache::hand_in() noexcept {

@@ -18,9 +18,14 @@ class block_cache {
   block_cache& operator=(const block_cache&) = delete;
   ~block_cache() { clear(); }
 
+  /// Makes sure that the next `take` cannot fail.
+  void prepare(std::size_t bytes) {
+    if (first_ == nullptr) [[unlikely]]
+      refill(bytes);
+  }
+
   void* take(std::size_t bytes) {
-    if (first_ == nullptr && !refill()) [[unlikely]]
-      return ::operator new(bytes);
+    prepare(bytes);
     --count_;
     void* const taken = std::exchange(first_, first_->next);
     // The next was last touched hundreds of jobs ago. Fetching it now hides that behind this job's launch.
@@ -47,7 +52,7 @@ class block_cache {
   static constexpr std::size_t capacity = 256;
 #endif
 
-  bool refill() noexcept;
+  void refill(std::size_t bytes);
   void hand_in() noexcept;
   void clear() noexcept;
 

@@ -15,18 +15,11 @@ class counted {
   counted(const counted&) = delete;
   counted& operator=(const counted&) = delete;
 
-  /// The first reference to a new object, with no locked instruction.
+  /// The first reference to a new object, with no locked instruction. The caller answers for any further ones.
   template <class T>
-  static boost::intrusive_ptr<T> adopt(T* made) noexcept {
-    made->references_.store(1, std::memory_order_relaxed);  // no other thread knows of it yet
+  static boost::intrusive_ptr<T> adopt(T* made, std::uint32_t references = 1) noexcept {
+    made->references_.store(references, std::memory_order_relaxed);  // no other thread knows of it yet
     return {made, false};
-  }
-
-  /// Another, likewise, while no other thread can know of the object.
-  template <class T>
-  static boost::intrusive_ptr<T> copy_unshared(const boost::intrusive_ptr<T>& first) noexcept {
-    first->references_.store(first->references_.load() + 1, std::memory_order_relaxed);
-    return {first.get(), false};
   }
 
   /// Many references with one locked instruction.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <utility>
 
 namespace tasuki::detail {
 
@@ -24,15 +25,15 @@ class short_array {
 
   /// There must be room, and the constructor must not throw.
   template <class... Arguments>
-  T& add(Arguments... arguments) noexcept {
-    return *std::construct_at(end_++, arguments...);
+  T& add(Arguments&&... arguments) noexcept {
+    return *std::construct_at(end_++, std::forward<Arguments>(arguments)...);
   }
 
   /// The same in any order. Nothing may read or destroy the array while it has a gap.
   template <class... Arguments>
-  T& add_at(std::size_t index, Arguments... arguments) noexcept {
+  T& add_at(std::size_t index, Arguments&&... arguments) noexcept {
     ++end_;
-    return *std::construct_at(begin_ + index, arguments...);
+    return *std::construct_at(begin_ + index, std::forward<Arguments>(arguments)...);
   }
 
   [[nodiscard]] bool on_heap() const noexcept { return static_cast<const void*>(begin_) != storage_; }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What every job would otherwise change in one place is kept several times over, and each core uses its own.
+// What every job would otherwise change in one place is kept several times over, and each core or thread uses
+// its own.
 
 #include <sched.h>
 
@@ -22,6 +23,9 @@ inline std::size_t own_stripe() noexcept { return static_cast<std::size_t>(sched
 class counter {
  public:
   void add(std::uint64_t amount = 1) noexcept { parts_[own_stripe()].value += amount; }
+
+  /// For a caller that knows a number of its own, which saves asking for its core.
+  void add_one_for(std::size_t own_number) noexcept { ++parts_[own_number % stripes].value; }
 
   [[nodiscard]] std::uint64_t read() const noexcept {
     std::uint64_t total = 0;

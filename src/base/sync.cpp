@@ -38,7 +38,7 @@ void futex_wait(void* word, std::uint32_t value, const timespec* deadline) {
 
 }  // namespace
 
-time_point coarse_now() noexcept {
+[[gnu::hot]] time_point coarse_now() noexcept {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));

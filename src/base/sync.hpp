@@ -42,8 +42,9 @@ inline void relax_cpu() noexcept {
 /// that shows: it takes one and a mutex two. Waiters poll, and then nap.
 class spin_lock {
  public:
+  [[nodiscard]] bool try_lock() noexcept { return !held_.exchange(true); }
   void lock() noexcept {
-    if (held_.exchange(true)) [[unlikely]]
+    if (!try_lock()) [[unlikely]]
       lock_contended();
   }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }  // pairs with the exchange

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,7 +16,8 @@ class mark {
   constexpr mark(std::size_t lane, std::uint64_t sequence) noexcept : bits_(sequence << lane_bits | lane) {}
 
   explicit operator bool() const noexcept { return bits_ != 0; }
-  bool operator==(const mark&) const noexcept = default;
+  /// On one lane, the later mark is the greater.
+  auto operator<=>(const mark&) const noexcept = default;
   [[nodiscard]] std::size_t lane() const noexcept { return bits_ & ((1U << lane_bits) - 1); }
   /// Counts from 1.
   [[nodiscard]] std::uint64_t sequence() const noexcept { return bits_ >> lane_bits; }
@@ -31,8 +33,10 @@ class mark_set {  // NOLINT(bugprone-exception-escape): moving a small_vector al
   void add(mark added) {
     if (!added) return;
     for (mark& each : marks_) {
-      if (each.lane() != added.lane()) continue;
-      if (each.sequence() < added.sequence()) each = added;
+      if (each.lane() != added.lane()) [[unlikely]]
+        continue;
+      if (each < added) [[likely]]
+        each = added;
       return;
     }
     marks_.push_back(added);

@@ -21,13 +21,23 @@ void resource::append(claim& added, bool admitted) noexcept {
   }
 }
 
-void resource::grant(claim& granted) noexcept {
+void resource::place_reserved(claim& added) noexcept {
+  queue_.push_back(added);
+  count_granted(added);
+  guard_.unlock();
+}
+
+void resource::count_granted(claim& granted) noexcept {
   granted.granted = true;
   if (granted.exclusive) {
     writer_ = true;
   } else {
     ++readers_;
   }
+}
+
+void resource::grant(claim& granted) noexcept {
+  count_granted(granted);
   if (failures_.empty()) [[likely]]
     return;
   for (const use& each : granted.uses) {
@@ -37,7 +47,7 @@ void resource::grant(claim& granted) noexcept {
 }
 
 [[gnu::noinline]] void resource::grant_waiting(ready_parties& ready) {
-  while (next_ != queue_.end() && is_free_for(*next_)) {
+  while (next_ != queue_.end() && is_free_for(next_->exclusive)) {
     claim& front = *next_;
     if (front.owner == nullptr) {
       next_ = queue_.erase(next_);
@@ -90,26 +100,39 @@ void resource::grant(claim& granted) noexcept {
   }
 }
 
-void resource::release(claim& ended, const ending& how, ready_parties& ready) {
-  const std::lock_guard lock(guard_);
-  const auto place = queue_.iterator_to(ended);
-  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]]
-    apply_outcomes(ended, how.cause);
-  if (ended.granted && ended.exclusive) {
+void resource::end_turn(const claim& granted, bool used, mark left) {
+  if (granted.exclusive) {
     writer_ = false;
-    if (how.used) {
-      last_write_ = how.left;
+    if (used) {
+      last_write_ = left;
       reads_.clear();
     }
-  } else if (ended.granted) {
+  } else {
     --readers_;
-    reads_.add(how.left);
+    reads_.add(left);
   }
-  if (next_ == place) [[unlikely]]
-    ++next_;
-  queue_.erase(place);
+}
+
+void resource::remove(claim& ended, ready_parties& ready) {
+  queue_.erase(queue_.iterator_to(ended));
   if (next_ != queue_.end()) [[unlikely]]
     grant_waiting(ready);
+}
+
+void resource::release(claim& ended, const ending& how, ready_parties& ready) {
+  const std::lock_guard lock(guard_);
+  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]]
+    apply_outcomes(ended, how.cause);
+  if (ended.granted) end_turn(ended, how.used, how.left);
+  if (next_ == queue_.iterator_to(ended)) [[unlikely]]
+    ++next_;
+  remove(ended, ready);
+}
+
+void resource::release_reserved(claim& ended, mark left, ready_parties& ready) {
+  const std::lock_guard lock(guard_);
+  end_turn(ended, true, left);
+  remove(ended, ready);
 }
 
 void resource::clear_failures(byte_range range) {

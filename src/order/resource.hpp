@@ -13,7 +13,6 @@
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <span>
 #include <tasuki/detail/buffer_ref.hpp>
@@ -82,29 +81,43 @@ class resource {
   ///
   /// After `waiting` the party has a blocker for each claim not granted, and one more for the caller to remove
   /// when it is ready to be resumed. `refused` happens only if `may_wait` is false, and leaves no trace.
-  ///
-  /// `while_locked` is called with each claim under its buffer's lock, whatever the outcome.
-  template <class Claims, class Visit = std::identity>
-  static placed place(Claims& claims, bool may_wait, Visit while_locked = {}) noexcept {
+  template <class Claims>
+  static placed place(Claims& claims, bool may_wait) noexcept {
     std::uint32_t waiting = 0;
     for (claim& each : claims) {
       each.target->guard_.lock();
-      waiting += each.target->admits(each) ? 0U : 1U;
+      waiting += each.target->admits(each.exclusive) ? 0U : 1U;
     }
     const bool refused = waiting != 0 && !may_wait;
     if (waiting != 0 && may_wait) claims.front().owner->blockers = waiting + 1;
-    for (auto& each : claims) {
-      static_cast<void>(while_locked(each));
-      if (!refused) each.target->append(each, waiting == 0 || each.target->admits(each));
+    for (claim& each : claims) {
+      if (!refused) each.target->append(each, waiting == 0 || each.target->admits(each.exclusive));
       each.target->guard_.unlock();
     }
     if (refused) return placed::refused;
     return waiting == 0 ? placed::granted : placed::waiting;
   }
 
+  /// `place` in two steps, for claims in any order. This locks the buffer if that takes no wait, and if a claim
+  /// would be granted now with no failure to inherit. A party reserves all its buffers before it takes a place.
+  [[nodiscard]] bool try_reserve(bool exclusive) noexcept {
+    if (!guard_.try_lock()) [[unlikely]]
+      return false;
+    if (admits(exclusive) && failures_.empty()) [[likely]]
+      return true;
+    guard_.unlock();
+    return false;
+  }
+  void place_reserved(claim& added) noexcept;
+  void cancel_reservation() noexcept { guard_.unlock(); }
+
   /// Ends a claim, granted or not, and adds the parties that this unblocks to `ready`. The uses' outcomes take
   /// effect at the claim's own place in the order.
   void release(claim& ended, const ending& how, ready_parties& ready);
+
+  /// The same for one that was reserved, once its work is enqueued. No failure can have come to the buffer that
+  /// its outcomes would change.
+  void release_reserved(claim& ended, mark left, ready_parties& ready);
 
   /// Unmarks a range, after every claim that is placed now.
   void clear_failures(byte_range range);
@@ -117,7 +130,7 @@ class resource {
   }
   /// Whether all of that is on this lane, and so needs no wait from it.
   [[nodiscard]] bool is_behind(const claim& granted, std::size_t lane) const noexcept {
-    const auto is_there = [lane](mark each) { return !each || each.lane() == lane; };
+    const auto is_there = [lane](mark each) { return each.lane() == lane || !each; };
     return is_there(last_write_) && (!granted.exclusive || std::ranges::all_of(reads_, is_there));
   }
   [[nodiscard]] mark last_write() const noexcept { return last_write_; }
@@ -141,14 +154,17 @@ class resource {
   using claim_list = boost::intrusive::list<claim, boost::intrusive::constant_time_size<false>>;
   struct note;
 
-  [[nodiscard]] bool is_free_for(const claim& wanted) const noexcept {
-    return !writer_ && (!wanted.exclusive || readers_ == 0);
+  [[nodiscard]] bool is_free_for(bool exclusive) const noexcept {
+    return !writer_ && (!exclusive || readers_ == 0);
   }
-  [[nodiscard]] bool admits(const claim& wanted) const noexcept {
-    return next_ == queue_.end() && is_free_for(wanted);
+  [[nodiscard]] bool admits(bool exclusive) const noexcept {
+    return next_ == queue_.end() && is_free_for(exclusive);
   }
   void append(claim& added, bool admitted) noexcept;
+  void count_granted(claim& granted) noexcept;
   void grant(claim& granted) noexcept;
+  void end_turn(const claim& granted, bool used, mark left);
+  void remove(claim& ended, ready_parties& ready);
   void grant_waiting(ready_parties& ready);
   void apply_outcomes(claim& ended, const failure_ptr& cause);
   void apply(const use& done, const failure_ptr& cause);

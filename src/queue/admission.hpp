@@ -14,9 +14,11 @@ namespace tasuki::detail {
 /// looks at the state, and the state changes before the count is read, so one of the two sees the other.
 class admission {
  public:
-  /// For a new call.
-  [[nodiscard]] bool enter() noexcept {
-    add();
+  /// For a new call by the thread with this number.
+  [[nodiscard]] bool enter(std::size_t thread) noexcept {
+    if (closed()) [[unlikely]]  // or a stream of refused calls could keep it from ever looking empty
+      return false;
+    entered_.add_one_for(thread);
     if (!closed()) [[likely]]
       return true;
     leave();

@@ -97,8 +97,8 @@ std::vector<failure_ptr> call_function(task& carrier, lane& on) {
   const end_signal signal{function.signals ? on.flags.offer(jobs.size()) : nullptr, on.recorded() + 1};
   batch_view given{items.data(), jobs.size(), signal};
   try {
-    auto invoke = [&](stream where) { function.call(where, given); };
-    call_body(carrier, on, backend::body::of(invoke, function.last_error));
+    auto invoke = [&](stream where, const view*) { function.call(where, given); };
+    call_body(carrier, on, {borrowed_body::of(invoke, function.last_error)});
     if (!download_results(carrier, on) && signal.words != nullptr) on.flags.expect(signal.value, jobs.size());
   } catch (...) {
     const failure_ptr cause = failure_from_body(carrier);

@@ -5,6 +5,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "queue/batcher.hpp"
+#include "queue/call_scope.hpp"
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/endings.hpp"
@@ -18,18 +19,6 @@
 
 namespace tasuki::detail {
 namespace {
-
-/// Lasts while a thread of the application may be in the driver on the library's behalf.
-class call_scope {
- public:
-  call_scope() : self(this_thread()) { step(self.calls_begun); }
-  call_scope(const call_scope&) = delete;
-  call_scope& operator=(const call_scope&) = delete;
-  ~call_scope() { step(self.calls_ended); }
-
-  const no_cancellation uncancellable;
-  thread_record& self;
-};
 
 /// A call in progress on its caller's thread, which drives its task. Unless the task is handed on, it is
 /// withdrawn however the call ends.
@@ -56,8 +45,6 @@ class open_call {
     }
   }
 
-  /// For a launch, a second reference.
-  task_ptr for_lane() noexcept { return std::move(for_lane_); }
   task& subject() noexcept { return *task_; }
 
   /// A job stays counted until it ends. A lease does not hold up a shutdown.
@@ -74,15 +61,11 @@ class open_call {
       throw failure(errc::unsupported,
                     "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then");
     }
-    request_.runtime.admit();
+    request_.runtime.admit(self);
     admitted_ = true;
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt(new task(request_, kind_, self, request_.runtime.next_number(self)));
-    if (kind_ == verb::launch) for_lane_ = counted::copy_unshared(task_);
-    // Nothing may throw for a plain task before `advance_at_once` has counted its references.
-    if (task_->plain) [[likely]]
-      return;
     if (request_.runtime.checker != nullptr) checks::look_for_reentrant_read(*task_);
     if (request_.options.stop.stop_possible()) {
       task_->stop = std::make_unique<std::stop_callback<task::on_stop>>(request_.options.stop,
@@ -113,10 +96,6 @@ class open_call {
   }
 
   bool reach_turn() {
-    if (task_->plain && advance_at_once(*task_)) [[likely]] {
-      task_->control.enter_unopposed();
-      return true;
-    }
     if (!pass_obstacles()) return false;
     if (!task_->control.enter()) throw failure_of_doom(*task_);
     task_->stop.reset();
@@ -185,7 +164,6 @@ class open_call {
   const call& request_;
   verb kind_;
   task_ptr task_;
-  task_ptr for_lane_;
   bool admitted_ = false;
 };
 
@@ -204,16 +182,11 @@ bool seems_over(const task& job) {
 
 }  // namespace
 
-[[gnu::flatten]] task_ptr launch_now(const call& request, const borrowed_body& body) {
+[[gnu::noinline]] task_ptr launch_in_turn(const call& request, const borrowed_body& body) {
   open_call opened(request, verb::launch);
   if (!opened.prepare()) return nullptr;
   task_ptr job = opened.hand_on(true);
-  ready_parties ready;
-  const scope_exit wake([&] {
-    if (!ready.empty()) [[unlikely]]
-      resume_all(ready);
-  });
-  run_on_device(opened.for_lane(), body, ready);
+  run_launch(job, body);
   return job;
 }
 

@@ -8,7 +8,7 @@
 namespace tasuki::detail {
 
 /// Null if refused.
-task_ptr launch_now(const call& request, const borrowed_body& body);
+task_ptr launch_in_turn(const call& request, const borrowed_body& body);
 task_ptr launch_in_batch(const call& request, const body_source& body);
 task_ptr enqueue(const call& request, verb kind, const body_source& body);
 

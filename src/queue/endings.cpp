@@ -104,6 +104,17 @@ void leave_queue(task& job) {
   for (auto& each : callbacks) post_callback(job, std::move(each));
 }
 
+/// Its launch is still releasing its claims.
+[[gnu::cold, gnu::noinline]] void await_position(const task& job) {
+  poll_until([&] { return bool{job.position.load()}; });
+}
+
+[[gnu::cold, gnu::noinline]] void fail_with_device(task& job) {
+  auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
+  const std::lock_guard lock(job.guard);
+  job.outcome = std::move(cause);
+}
+
 }  // namespace
 
 bool doom(task& doomed, errc reason) {
@@ -204,13 +215,8 @@ void end_host_turn(task& user, hold& held, const failure_ptr& cause) {
 
 void finish_on_device(task_ptr retired, buffer_releases& buffers) {
   task& job = *retired;
-  if (!job.position.load()) [[unlikely]]  // its launch is still releasing its claims
-    poll_until([&] { return bool{job.position.load()}; });
-  if (job.runtime->fault.struck(job.position.load())) [[unlikely]] {
-    auto cause = std::make_shared<const failure>(job.runtime->fault.cause().in(describe_fully(job)));
-    const std::lock_guard lock(job.guard);
-    job.outcome = std::move(cause);
-  }
+  if (!job.position.load()) await_position(job);
+  if (job.runtime->fault.struck(job.position.load())) fail_with_device(job);
   if (trace::enabled()) trace::device_work(job);
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
   if (job.unique() && (!job.awaited || job.callbacks.empty())) {

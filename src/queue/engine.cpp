@@ -94,9 +94,9 @@ void engine::check_open() const {
   fault.check();
 }
 
-void engine::admit() {
+void engine::admit(const thread_record& caller) {
   check_open();
-  if (!admissions.enter()) throw failure(errc::shut_down, "the runtime has been shut down");
+  if (!admissions.enter(caller.number)) throw failure(errc::shut_down, "the runtime has been shut down");
   // If the runtime is a static object, its destructor was registered after the constructor's exit handler, and
   // would wait for work that `exit` may abandon.
   if (!used_.load() && !used_.exchange(true)) process::watch(on_exit);

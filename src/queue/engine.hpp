@@ -32,7 +32,7 @@ class engine : public std::enable_shared_from_this<engine> {
   /// Throws if no new call may begin.
   void check_open() const;
   /// Counts a new call, or throws as `check_open`.
-  void admit();
+  void admit(const thread_record& caller);
   /// For a job, in messages. Each thread takes numbers in runs, so they say nothing about order, and they wrap.
   std::uint32_t next_number(thread_record& caller) noexcept;
 

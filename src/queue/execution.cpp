@@ -34,12 +34,9 @@ class named_range {
   backend* device_;
 };
 
-/// The steady state: the job's data is on the device, and only this lane has been using it.
 bool needs_no_prelude(const task& job, const lane& on) {
-  return job.after.empty() && std::ranges::all_of(job.holds, [&](const hold& each) {
-           return each.buffer->data.settled_on_device(each.exclusive) &&
-                  each.target->is_behind(each, on.index());
-         });
+  return job.after.empty() &&
+         std::ranges::all_of(job.holds, [&](const hold& each) { return is_steady(each, on.index()); });
 }
 
 [[gnu::noinline]] void enqueue_prelude(task& job, lane& on) {
@@ -71,17 +68,6 @@ bool needs_no_prelude(const task& job, const lane& on) {
     release_enqueued(job, position, cause, ready);
   }
   runtime.lanes.offer(on);
-}
-
-/// Ends a job whose body's exception is being handled, and throws what its caller is to see.
-[[noreturn, gnu::cold, gnu::noinline]] void fail_entered(task& job, lane& on, ready_parties& ready) {
-  const failure_ptr cause = failure_from_body(job);
-  publish(task_ptr(&job), on, cause, ready);
-  try {
-    throw;
-  } catch (const failure&) {
-    throw cause->to_error();
-  }
 }
 
 /// Calls a host job's function, and gives its failure if it throws.
@@ -123,6 +109,16 @@ failure_ptr failure_from_body(task& job) {
     const failure thrown(errc::job_failed, "its body threw: " + current_exception_text(),
                          std::current_exception());
     return std::make_shared<const failure>(thrown.in(describe_fully(job)));
+  }
+}
+
+[[gnu::noinline]] void fail_entered(task& job, lane& on, ready_parties& ready) {
+  const failure_ptr cause = failure_from_body(job);
+  publish(task_ptr(&job), on, cause, ready);
+  try {
+    throw;
+  } catch (const failure&) {
+    throw cause->to_error();
   }
 }
 
@@ -186,13 +182,17 @@ void run_on_device(task_ptr for_lane, const borrowed_body& body, ready_parties& 
   if (trace::enabled()) job.entered_at = clock::now();
   if (!needs_no_prelude(job, on)) enqueue_prelude(job, on);
   try {
-    view_list views(job);
-    auto invoke = [&](stream where) { body.invoke(body.object, where, views.data()); };
-    call_body(job, on, backend::body::of(invoke, body.last_error));
+    call_body(job, on, {body, view_list(job).data()});
   } catch (...) {
     fail_entered(job, on, ready);
   }
   publish(std::move(for_lane), on, nullptr, ready);
+}
+
+[[gnu::noinline]] void run_launch(task_ptr for_lane, const borrowed_body& body) {
+  ready_parties ready;
+  const scope_exit wake([&] { resume_all(ready); });
+  run_on_device(std::move(for_lane), body, ready);
 }
 
 void run_on_host(task& job) {

@@ -14,7 +14,16 @@ bool enter_queued(task& job);
 /// job's `tasuki::error`; the job is accounted for either way. The caller keeps a reference of its own.
 void run_on_device(task_ptr for_lane, const borrowed_body& body, ready_parties& ready);
 
-// The parts of that which a batch shares.
+/// The same for a launch, which resumes them.
+void run_launch(task_ptr for_lane, const borrowed_body& body);
+
+// The parts of that which a batch or `launch_at_once` shares.
+
+/// Whether a job on that lane needs no copy and no wait for this buffer: the data is on the device, and only
+/// that lane has been using it.
+inline bool is_steady(const hold& granted, std::size_t lane) noexcept {
+  return granted.buffer->data.settled_on_device(granted.exclusive) && granted.target->is_behind(granted, lane);
+}
 
 /// Makes the lane wait for all that the job must follow.
 void follow_predecessors(task& job, lane& on);
@@ -28,6 +37,9 @@ lane& lane_of_body(const engine& runtime, stream where, const char* user);
 
 /// The exception being handled, from `call_body` or a host function, as the job's outcome.
 failure_ptr failure_from_body(task& job);
+
+/// Ends a job whose body's exception is being handled, and throws what its caller is to see.
+[[noreturn, gnu::cold]] void fail_entered(task& job, lane& on, ready_parties& ready);
 
 /// Needs the job's guard, unless it is a launch that did not fail. Says where its work ends, and releases its
 /// claims.

@@ -21,7 +21,7 @@ graph_cache::graph_cache(std::shared_ptr<engine> owner, std::size_t max_per_lane
     : runtime(std::move(owner)), max_per_lane_(max_per_lane), shelves_(runtime->lanes.size()) {}
 
 void graph_cache::enqueue(lane& on, const std::string& key, const backend::body& body) {
-  const auto run_plainly = [&] { body.invoke(body.object, {runtime->info.kind, on.stream()}); };
+  const auto run_plainly = [&] { body({runtime->info.kind, on.stream()}); };
   if (this_thread().capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
 
   shelf& kept = shelves_[on.index()];

@@ -156,9 +156,13 @@ void lane::retire_and_unlock(std::uint64_t sequence) {
     const std::lock_guard lock(retiring_, std::adopt_lock);
     buffer_releases buffers;
     for (std::uint64_t next = retired() + 1; next <= sequence; ++next, ++count) {
-      const task* const following = next < sequence ? slot_for(next + 1).job.get() : nullptr;
-      if (following != nullptr) prefetch_to_write(following, sizeof(task));
-      retire(slot_for(next), buffers);
+      slot& ended = slot_for(next);
+      // Queued jobs were last written on other cores. Launches are mostly retired by the thread that made them.
+      if (next < sequence && ended.job && ended.job->is_queued()) {
+        if (const task_ptr& following = slot_for(next + 1).job)
+          prefetch_to_write(following.get(), sizeof(task));
+      }
+      retire(ended, buffers);
     }
   }
   engine_.admissions.leave(count);

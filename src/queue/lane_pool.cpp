@@ -66,7 +66,8 @@ bool lane_pool::is_unowned(const lane& asked) const noexcept { return !titles_->
 
 lane* lane_pool::own_lane(thread_record& thread) noexcept {
   for (const auto& [titles, index] : thread.own_lanes) {
-    if (titles == titles_) return lanes_[index].get();
+    if (titles == titles_) [[likely]]
+      return lanes_[index].get();
   }
   return nullptr;
 }
@@ -232,15 +233,6 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
   return found;
 }
 
-lane* lane_pool::take_own(thread_record& thread) {
-  lane* const own = own_lane(thread);
-  if (own == nullptr || !own->try_take()) return nullptr;
-  if (own->has_room()) [[likely]]
-    return own;
-  own->give_back();
-  return nullptr;
-}
-
 lane& lane_pool::take_for_write_back() {
   lane* const own = own_lane(this_thread());
   if (own != nullptr && own->poll(own->recorded()) && take_with_room(*own)) return *own;
@@ -257,9 +249,12 @@ void lane_pool::give_back(lane& taken) {
 }
 
 void lane_pool::offer(lane& available) {
+  if (!available.stalled.empty() || !normal_.stalled.empty() || !urgent_.stalled.empty()) [[unlikely]]
+    offer_to_stalled(available);
+}
+
+[[gnu::noinline]] void lane_pool::offer_to_stalled(lane& available) {
   stall_line& general = (available.index() < normal_.end ? normal_ : urgent_).stalled;
-  if (available.stalled.empty() && general.empty()) [[likely]]
-    return;
   if (available.index() >= urgent_.end || available.taken() || !available.has_room()) return;
   available.stalled.resume_first();
   if (is_unowned(available)) general.resume_first();

@@ -34,8 +34,8 @@ class lane_pool {
   /// Sets `taker.taken_lane`, for work that must follow `predecessors`, or says what to wait for.
   obstacle take(task& taker, const mark_set& predecessors);
 
-  /// The thread's own lane, if it has one that is free and has room.
-  lane* take_own(thread_record& thread);
+  /// Null if the thread has none.
+  lane* own_lane(thread_record& thread) noexcept;
 
   /// For a copy that depends on nothing and cannot be put off: an idle lane, or one kept for such copies alone.
   lane& take_for_write_back();
@@ -57,7 +57,7 @@ class lane_pool {
     stall_line stalled;
   };
 
-  lane* own_lane(thread_record& thread) noexcept;
+  void offer_to_stalled(lane& available);
   lane* adopt_lane(thread_record& thread);
   [[nodiscard]] bool is_unowned(const lane& asked) const noexcept;
   static bool is_crowded(const group& among, std::size_t busy) noexcept;

@@ -135,24 +135,6 @@ obstacle advance(task& advanced) {
   return advanced.runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
 }
 
-bool advance_at_once(task& launch) {
-  const auto lacks_memory = [](const hold& each) {
-    storage& data = each.buffer->data;
-    return !data.settled_on_device(false) && data.home(side::device).missing();
-  };
-  if (std::ranges::any_of(launch.holds, lacks_memory)) [[unlikely]] {
-    for (const hold& each : launch.holds) each.buffer->retain(1);
-    return false;
-  }
-  const auto retain = [](const hold& each) { each.buffer->retain_from_stock(); };
-  launch.placed = resource::place(launch.holds, false, retain) == resource::placed::granted;
-  if (!launch.placed ||
-      std::ranges::any_of(launch.holds, [](const hold& each) { return bool{each.inherited}; }))
-    return false;
-  launch.taken_lane = launch.runtime->lanes.take_own(*launch.caller);
-  return launch.taken_lane != nullptr;
-}
-
 bool advance_queued(task& job, obstacle_kind goal) {
   obstacle next;
   try {

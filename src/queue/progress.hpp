@@ -16,10 +16,6 @@ bool place(task& placed);
 /// data and a device job has taken a lane. Throws `failure`.
 obstacle advance(task& advanced);
 
-/// The same for a `plain` launch that meets no obstacle, in fewer instructions. After false, `advance`
-/// goes on from wherever this stopped.
-bool advance_at_once(task& launch);
-
 /// For the driver of a queued job: advances it, and gives true if it has come as far as `goal`. Otherwise the
 /// job has been parked or ended.
 bool advance_queued(task& job, obstacle_kind goal);

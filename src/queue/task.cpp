@@ -14,13 +14,9 @@ namespace tasuki::detail {
 namespace {
 
 time_point deadline_of(const call_options& options) {
-  const bool limited = options.timeout != std::chrono::nanoseconds::max();
-  return limited ? std::min(options.deadline, clock::now() + options.timeout) : options.deadline;
-}
-
-bool is_plain(const call_options& options) {
-  return options.after.empty() && options.name.empty() && options.priority == priority::normal &&
-         !options.when_ready && options.stalls_for == 0 && !options.stop.stop_possible();
+  if (options.timeout == std::chrono::nanoseconds::max()) [[likely]]
+    return options.deadline;
+  return std::min(options.deadline, clock::now() + options.timeout);
 }
 
 [[noreturn, gnu::cold]] void refuse_access(const call& request, const flat_access& refused) {
@@ -36,14 +32,10 @@ std::uintptr_t address_of(const flat_access& given) {
   return reinterpret_cast<std::uintptr_t>(given.buffer->target());
 }
 
-use use_of(const flat_access& given, std::uint32_t argument) {
-  const buffer_ref& part = *given.buffer;
-  return {{part.offset(), part.offset() + part.bytes()}, given.mode, effect::none, argument};
-}
-
 }  // namespace
 
-task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
+task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number,
+           bool is_plain_launch, std::size_t accesses)
     : runtime(&request.runtime),
       caller(&calling_thread),
       id(number),
@@ -57,15 +49,19 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
       droppable(request.options.droppable),
       when_ready(request.options.when_ready),
       may_wait(request.refused == nullptr),
-      plain(called == verb::launch && is_plain(request.options) &&
-            (runtime->checker == nullptr ||
-             !calling_thread.holds_something())),  // a finding comes before its claims
-      uses(request.accesses.size()),
-      holds(request.accesses.size()),
+      plain(is_plain_launch),
+      uses(accesses),
+      holds(accesses),
       has_memory(request.options.in_place),
-      copies_started(request.options.in_place) {
-  if (!plain) [[unlikely]]
-    apply_options(request.options);
+      copies_started(request.options.in_place) {}
+
+task::task(const call& request, thread_record& calling_thread, std::uint32_t number) noexcept
+    : task(request, verb::launch, calling_thread, number, true, few) {}
+
+task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number)
+    : task(request, called, calling_thread, number, called == verb::launch && is_plain(request.options),
+           request.accesses.size()) {
+  if (!plain) apply_options(request.options);
   for (const flat_access& each : request.accesses) {
     const tracked_buffer* const target = each.buffer->target();
     if (target == nullptr || target->runtime.get() != runtime) refuse_access(request, each);
@@ -74,7 +70,7 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
     add_sorted_holds(request.accesses);
 }
 
-[[gnu::noinline]] void task::apply_options(const call_options& options) {
+void task::apply_options(const call_options& options) {
   if (level > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");
   if (kind != verb::launch) keep_runtime();
@@ -119,12 +115,11 @@ bool task::add_distinct_holds(std::span<const flat_access> accesses) noexcept {
       if (addresses[earlier] == addresses[i]) return false;
     }
   }
-  const bool retain = !plain;
   for (std::uint32_t i = 0; i != few && i != accesses.size(); ++i) {
     std::size_t place = 0;
     for (const std::uintptr_t other : addresses) place += other < addresses[i] ? 1U : 0U;
     tracked_buffer* const target = accesses[i].buffer->target();
-    holds.add_at(place, this, target, &uses.add_at(place, use_of(accesses[i], i)), retain);
+    holds.add_at(place, this, target, &uses.add_at(place, use_of(accesses[i], i)));
   }
   return true;
 }
@@ -139,7 +134,7 @@ bool task::add_distinct_holds(std::span<const flat_access> accesses) noexcept {
   hold* last = nullptr;
   for (use& each : uses) {
     if (last == nullptr || last->buffer != target_of(each)) {
-      last = &holds.add(this, target_of(each), &each, !plain);
+      last = &holds.add(this, target_of(each), &each);
     } else {
       last->uses = {last->uses.data(), &each + 1};
       last->exclusive = last->exclusive || each.mode != access_mode::read;

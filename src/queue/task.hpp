@@ -42,9 +42,9 @@ enum class obstacle_kind : std::uint8_t {
 /// A task's claim on one buffer, with what it keeps alive there. Other threads read the members declared here
 /// under the task's guard.
 struct hold : claim {
-  hold(party* by, tracked_buffer* on, use* first, bool retain) noexcept : buffer(on, retain) {
+  hold(party* by, buffer_ptr on, use* first) noexcept : buffer(std::move(on)) {
     owner = by;
-    target = &on->order;
+    target = &buffer->order;
     uses = {first, 1};
     exclusive = first->mode != access_mode::read;
   }
@@ -78,6 +78,8 @@ class task final : public party, public registered {
 
   /// Throws `invalid_argument` for a handle that is empty or another runtime's.
   task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number);
+  /// A plain launch with room for `few` holds. It has none yet.
+  task(const call& request, thread_record& calling_thread, std::uint32_t number) noexcept;
 
   static void* operator new(std::size_t bytes) { return this_thread().spare_tasks.take(bytes); }
   static void operator delete(void* block) noexcept { this_thread().spare_tasks.keep(block); }
@@ -113,11 +115,10 @@ class task final : public party, public registered {
   const bool droppable;
   const bool when_ready;
   const bool may_wait;
-  /// A launch with no name, no stop token, and none of the options that bear on where or when it runs. Its next
-  /// step must be `advance_at_once`, since its references to its buffers are counted only there.
-  const bool plain;
-  short_array<use, few> uses;    ///< Sorted by buffer, then by range.
-  short_array<hold, few> holds;  ///< One per buffer, in the order of locking.
+  const bool plain;            ///< A launch whose options are `is_plain`.
+  short_array<use, few> uses;  ///< In the order of the holds, then by range.
+  /// One per buffer. They are in the order of locking, except after `launch_at_once`.
+  short_array<hold, few> holds;
 
   task_control control;
 
@@ -167,6 +168,8 @@ class task final : public party, public registered {
   failure_ptr outcome;  ///< Null for success. Free to read once `finished`.
 
  private:
+  task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number,
+       bool is_plain_launch, std::size_t accesses);
   ~task() override = default;
 
   [[nodiscard]] bool owns_only_buffers() const noexcept;
@@ -174,6 +177,20 @@ class task final : public party, public registered {
   void add_sorted_holds(std::span<const flat_access> accesses);
   void apply_options(const call_options& options);
 };
+
+/// No name, no stop token, and none of the options that bear on where or when a job runs.
+inline bool is_plain(const call_options& options) {
+  // One branch in place of six.
+  return (options.after.size() | options.name.size() | options.stalls_for |
+          static_cast<std::size_t>(options.priority != priority::normal) |
+          static_cast<std::size_t>(options.when_ready) |
+          static_cast<std::size_t>(options.stop.stop_possible())) == 0;
+}
+
+inline use use_of(const flat_access& given, std::uint32_t argument) {
+  const buffer_ref& part = *given.buffer;
+  return {{part.offset(), part.offset() + part.bytes()}, given.mode, effect::none, argument};
+}
 
 inline std::error_code status_of(const task& ended) {
   return ended.outcome ? make_error_code(ended.outcome->code) : std::error_code();

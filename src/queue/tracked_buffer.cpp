@@ -51,8 +51,8 @@ void tracked_buffer::add_handle() noexcept {
   if (handles_++ == 0) intrusive_ptr_add_ref(this);
 }
 
-void tracked_buffer::drop_handle() noexcept {
-  if (--handles_ != 0 || process::forked()) return;
+[[gnu::noinline]] void tracked_buffer::after_last_handle() noexcept {
+  if (process::forked()) return;
   data.set_returning();
   dropped = true;
   release(stock_.exchange(0) + 1);  // a `lease_then` may yet make a handle, but none that can launch

@@ -23,17 +23,23 @@ class tracked_buffer final : public counted, public registered {
                  bool token, std::source_location made_at, std::byte* foreign = nullptr);
 
   void add_handle() noexcept;
-  void drop_handle() noexcept;
+  /// The same for a caller that has one.
+  void copy_handle() noexcept { ++handles_; }
+  void drop_handle() noexcept {
+    if (--handles_ == 0) [[unlikely]]
+      after_last_handle();
+  }
   [[nodiscard]] std::uint32_t handles() const noexcept { return handles_.load(); }
 
   /// Counts a reference with no locked instruction, from a stock that the last handle gives back. The caller
   /// has a handle, and the lock of `order`.
-  void retain_from_stock() noexcept {
+  boost::intrusive_ptr<tracked_buffer> retain_from_stock() noexcept {
     constexpr std::uint32_t refill = 256;
     std::uint32_t left = stock_.load();
     if (left == 0) [[unlikely]]
       retain(left = refill);
     stock_.store(left - 1, std::memory_order_relaxed);  // ordered by that lock, and by dropping the handle
+    return {this, false};
   }
 
   const std::shared_ptr<engine> runtime;  // first, because the memory must go before the pools
@@ -49,6 +55,8 @@ class tracked_buffer final : public counted, public registered {
 
  private:
   ~tracked_buffer() override;
+
+  void after_last_handle() noexcept;
 
   std::atomic<std::uint32_t> handles_{0};  // together they hold one reference
   std::atomic<std::uint32_t> stock_{0};

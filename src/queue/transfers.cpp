@@ -83,6 +83,12 @@ void fetch(const copy_channel& channel, const hold& held, side where) {
   }
 }
 
+using hold_list = boost::container::small_vector<const hold*, 4>;
+
+void sort_for_locking(hold_list& holds) {
+  std::ranges::sort(holds, {}, [](const hold* held) { return held->buffer.get(); });
+}
+
 /// Copies that share one event. Their storages stay locked until that has a mark, since they count as current
 /// from the start.
 class copy_run {
@@ -121,7 +127,7 @@ class copy_run {
  private:
   lane& on_;
   side where_;
-  boost::container::small_vector<const hold*, 4> locked_;
+  hold_list locked_;
 };
 
 /// Up to here a copy costs less on the bus than in the driver.
@@ -131,11 +137,6 @@ bool is_result(const hold& held) { return held.exclusive && held.buffer->data.ki
 
 void drop_finished(engine& runtime, mark_set& marks) {
   marks.erase_if([&](mark each) { return runtime.lanes.is_done(each); });
-}
-
-view at_home(const hold& held, const use& used, side where) {
-  std::byte* const base = held.buffer->data.home(where).data();
-  return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
 }
 
 }  // namespace
@@ -192,17 +193,20 @@ bool needs_download(task& user, mark_set& predecessors) {
 }
 
 [[gnu::noinline]] void start_copies(task& user, lane& on) {
+  hold_list wanted;
+  for (const hold& held : user.holds) wanted.push_back(&held);
+  sort_for_locking(wanted);
   copy_run run(on, user.runs_on());
-  for (const hold& held : user.holds) run.add(user, held);
+  for (const hold* held : wanted) run.add(user, *held);
 }
 
 void start_uploads(task& carrier, lane& on) {
-  std::vector<const hold*> wanted;
+  hold_list wanted;
   for (const task_ptr& job : carrier.load->jobs) {
     if (job->settled) continue;
     for (const hold& held : job->holds) wanted.push_back(&held);
   }
-  std::ranges::sort(wanted, {}, [](const hold* held) { return held->buffer.get(); });
+  sort_for_locking(wanted);
   copy_run run(on, side::device);
   copy_group group(side::device);
   for (const hold* held : wanted) run.add(static_cast<const task&>(*held->owner), *held, &group);

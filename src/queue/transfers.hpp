@@ -39,6 +39,11 @@ bool download_results(task& carrier, lane& on);
 /// Notes the task's writes, once it is sure to run and has followed all its predecessors.
 void commit(task& user);
 
+inline view at_home(const hold& held, const use& used, side where) {
+  std::byte* const base = held.buffer->data.home(where).data();
+  return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
+}
+
 /// The views of all a task's accesses, in their order, after `spare` empty ones.
 class view_list {
  public:

@@ -22,16 +22,27 @@ class caller final : public party {
     claims[0].exclusive = mode != access_mode::read;
   }
 
+  void place(bool tries_reserving) {
+    reserved = tries_reserving && claims[0].target->try_reserve(claims[0].exclusive);
+    if (reserved) claims[0].target->place_reserved(claims[0]);
+    resumed = reserved || resource::place(claims, true) == resource::placed::granted || unblock();
+  }
+
   void end(bool failed, ready_parties& ready) {
     if (claims[0].exclusive && failed) used_.outcome = effect::mark;
     if (used_.mode == access_mode::overwrite && !failed && claims[0].granted) used_.outcome = effect::clear;
-    claims[0].target->release(claims[0], {.cause = std::make_shared<failure>(errc::job_failed, "")}, ready);
+    if (reserved && !failed) {
+      claims[0].target->release_reserved(claims[0], {}, ready);
+    } else {
+      claims[0].target->release(claims[0], {.cause = std::make_shared<failure>(errc::job_failed, "")}, ready);
+    }
     ended = true;
   }
 
   [[nodiscard]] const use& used() const { return used_; }
 
   std::array<claim, 1> claims;
+  bool reserved = false;
   bool ended = false;
   bool resumed = false;
 
@@ -61,6 +72,7 @@ void expect_as_modelled(const history& calls) {
 }
 
 TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
+  int reservations = 0;
   for (unsigned seed = 0; seed != 50; ++seed) {
     std::mt19937 random(seed);
     resource order;
@@ -69,7 +81,8 @@ TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
     for (int step = 0; step < 150 || !open.empty(); ++step) {
       if (step < 150 && (open.empty() || random() % 2 == 0)) {
         const auto& added = calls.emplace_back(new caller(order, static_cast<access_mode>(random() % 5 % 3)));
-        added->resumed = resource::place(added->claims, true) == resource::placed::granted || added->unblock();
+        added->place(random() % 2 == 0);
+        reservations += added->reserved ? 1 : 0;
         open.push_back(added);
       } else {
         ready_parties ready;
@@ -81,6 +94,7 @@ TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
       ASSERT_NO_FATAL_FAILURE(expect_as_modelled(calls)) << "seed " << seed << ", step " << step;
     }
   }
+  EXPECT_GT(reservations, 50);
 }
 
 }  // namespace

@@ -17,14 +17,17 @@ class buffer_ref {
  public:
   buffer_ref() noexcept = default;
   buffer_ref(tracked_buffer* target, std::size_t offset, std::size_t bytes) noexcept;
-  buffer_ref(const buffer_ref& other) noexcept : buffer_ref(other.target_, other.offset_, other.bytes_) {}
+  buffer_ref(const buffer_ref& other) noexcept
+      : target_(other.target_), offset_(other.offset_), bytes_(other.bytes_) {
+    if (target_ != nullptr) share(*target_);
+  }
   buffer_ref(buffer_ref&& other) noexcept { swap(other); }
   buffer_ref& operator=(buffer_ref other) noexcept {
     swap(other);
     return *this;
   }
   ~buffer_ref() {
-    if (target_ != nullptr) drop();
+    if (target_ != nullptr) drop(*target_);
   }
 
   [[nodiscard]] tracked_buffer* target() const noexcept { return target_; }
@@ -42,7 +45,10 @@ class buffer_ref {
   void keep_from_host() const noexcept;
 
  private:
-  void drop() noexcept;
+  // Static, so that no handle's address escapes and the compiler can leave out a call's moves.
+  static void share(tracked_buffer& target) noexcept;
+  static void drop(tracked_buffer& target) noexcept;
+
   void swap(buffer_ref& other) noexcept {
     std::swap(target_, other.target_);
     std::swap(offset_, other.offset_);

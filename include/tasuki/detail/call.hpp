@@ -10,6 +10,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <tasuki/detail/borrowed_body.hpp>
 #include <tasuki/detail/buffer_ref.hpp>
 #include <tasuki/detail/lease_ref.hpp>
 #include <tasuki/detail/unique_function.hpp>
@@ -71,32 +72,9 @@ struct call {
       nullptr;  ///< For messages, if the user called another verb than the one that does the work.
 };
 
-/// Reads and clears the calling thread's last CUDA error. Each module that links the CUDA runtime statically
-/// has its own, so the pointer must be taken in the code that holds the body.
-using last_error_reader = int (*)();
-
-#if defined(TASUKI_WITH_CUDA)
-int cuda_get_last_error() __asm__("cudaGetLastError");  // named thus to do without CUDA's headers
-inline constexpr last_error_reader last_error_here = cuda_get_last_error;
-#else
-inline constexpr last_error_reader last_error_here = nullptr;
-#endif
-
 /// The views are in the order of the accesses. A host job ignores the stream. A batched job gets one more view
 /// first, where it writes its item, and `lease_then` gets only one, of its `lease_ref`s.
 using owned_body = unique_function<stream, const view*>;
-
-struct borrowed_body {
-  void* object;
-  void (*invoke)(void* object, stream where, const view* views);
-  last_error_reader last_error;
-
-  template <class F>
-  static borrowed_body of(F& f, last_error_reader reader) noexcept {
-    return {&f, [](void* erased, stream on, const view* views) { (*static_cast<F*>(erased))(on, views); },
-            reader};
-  }
-};
 
 /// Moves the caller's callable, which happens only once the job has been accepted.
 struct body_source {

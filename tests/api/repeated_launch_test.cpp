@@ -1,0 +1,158 @@
+// A thread's later launches on data that is already on the device take a shorter way than its first.
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <stdexcept>
+
+#include "queue/tracked_buffer.hpp"
+#include "support/spy.hpp"
+#include "support/support.hpp"
+
+namespace tasuki::testing {
+namespace {
+
+const auto copy_over = [](stream s, const_words from, words to) { copy(s, to, from); };
+const auto add_one = [](stream s, words to) { add(s, to, 1); };
+
+class repeated_launch : public ::testing::Test {
+ protected:
+  repeated_launch() {
+    rt.with(overwrites(in), overwrites(out))
+        .launch([this](stream s, words first, words second) {
+          own_stream = detail::internals::of(s);
+          fill(s, first, 7);
+          fill(s, second, 0);
+        })
+        .wait();
+  }
+
+  /// A call that kept a lock or its admission would make this hang, and one that kept the lane move it to
+  /// another.
+  void expect_no_trace() {
+    rt.with(reads(in), writes(out)).launch([&](stream s, const_words from, words to) {
+      EXPECT_EQ(detail::internals::of(s), own_stream);
+      copy(s, to, from);
+    });
+    EXPECT_TRUE(all_equal(out, 7));
+    rt.shutdown();
+  }
+
+  const void* own_stream = nullptr;
+  test_runtime rt;
+  buffer<word> in = rt.make_buffer<word>(4);
+  buffer<word> out = rt.make_buffer<word>(4);
+};
+
+TEST_F(repeated_launch, keeps_the_host_from_its_buffers_until_its_own_work_has_ended) {
+  const gate first;
+  const gate second;
+  const job earlier = rt.with(reads(in), writes(out)).launch(first.body());
+  const job later = rt.with().launch(second.body());
+  ASSERT_TRUE(first.reached());
+  EXPECT_FALSE(earlier.done());
+  EXPECT_EQ(rt.with(overwrites(in)).try_lease().error(), errc::busy);
+  EXPECT_EQ(rt.with(overwrites(out)).try_lease().error(), errc::busy);
+
+  first.open();
+  earlier.wait();
+  EXPECT_TRUE(rt.with(overwrites(in), overwrites(out)).try_lease());
+  EXPECT_FALSE(later.done());
+}
+
+TEST_F(repeated_launch, gives_each_argument_its_own_range_in_either_order) {
+  rt.with(reads(in.slice(0, 1)), writes(out.slice(1, 2))).launch(copy_over);
+  rt.with(writes(out.slice(2, 2)), reads(in.slice(3, 1))).launch([](stream s, words to, const_words from) {
+    mix(s, to, from, 1);
+  });
+  EXPECT_EQ(contents(out), (std::vector<word>{0, 7, 8, 8}));
+}
+
+TEST_F(repeated_launch, lets_go_on_what_queued_up_during_its_body) {
+  job behind;
+  rt.with(reads(in), writes(out)).launch([&](stream s, const_words from, words to) {
+    behind = rt.with(writes(out)).try_submit(add_one).value();
+    EXPECT_EQ(code_of([&] { rt.with().launch(nothing); }), errc::unsupported);
+    copy(s, to, from);
+  });
+  behind.wait();
+  EXPECT_TRUE(all_equal(out, 8));
+}
+
+TEST_F(repeated_launch, is_refused_in_a_body_that_has_left_the_threads_own_stream_free) {
+  rt.with().priority(priority::urgent).launch([&](stream) {
+    EXPECT_EQ(code_of([&] { rt.with(writes(out)).launch(add_one); }), errc::unsupported);
+  });
+  expect_no_trace();
+}
+
+TEST_F(repeated_launch, whose_body_throws_marks_what_it_writes_until_an_overwrite) {
+  job behind;
+  const auto throwing = [&](stream, const_words, words) {
+    behind = rt.with(writes(out)).try_submit(add_one).value();
+    throw std::range_error("from the body");
+  };
+  EXPECT_THROW(rt.with(reads(in), writes(out)).launch(throwing), std::range_error);
+  EXPECT_EQ(code_of([&] { behind.wait(); }), errc::dependency_failed);
+  EXPECT_EQ(code_of([&] { rt.with(reads(in), reads(out)).launch(nothing); }), errc::dependency_failed);
+  rt.with(overwrites(out)).launch(nothing);
+  expect_no_trace();
+}
+
+TEST_F(repeated_launch, may_name_a_buffer_twice) {
+  rt.with(writes(out), reads(in), writes(out)).launch([](stream s, words to, const_words from, words again) {
+    copy(s, to, from);
+    add(s, again, 1);
+  });
+  EXPECT_TRUE(all_equal(out, 8));
+  expect_no_trace();
+}
+
+TEST_F(repeated_launch, that_is_refused_for_its_last_buffer_leaves_no_trace) {
+  const auto refusal_for = [&](const buffer<word>& last) {
+    return code_of([&] { rt.with(reads(in), writes(out), writes(last)).try_launch(nothing).value(); });
+  };
+  runtime other({.backend = backend_kind::cpu, .max_streams = 1});
+  EXPECT_EQ(refusal_for({}), errc::invalid_argument);
+  EXPECT_EQ(refusal_for(other.make_buffer<word>(4, {.placement = placement::device})), errc::invalid_argument);
+
+  const auto leased = rt.make_buffer<word>(4, {.placement = placement::mapped});
+  const auto lease = leased.host_read();
+  EXPECT_EQ(refusal_for(leased), errc::busy);
+  expect_no_trace();
+}
+
+TEST_F(repeated_launch, is_refused_after_a_shutdown) {
+  rt.shutdown();
+  EXPECT_EQ(code_of([&] { rt.with(writes(out)).launch(add_one); }), errc::shut_down);
+  rt.shutdown();
+}
+
+// Two readers that locked the buffers' copies in the order of their arguments could wait for each other for
+// ever.
+TEST(repeated_launch_that_uploads, locks_its_buffers_in_one_order_whatever_its_arguments) {
+  spied_runtime rt;
+  const std::array data{rt->make_buffer<word>(4), rt->make_buffer<word>(4)};
+  rt->with(reads(data)).launch(nothing).wait();
+
+  const auto locked_at_first_copy = [&](const buffer<word>& first, const buffer<word>& second) {
+    for (const auto& each : data) assign(each, 1);
+    std::vector<bool> locked;
+    rt.before_calls([&](operation call) {
+      if (call != operation::copy || !locked.empty()) return;
+      for (const auto& each : data) {
+        const std::unique_lock lock(detail::internals::of(each).target()->data.guard, std::try_to_lock);
+        locked.push_back(!lock.owns_lock());
+      }
+    });
+    rt->with(reads(first), reads(second)).launch(nothing).wait();
+    rt.before_calls({});
+    return locked;
+  };
+  const std::vector<bool> forwards = locked_at_first_copy(data[0], data[1]);
+  EXPECT_EQ(std::ranges::count(forwards, true), 1);
+  EXPECT_EQ(locked_at_first_copy(data[1], data[0]), forwards);
+}
+
+}  // namespace
+}  // namespace tasuki::testing
