@@ -119,14 +119,18 @@ void fill_queue(trial& t, rig& rt, std::size_t room) {
 
 void flood(trial& t) {
   t.on_runtime({}, [&](rig& rt) {
+    modelled weights(make_words(rt, "weights", tasuki::placement::mirrored));
+    perform(rt, verb::lease, update::fill(1), weights.all());
+
     t.on_threads([&](worker& me) {
       modelled chain(make_words(rt, "chain", nth_placement(2 * me.index())));
       const modelled_range all = chain.all();
       while (me.going()) {
         // Long runs of one verb keep the streams full, and each change of verb is a handoff.
         const verb how = me.one_in(4) ? verb::submit : verb::launch;
+        const modelled_range from = me.one_in(2) ? weights.all() : modelled_range{};
         for (int i = 0; i != 256 && (i == 0 || t.going()); ++i) {
-          me.track(perform(rt, how, update::mix(me.any()), all));
+          me.track(perform(rt, how, update::mix(me.any()), all, from));
         }
         if (me.one_in(8)) chain.verify(t);
       }

@@ -54,7 +54,8 @@ inline constexpr std::array scenarios{
     scenario{"overload", "more work than a short queue and a few streams can take", overload},
     scenario{"shutdown", "runtimes shut down while every thread is calling them", shutdown},
     // Faults that need a counter to wrap or a rare interleaving show only after very many jobs.
-    scenario{"flood", "long chains of tiny jobs, as fast as they go", flood, false, 8},
+    scenario{"flood", "long chains of tiny jobs at full speed, some reading one shared buffer", flood, false,
+             8},
 };
 
 }  // namespace stress
