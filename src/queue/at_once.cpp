@@ -60,8 +60,8 @@ lane* reserve(const call& request, thread_record& self) {
 }
 
 /// Makes the job and gives it what was reserved. It has a second reference, which `run` passes to the lane.
-// NOLINTNEXTLINE(bugprone-exception-escape): its block was prepared, and its arrays need no other
 task_ptr enter(const call& request, thread_record& self, lane& own) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `reserve` prepared its block
   task_ptr job = counted::adopt(new task(request, self, request.runtime.next_number(self)), 2);
   job->taken_lane = &own;
   job->placed = true;

@@ -18,9 +18,9 @@ const auto add_one = [](stream s, words to) { add(s, to, 1); };
 class repeated_launch : public ::testing::Test {
  protected:
   repeated_launch() {
-    rt.with(overwrites(in), overwrites(out))
+    rt_.with(overwrites(in_), overwrites(out_))
         .launch([this](stream s, words first, words second) {
-          own_stream = detail::internals::of(s);
+          own_stream_ = detail::internals::of(s);
           fill(s, first, 7);
           fill(s, second, 0);
         })
@@ -30,58 +30,58 @@ class repeated_launch : public ::testing::Test {
   /// A call that kept a lock or its admission would make this hang, and one that kept the lane move it to
   /// another.
   void expect_no_trace() {
-    rt.with(reads(in), writes(out)).launch([&](stream s, const_words from, words to) {
-      EXPECT_EQ(detail::internals::of(s), own_stream);
+    rt_.with(reads(in_), writes(out_)).launch([&](stream s, const_words from, words to) {
+      EXPECT_EQ(detail::internals::of(s), own_stream_);
       copy(s, to, from);
     });
-    EXPECT_TRUE(all_equal(out, 7));
-    rt.shutdown();
+    EXPECT_TRUE(all_equal(out_, 7));
+    rt_.shutdown();
   }
 
-  const void* own_stream = nullptr;
-  test_runtime rt;
-  buffer<word> in = rt.make_buffer<word>(4);
-  buffer<word> out = rt.make_buffer<word>(4);
+  const void* own_stream_ = nullptr;
+  test_runtime rt_;
+  buffer<word> in_ = rt_.make_buffer<word>(4);
+  buffer<word> out_ = rt_.make_buffer<word>(4);
 };
 
 TEST_F(repeated_launch, keeps_the_host_from_its_buffers_until_its_own_work_has_ended) {
   const gate first;
   const gate second;
-  const job earlier = rt.with(reads(in), writes(out)).launch(first.body());
-  const job later = rt.with().launch(second.body());
+  const job earlier = rt_.with(reads(in_), writes(out_)).launch(first.body());
+  const job later = rt_.with().launch(second.body());
   ASSERT_TRUE(first.reached());
   EXPECT_FALSE(earlier.done());
-  EXPECT_EQ(rt.with(overwrites(in)).try_lease().error(), errc::busy);
-  EXPECT_EQ(rt.with(overwrites(out)).try_lease().error(), errc::busy);
+  EXPECT_EQ(rt_.with(overwrites(in_)).try_lease().error(), errc::busy);
+  EXPECT_EQ(rt_.with(overwrites(out_)).try_lease().error(), errc::busy);
 
   first.open();
   earlier.wait();
-  EXPECT_TRUE(rt.with(overwrites(in), overwrites(out)).try_lease());
+  EXPECT_TRUE(rt_.with(overwrites(in_), overwrites(out_)).try_lease());
   EXPECT_FALSE(later.done());
 }
 
 TEST_F(repeated_launch, gives_each_argument_its_own_range_in_either_order) {
-  rt.with(reads(in.slice(0, 1)), writes(out.slice(1, 2))).launch(copy_over);
-  rt.with(writes(out.slice(2, 2)), reads(in.slice(3, 1))).launch([](stream s, words to, const_words from) {
+  rt_.with(reads(in_.slice(0, 1)), writes(out_.slice(1, 2))).launch(copy_over);
+  rt_.with(writes(out_.slice(2, 2)), reads(in_.slice(3, 1))).launch([](stream s, words to, const_words from) {
     mix(s, to, from, 1);
   });
-  EXPECT_EQ(contents(out), (std::vector<word>{0, 7, 8, 8}));
+  EXPECT_EQ(contents(out_), (std::vector<word>{0, 7, 8, 8}));
 }
 
 TEST_F(repeated_launch, lets_go_on_what_queued_up_during_its_body) {
   job behind;
-  rt.with(reads(in), writes(out)).launch([&](stream s, const_words from, words to) {
-    behind = rt.with(writes(out)).try_submit(add_one).value();
-    EXPECT_EQ(code_of([&] { rt.with().launch(nothing); }), errc::unsupported);
+  rt_.with(reads(in_), writes(out_)).launch([&](stream s, const_words from, words to) {
+    behind = rt_.with(writes(out_)).try_submit(add_one).value();
+    EXPECT_EQ(code_of([&] { rt_.with().launch(nothing); }), errc::unsupported);
     copy(s, to, from);
   });
   behind.wait();
-  EXPECT_TRUE(all_equal(out, 8));
+  EXPECT_TRUE(all_equal(out_, 8));
 }
 
 TEST_F(repeated_launch, is_refused_in_a_body_that_has_left_the_threads_own_stream_free) {
-  rt.with().priority(priority::urgent).launch([&](stream) {
-    EXPECT_EQ(code_of([&] { rt.with(writes(out)).launch(add_one); }), errc::unsupported);
+  rt_.with().priority(priority::urgent).launch([&](stream) {
+    EXPECT_EQ(code_of([&] { rt_.with(writes(out_)).launch(add_one); }), errc::unsupported);
   });
   expect_no_trace();
 }
@@ -89,43 +89,44 @@ TEST_F(repeated_launch, is_refused_in_a_body_that_has_left_the_threads_own_strea
 TEST_F(repeated_launch, whose_body_throws_marks_what_it_writes_until_an_overwrite) {
   job behind;
   const auto throwing = [&](stream, const_words, words) {
-    behind = rt.with(writes(out)).try_submit(add_one).value();
+    behind = rt_.with(writes(out_)).try_submit(add_one).value();
     throw std::range_error("from the body");
   };
-  EXPECT_THROW(rt.with(reads(in), writes(out)).launch(throwing), std::range_error);
+  EXPECT_THROW(rt_.with(reads(in_), writes(out_)).launch(throwing), std::range_error);
   EXPECT_EQ(code_of([&] { behind.wait(); }), errc::dependency_failed);
-  EXPECT_EQ(code_of([&] { rt.with(reads(in), reads(out)).launch(nothing); }), errc::dependency_failed);
-  rt.with(overwrites(out)).launch(nothing);
+  EXPECT_EQ(code_of([&] { rt_.with(reads(in_), reads(out_)).launch(nothing); }), errc::dependency_failed);
+  rt_.with(overwrites(out_)).launch(nothing);
   expect_no_trace();
 }
 
 TEST_F(repeated_launch, may_name_a_buffer_twice) {
-  rt.with(writes(out), reads(in), writes(out)).launch([](stream s, words to, const_words from, words again) {
-    copy(s, to, from);
-    add(s, again, 1);
-  });
-  EXPECT_TRUE(all_equal(out, 8));
+  rt_.with(writes(out_), reads(in_), writes(out_))
+      .launch([](stream s, words to, const_words from, words again) {
+        copy(s, to, from);
+        add(s, again, 1);
+      });
+  EXPECT_TRUE(all_equal(out_, 8));
   expect_no_trace();
 }
 
 TEST_F(repeated_launch, that_is_refused_for_its_last_buffer_leaves_no_trace) {
   const auto refusal_for = [&](const buffer<word>& last) {
-    return code_of([&] { rt.with(reads(in), writes(out), writes(last)).try_launch(nothing).value(); });
+    return code_of([&] { rt_.with(reads(in_), writes(out_), writes(last)).try_launch(nothing).value(); });
   };
   runtime other({.backend = backend_kind::cpu, .max_streams = 1});
   EXPECT_EQ(refusal_for({}), errc::invalid_argument);
   EXPECT_EQ(refusal_for(other.make_buffer<word>(4, {.placement = placement::device})), errc::invalid_argument);
 
-  const auto leased = rt.make_buffer<word>(4, {.placement = placement::mapped});
+  const auto leased = rt_.make_buffer<word>(4, {.placement = placement::mapped});
   const auto lease = leased.host_read();
   EXPECT_EQ(refusal_for(leased), errc::busy);
   expect_no_trace();
 }
 
 TEST_F(repeated_launch, is_refused_after_a_shutdown) {
-  rt.shutdown();
-  EXPECT_EQ(code_of([&] { rt.with(writes(out)).launch(add_one); }), errc::shut_down);
-  rt.shutdown();
+  rt_.shutdown();
+  EXPECT_EQ(code_of([&] { rt_.with(writes(out_)).launch(add_one); }), errc::shut_down);
+  rt_.shutdown();
 }
 
 // Two readers that locked the buffers' copies in the order of their arguments could wait for each other for
