@@ -92,7 +92,7 @@ arguments parse_arguments(std::span<const std::string_view> words) {
         parsed.threads.insert(parse_number(flag, count, most_threads));
       }
     } else if (flag == "--rounds") {
-      parsed.plan.rounds = parse_number(flag, value(), most_rounds);
+      parsed.plan.rounds = parsed.plan.close_rounds = parse_number(flag, value(), most_rounds);
     } else if (flag == "--round-ms") {
       parsed.plan.round_time = std::chrono::milliseconds(parse_number(flag, value(), longest_round_ms));
     } else if (flag == "--json") {
@@ -122,8 +122,9 @@ void print_help(std::ostream& out) {
          "  --workload NAME  run only these workloads or checks; repeat it, or use commas\n"
          "  --threads N      use these thread counts, not those with targets; repeat it, or use commas\n"
          "  --rounds N       timed rounds, whose median is shown (default "
-      << defaults.rounds
-      << ")\n"
+      << defaults.rounds << ", and " << defaults.close_rounds
+      << " for private, weights\n"
+         "                   and mixed on one thread)\n"
          "  --round-ms N     how long a round goes on starting jobs (default "
       << defaults.round_time.count()
       << ")\n"

@@ -29,7 +29,8 @@ bool attempt(std::string_view label, const Step& step) {
   }
 }
 
-row measure(const workload& work, unsigned threads, const schedule& plan) {
+row measure(const workload& work, unsigned threads, schedule plan) {
+  if (threads == 1 && work.close_on_one_thread) plan.rounds = plan.close_rounds;
   std::vector<team_factory> rivals{work.with_tasuki, work.by_hand};
   for (const peer& each : work.peers) rivals.push_back(each.make);
   const std::vector<figures> results = compare(rivals, threads, plan, work.latencies);

@@ -57,8 +57,10 @@ void print_pair(std::ostream& out, std::string_view label, const row& measured, 
 
 void print_title(std::ostream& out, std::string_view gpu, const schedule& plan) {
   out << gpu << ", " << std::thread::hardware_concurrency() << " cores; medians of " << plan.rounds
-      << " rounds of " << plan.round_time.count() << " ms; p99 and CPU per job in us\n"
-      << std::flush;
+      << " rounds of " << plan.round_time.count() << " ms";
+  if (plan.close_rounds != plan.rounds)
+    out << " (" << plan.close_rounds << " for private, weights and mixed on one thread)";
+  out << "; p99 and CPU per job in us\n" << std::flush;
 }
 
 void print_row_heading(std::ostream& out) {

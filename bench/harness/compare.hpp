@@ -10,6 +10,8 @@ namespace bench {
 
 struct schedule {
   unsigned rounds = 11;
+  /// For the rows that are near their targets. With 11 rounds a ratio varies by as much as their margin.
+  unsigned close_rounds = 61;
   std::chrono::milliseconds round_time{70};
 };
 

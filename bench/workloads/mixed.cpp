@@ -84,6 +84,7 @@ workload mixed_workload() {
           .summary = "reads 2 and writes 1 of 64 shared buffers at random, open loop",
           .latencies = sampling::sparse,
           .targets = {{1, 0.8}, {8, 1.2}, {64, 0.8}},
+          .close_on_one_thread = true,
           .with_tasuki = team_of<tasuki_cells, tasuki_mixer>(),
           .by_hand = team_of<hand_cells, hand_mixer>()};
 }

@@ -8,6 +8,7 @@ workload private_workload() {
           .summary = "a tiny kernel on the thread's own buffer, open loop",
           .latencies = sampling::sparse,
           .targets = {{1, 0.85}, {8, 0.85}, {64, 0.85}},
+          .close_on_one_thread = true,
           .with_tasuki = team_of<tasuki::runtime, tasuki_chain>(),
           .by_hand = team_of<nothing, hand_chain>()};
 }
