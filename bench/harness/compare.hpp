@@ -10,7 +10,8 @@ namespace bench {
 
 struct schedule {
   unsigned rounds = 11;
-  /// For the rows that are near their targets. With 11 rounds a ratio varies by as much as their margin.
+  /// For the rows that are near their targets. This lessens the noise within a run, though not that between
+  /// runs.
   unsigned close_rounds = 61;
   std::chrono::milliseconds round_time{70};
 };
