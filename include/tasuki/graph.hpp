@@ -4,6 +4,7 @@
 #include <memory>
 #include <source_location>
 #include <string>
+#include <tasuki/detail/null_function.hpp>
 #include <tasuki/per_stream.hpp>
 #include <tasuki/runtime.hpp>
 #include <type_traits>
@@ -78,10 +79,13 @@ class graph<void(stream, Parameters...)> {
   /// An empty handle. Its body throws `invalid_argument`.
   graph() noexcept = default;
 
-  /// Throws `invalid_argument` for an option out of range.
+  /// Throws `invalid_argument` for a null body or an option out of range.
   graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
         std::source_location where = std::source_location::current())
-      : body_(body), cache_(body == nullptr ? nullptr : detail::make_graph_cache(rt, settings, where)) {}
+      : body_(body) {
+    detail::refuse_null(body, "graph", where);
+    cache_ = detail::make_graph_cache(rt, settings, where);
+  }
 
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 

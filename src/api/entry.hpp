@@ -25,7 +25,7 @@ auto perform(const char* name, std::source_location where, Operation operation) 
   try {
     return operation();
   } catch (const failure& why) {
-    throw why.in(where.line() == 0 ? std::string(name) : concat(name, " at ", to_text(where))).to_error();
+    throw why.in(call_at(name, where)).to_error();
   }
 }
 

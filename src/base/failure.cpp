@@ -56,8 +56,7 @@ failure::~failure() {
 void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }
 
 void throw_null_function(const char* call, std::source_location where) {
-  const std::string place = where.line() != 0 ? " at " + to_text(where) : "";
-  throw error(errc::invalid_argument, concat(call, place, ": the function is a null pointer"));
+  throw error(errc::invalid_argument, call_at(call, where) + ": the function is null or empty");
 }
 
 void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {

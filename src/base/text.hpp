@@ -30,6 +30,9 @@ std::string quote(std::string_view text);
 /// "file:line".
 std::string to_text(const std::source_location& where);
 
+/// "name at file:line", or the name alone for a call that has no location.
+std::string call_at(const char* name, const std::source_location& where);
+
 /// Such as "12.5 ms".
 std::string to_text(std::chrono::nanoseconds time);
 

@@ -62,6 +62,7 @@ TEST_F(arguments, a_null_function_pointer) {
       {"on_host", [&] { writing.on_host(host_job); }},
       {"lease_then", [&] { writing.lease_then(leased); }},
       {"batch_kind", [&] { const batch_kind<item> kind(rt_, batched); }},
+      {"graph", [&] { const graph<void(stream, words)> replayed(rt_, body); }},
       {"per_stream", [&] { const per_stream<int> objects(rt_, make); }}};
   for (const auto& [name, call] : calls) {
     for (const std::string& part : {name + " at ", std::string("arguments_test.cpp:"), std::string("null")})
@@ -81,6 +82,17 @@ TEST_F(arguments, a_null_function_pointer) {
 
   void (*const no_release)() = nullptr;
   EXPECT_FALSE(adopt_options{.on_release = no_release}.on_release);
+}
+
+TEST_F(arguments, an_empty_std_function) {
+  const std::function<void(stream, words)> body;
+  const auto writing = rt_.with(writes(data_));
+  expect_error(errc::invalid_argument, "null or empty", [&] { writing.launch(body); });
+  expect_error(errc::invalid_argument, "null or empty", [&] { writing.submit(body); });
+  expect_error(errc::invalid_argument, "null or empty",
+               [&] { rt_.with().launch(nothing).then(std::function<void(std::error_code)>()); });
+  EXPECT_FALSE(adopt_options{.on_release = std::function<void()>()}.on_release);
+  EXPECT_NO_THROW(static_cast<void>(data_.host_read()));
 }
 
 TEST_F(arguments, a_buffer_of_another_runtime) {

@@ -126,14 +126,18 @@ TEST(async_wait, refuses_an_empty_handle_without_suspending) {
   EXPECT_EQ(waiting.code(), errc::invalid_argument);
 }
 
-TEST(async_wait, and_async_lease_refuse_a_null_executor) {
+TEST(async_wait, and_async_lease_refuse_a_null_or_empty_executor) {
   test_runtime rt(small);
   const auto data = rt.make_buffer<word>(1);
-  void (*const executor)(const std::function<void()>&) = nullptr;
   const job ended = rt.with().launch(nothing);
-  EXPECT_EQ(code_of([&] { static_cast<void>(async_wait(ended, executor)); }), errc::invalid_argument);
-  EXPECT_EQ(code_of([&] { static_cast<void>(async_lease(rt.with(overwrites(data)), executor)); }),
-            errc::invalid_argument);
+  const auto expect_refusal = [&](const auto& executor) {
+    EXPECT_EQ(code_of([&] { static_cast<void>(async_wait(ended, executor)); }), errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { static_cast<void>(async_lease(rt.with(overwrites(data)), executor)); }),
+              errc::invalid_argument);
+  };
+  using signature = void(const std::function<void()>&);
+  expect_refusal(static_cast<signature*>(nullptr));
+  expect_refusal(std::function<signature>());
   EXPECT_TRUE(all_equal(data, 0));
 }
 

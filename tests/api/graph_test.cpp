@@ -170,7 +170,7 @@ TEST_F(graphs, misuse_is_refused) {
   using adder = graph<void(stream, words, word)>;
   test_runtime other(small);
   EXPECT_EQ(code_of([&] { return adder(*rt_, add, {.max_cached = 0}); }), errc::invalid_argument);
-  for (const adder& bad : {adder(), adder(*rt_, nullptr), adder(other, add)}) {
+  for (const adder& bad : {adder(), adder(other, add)}) {
     EXPECT_EQ(code_of([&] { rt_->with(overwrites(out_[0])).launch(bad(word{1})); }), errc::invalid_argument);
   }
   const auto foreign = error_from([&] { rt_->with(overwrites(out_[0])).launch(adder(other, add)(word{1})); });

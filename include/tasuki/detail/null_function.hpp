@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <source_location>
 #include <type_traits>
 
@@ -16,7 +17,13 @@ constexpr bool is_null_function([[maybe_unused]] const F& f) noexcept {
   }
 }
 
-/// Throws `invalid_argument` for a null function pointer, and costs nothing for any other callable.
+template <class Signature>
+bool is_null_function(const std::function<Signature>& f) noexcept {
+  return !f;
+}
+
+/// Throws `invalid_argument` for a null function pointer or an empty `std::function`, and costs nothing for any
+/// other callable.
 template <class F>
 void refuse_null(const F& f, const char* call, std::source_location where = {}) {
   if (is_null_function(f)) throw_null_function(call, where);

@@ -20,7 +20,7 @@ class unique_function {
   unique_function(std::in_place_t /*tag*/, F&& f)
       : target_(new holder<std::decay_t<F>>(std::in_place, std::forward<F>(f))) {}
 
-  /// Empty for a null function pointer.
+  /// Empty for a null function pointer or an empty `std::function`.
   template <std::invocable<Arguments...> F>
     requires(!std::is_same_v<F, unique_function>)
   unique_function(F f) : target_(is_null_function(f) ? nullptr : new holder<F>(std::in_place, std::move(f))) {}
