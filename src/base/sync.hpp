@@ -105,6 +105,8 @@ class bell {
   void ring_one() noexcept {
     if (sleepers_.load() != 0) wake(1);
   }
+  /// Those that found a sleeper. It wraps.
+  [[nodiscard]] std::uint32_t rings() const noexcept { return rings_.load(); }
 
  private:
   class sleeper {

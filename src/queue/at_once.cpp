@@ -51,7 +51,8 @@ lane* reserve(const call& request, thread_record& self) {
   if (!runtime.admissions.enter(self.number)) [[unlikely]]
     return nullptr;
   // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
-  if (process::exiting() || runtime.fault.lost() || !own->try_take()) return back_out(runtime, nullptr, {});
+  if (process::exiting() || runtime.fault.lost() || !own->try_take_quietly())
+    return back_out(runtime, nullptr, {});
   if (!own->has_room()) return back_out(runtime, own, {});
   for (const flat_access& each : request.accesses) {
     if (!try_reserve(runtime, each)) return back_out(runtime, own, {request.accesses.data(), &each});
@@ -73,6 +74,7 @@ task_ptr enter(const call& request, thread_record& self, lane& own) noexcept {
   }
   // Only now, since other threads can reach the job as soon as it has one place.
   for (hold& each : job->holds) each.target->place_reserved(each);
+  request.runtime.completer.notice_work();
   return job;
 }
 

@@ -23,6 +23,7 @@ class completion {
   void stop();
 
   [[nodiscard]] bool asleep() const noexcept { return pace_.load() == pace::asleep; }
+  [[nodiscard]] std::uint32_t times_woken() const noexcept { return changed_.rings(); }
 
   /// Call after taking a lane.
   void notice_work() noexcept {

@@ -28,8 +28,13 @@ lane::lane(engine& owner, std::size_t index, priority level, std::size_t lanes, 
 }
 
 bool lane::try_take() noexcept {
-  if (taken() || taken_.exchange(true)) return false;
+  if (!try_take_quietly()) return false;
   engine_.completer.notice_work();
+  return true;
+}
+
+bool lane::try_take_quietly() noexcept {
+  if (taken() || taken_.exchange(true)) return false;
   prefetch_to_write(&slot_for(recorded() + 1), sizeof(slot));
   return true;
 }

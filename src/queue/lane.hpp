@@ -40,6 +40,9 @@ class lane {
   }
 
   [[nodiscard]] bool try_take() noexcept;
+  /// The same without waking the completion thread, for a call that may yet be refused. If it goes on, it must
+  /// call `completion::notice_work` itself.
+  [[nodiscard]] bool try_take_quietly() noexcept;
   /// The release pairs with `try_take`. A task that stalls at this very moment is left to the completion
   /// thread.
   void give_back() noexcept { taken_.store(false, std::memory_order_release); }

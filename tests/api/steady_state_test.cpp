@@ -118,6 +118,17 @@ TEST(steady_state, an_idle_runtime_rests_and_yet_retires_the_next_job_with_nobod
   }
 }
 
+TEST(steady_state, a_refused_launch_leaves_an_idle_runtime_at_rest) {
+  spied_runtime rt({.max_streams = 2});
+  const auto data = rt->make_buffer<word>(4, {.placement = placement::mapped});
+  rt->with(writes(data)).launch(nothing).wait();
+  const auto lease = data.host_write();
+  ASSERT_TRUE(eventually([&] { return rt.at_rest(); }));
+  const std::size_t before = rt.wake_ups();
+  for (int i = 0; i != 100; ++i) EXPECT_EQ(rt->with(writes(data)).try_launch(nothing).error(), errc::busy);
+  EXPECT_EQ(rt.wake_ups(), before);
+}
+
 TEST(steady_state, a_blocked_body_holds_up_no_other_buffer) {
   test_runtime rt({.max_streams = 5});
   const auto shared = rt.make_buffer<word>(256);

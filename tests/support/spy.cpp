@@ -71,6 +71,8 @@ std::vector<std::string> spied_runtime::ranges() const {
 
 bool spied_runtime::at_rest() const { return detail::internals::of(runtime_)->completer.asleep(); }
 
+std::size_t spied_runtime::wake_ups() const { return detail::internals::of(runtime_)->completer.times_woken(); }
+
 detail::backend& spied_runtime::device() const { return *detail::internals::of(runtime_)->device; }
 
 void spied_runtime::before_calls(std::function<void(operation)> hook) {

@@ -33,6 +33,8 @@ class spied_runtime {
 
   /// Whether the thread that polls for finished work has gone to sleep until further notice.
   [[nodiscard]] bool at_rest() const;
+  /// How often other threads have woken that one.
+  [[nodiscard]] std::size_t wake_ups() const;
 
   /// To make streams and events that the runtime knows nothing of.
   [[nodiscard]] detail::backend& device() const;
