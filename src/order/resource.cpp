@@ -149,7 +149,8 @@ bool resource::is_granted(const claim& asked) {
 
 resource::snapshot resource::inspect(std::size_t max_entries) {
   const std::lock_guard lock(guard_);
-  snapshot seen{{}, last_write_, reads_, failures_.find({0, SIZE_MAX})};
+  snapshot seen{{}, last_write_, reads_, failures_.find({0, SIZE_MAX}), {}};
+  if (next_ != queue_.end() && next_->owner != nullptr) seen.first_waiting = {next_->owner, &*next_, false};
   for (const claim& each : queue_) {
     if (seen.queue.size() == max_entries) break;
     if (each.owner != nullptr) seen.queue.push_back({each.owner, &each, each.granted});

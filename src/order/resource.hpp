@@ -14,6 +14,7 @@
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <tasuki/detail/buffer_ref.hpp>
 
@@ -145,6 +146,7 @@ class resource {
     mark last_write;
     mark_set reads;
     failure_ptr failed;
+    std::optional<entry> first_waiting;  ///< Even if `queue` is cut off before it.
   };
   [[nodiscard]] snapshot inspect(std::size_t max_entries = SIZE_MAX);
 

@@ -23,11 +23,15 @@ held_buffers buffers_of(task& call) {
 
 std::string with_name(const std::string& name) { return name.empty() ? name : ' ' + quote(name); }
 
-std::string describe_holders(tracked_buffer& buffer) {
+std::string describe_holders(tracked_buffer& buffer, const hold& waiting) {
+  const resource::snapshot seen = buffer.order.inspect(max_listed);
   std::string text;
-  for (const resource::entry& each : buffer.order.inspect(max_listed).queue) {
+  for (const resource::entry& each : seen.queue) {
     if (each.granted) text += (text.empty() ? ", held by " : " and ") + describe(each);
   }
+  // Or it would seem that reads hold up a read.
+  if (!text.empty() && !waiting.exclusive && !seen.queue.front().place->exclusive && seen.first_waiting)
+    text += ", behind " + describe(*seen.first_waiting);
   return text;
 }
 
@@ -115,7 +119,7 @@ std::string describe_wait(task& call) {
   if (call.awaits_memory.load()) return "it waited for memory: " + runtime.memory_waits.shortage_of(call);
   for (const auto& [held, buffer] : buffers_of(call)) {
     if (buffer->order.is_granted(*held)) continue;
-    const std::string holders = describe_holders(*buffer);
+    const std::string holders = describe_holders(*buffer, *held);
     if (!holders.empty()) return "it waited for " + describe(*buffer) + holders;
   }
   switch (last) {

@@ -50,7 +50,8 @@ bool may_follow(const task& follower, const task& earlier) {
 void check_data(const task& user) {
   for (const hold& each : user.holds) {
     if (each.inherited)
-      inherit(describe(*each.buffer) + " is marked as failed until an overwrite or clear_error()",
+      inherit("part or all of its range of " + describe(*each.buffer) +
+                  " is marked as failed until an overwrite or clear_error()",
               each.inherited);
   }
 }

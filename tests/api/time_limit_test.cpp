@@ -47,6 +47,20 @@ TEST(time_limit, every_verb_names_the_lease_that_holds_the_buffer) {
   stuck.open();
 }
 
+TEST(time_limit, a_read_behind_reads_names_the_write_that_waits_between) {
+  test_runtime rt(small);
+  const auto data = rt.make_buffer<word>(8);
+  std::array<host_lease<const word>, 6> readers;  // more than an error lists
+  for (auto& each : readers) each = data.host_read().detach();
+  const auto first = text_of([&] { rt.with(writes(data)).timeout(limit).launch(nothing); });
+  EXPECT_TRUE(contains(first, "held by a detached read lease"));
+  EXPECT_FALSE(contains(first, "behind"));
+
+  rt.with(writes(data)).name("between").submit(nothing);
+  expect_timeout([&] { rt.with(reads(data)).timeout(limit).launch(nothing); },
+                 {"held by a detached read lease", ", behind job #", "\"between\""});
+}
+
 TEST(time_limit, a_wait_for_the_device_names_the_job_that_runs) {
   for (const placement where : {placement::mirrored, placement::device, placement::mapped}) {
     test_runtime rt(small);
