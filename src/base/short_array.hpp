@@ -29,13 +29,6 @@ class short_array {
     return *std::construct_at(end_++, std::forward<Arguments>(arguments)...);
   }
 
-  /// The same in any order. Nothing may read or destroy the array while it has a gap.
-  template <class... Arguments>
-  T& add_at(std::size_t index, Arguments&&... arguments) noexcept {
-    ++end_;
-    return *std::construct_at(begin_ + index, std::forward<Arguments>(arguments)...);
-  }
-
   [[nodiscard]] bool on_heap() const noexcept { return static_cast<const void*>(begin_) != storage_; }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end_ - begin_); }
   T* begin() noexcept { return begin_; }

@@ -73,7 +73,7 @@ class open_call {
     }
   }
 
-  [[gnu::noinline]] bool take_room() {
+  bool take_room() {
     room& queue = request_.runtime.queue_room;
     if (queue.try_take()) return true;
     request_.runtime.lanes.poll_all();
@@ -85,25 +85,21 @@ class open_call {
     return true;
   }
 
-  [[gnu::noinline]] bool pass_obstacles() {
+  bool reach_turn() {
     for (;;) {
       if (task_->control.is_doomed()) throw failure_of_doom(*task_);
       const obstacle next = advance(*task_);
-      if (!next) return true;
+      if (!next) break;
       if (!task_->may_wait) return give_up(next);
       await(next);
     }
-  }
-
-  bool reach_turn() {
-    if (!pass_obstacles()) return false;
     if (!task_->control.enter()) throw failure_of_doom(*task_);
     task_->stop.reset();
     return true;
   }
 
   /// Returns when the obstacle may have gone, and throws if the wait ends any other way.
-  [[gnu::noinline]] void await(const obstacle& at) {
+  void await(const obstacle& at) {
     task& own = *task_;
     engine& runtime = request_.runtime;
     if (own.caller->in_body()) {  // only make_buffer gets here
@@ -143,7 +139,7 @@ class open_call {
     return false;
   }
 
-  [[gnu::noinline]] bool refuse(const failure& why) {
+  bool refuse(const failure& why) {
     request_.runtime.fault.declare_if_fatal(why);
     failure_ptr reported;
     if (kind_ == verb::launch && why.code == errc::dependency_failed) {

@@ -1,7 +1,6 @@
 #include "queue/task.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cassert>
 #include <utility>
 
@@ -66,8 +65,7 @@ task::task(const call& request, verb called, thread_record& calling_thread, std:
     const tracked_buffer* const target = each.buffer->target();
     if (target == nullptr || target->runtime.get() != runtime) refuse_access(request, each);
   }
-  if (!add_distinct_holds(request.accesses)) [[unlikely]]
-    add_sorted_holds(request.accesses);
+  add_sorted_holds(request.accesses);
 }
 
 void task::apply_options(const call_options& options) {
@@ -104,27 +102,7 @@ void task::discard(task_ptr last, buffer_releases& buffers) noexcept {
   operator delete(last.detach());
 }
 
-/// For the usual call, which names a few buffers once each; false for any other. A buffer's place is then the
-/// number of lower addresses, which unlike a sort takes no branch that depends on them.
-bool task::add_distinct_holds(std::span<const flat_access> accesses) noexcept {
-  if (accesses.size() > few) return false;
-  std::array<std::uintptr_t, few> addresses{};
-  for (std::size_t i = 0; i != few; ++i) {
-    addresses[i] = i < accesses.size() ? address_of(accesses[i]) : UINTPTR_MAX - i;
-    for (std::size_t earlier = 0; earlier != i; ++earlier) {
-      if (addresses[earlier] == addresses[i]) return false;
-    }
-  }
-  for (std::uint32_t i = 0; i != few && i != accesses.size(); ++i) {
-    std::size_t place = 0;
-    for (const std::uintptr_t other : addresses) place += other < addresses[i] ? 1U : 0U;
-    tracked_buffer* const target = accesses[i].buffer->target();
-    holds.add_at(place, this, target, &uses.add_at(place, use_of(accesses[i], i)));
-  }
-  return true;
-}
-
-[[gnu::noinline]] void task::add_sorted_holds(std::span<const flat_access> accesses) {
+void task::add_sorted_holds(std::span<const flat_access> accesses) {
   const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
   for (std::uint32_t i = 0; i != accesses.size(); ++i) uses.add(use_of(accesses[i], i));
   std::ranges::sort(uses, {}, [&](const use& each) {

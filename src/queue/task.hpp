@@ -173,7 +173,6 @@ class task final : public party, public registered {
   ~task() override = default;
 
   [[nodiscard]] bool owns_only_buffers() const noexcept;
-  bool add_distinct_holds(std::span<const flat_access> accesses) noexcept;
   void add_sorted_holds(std::span<const flat_access> accesses);
   void apply_options(const call_options& options);
 };

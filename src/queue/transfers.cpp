@@ -1,6 +1,7 @@
 #include "queue/transfers.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <mutex>
 
 #include "memory/copy_group.hpp"
@@ -111,6 +112,7 @@ class copy_run {
 
   /// The holds must come in the order of locking.
   void add(const task& user, const hold& held, copy_group* group = nullptr) {
+    assert(locked_.empty() || !(held.buffer < locked_.back()->buffer));
     if (is_settled(user, held)) return;
     if (locked_.empty() || locked_.back()->buffer != held.buffer) {
       held.buffer->data.guard.lock();
