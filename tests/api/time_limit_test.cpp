@@ -44,6 +44,7 @@ TEST(time_limit, every_verb_names_the_lease_that_holds_the_buffer) {
   expect_timeout([&] { timed.launch(nothing); }, holder);
   expect_timeout([&] { timed.submit(nothing).wait(); }, holder);
   expect_timeout([&] { timed.on_host(nothing).wait(); }, holder);
+  EXPECT_FALSE(contains(text_of([&] { timed.launch(nothing); }), ", behind "));
   stuck.open();
 }
 
