@@ -27,10 +27,6 @@ time_point deadline_of(const call_options& options) {
                                                      request.accesses.size(), " is an empty handle"));
 }
 
-std::uintptr_t address_of(const flat_access& given) {
-  return reinterpret_cast<std::uintptr_t>(given.buffer->target());
-}
-
 }  // namespace
 
 task::task(const call& request, verb called, thread_record& calling_thread, std::uint32_t number,
@@ -106,7 +102,7 @@ void task::add_sorted_holds(std::span<const flat_access> accesses) {
   const auto target_of = [&](const use& each) { return accesses[each.argument].buffer->target(); };
   for (std::uint32_t i = 0; i != accesses.size(); ++i) uses.add(use_of(accesses[i], i));
   std::ranges::sort(uses, {}, [&](const use& each) {
-    return std::pair(address_of(accesses[each.argument]), each.range.begin);
+    return std::pair(reinterpret_cast<std::uintptr_t>(target_of(each)), each.range.begin);
   });
 
   hold* last = nullptr;

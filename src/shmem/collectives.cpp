@@ -35,7 +35,7 @@ options small_runtime_on(const options& device) {
 }  // namespace
 
 error call_site::failure(errc code, const std::string& text) const {
-  return {code, concat(name, " at ", to_text(where), ": ", text)};
+  return {code, call_at(name, where) + ": " + text};
 }
 
 void check_none_failed(const std::vector<note>& notes, const char* what, const call_site& call) {
