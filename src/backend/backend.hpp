@@ -12,6 +12,8 @@
 #include <tasuki/stream.hpp>
 #include <vector>
 
+#include "base/scope_exit.hpp"
+
 namespace tasuki::detail {
 
 enum class memory_kind : std::uint8_t { device, pinned, managed };
@@ -113,7 +115,26 @@ class backend {
   };
   /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
   /// wrong. A body that enqueues nothing needs no stream.
-  virtual void run(stream_id stream, const body& work) = 0;
+  ///
+  /// It is inline because a kernel launch goes deeper than the processor's stack of return addresses, so the
+  /// return from every frame above the body is mispredicted.
+  [[gnu::always_inline]] void run(stream_id stream, const body& work) {
+    const body_entry entered = enter_body(stream, work.last_error);
+    scope_exit unwinding([&] { leave_body(entered, work.last_error, true); });
+    work({entered.kind, stream});
+    unwinding.dismiss();
+    leave_body(entered, work.last_error, false);
+  }
+
+  // The steps of `run`.
+
+  struct body_entry {
+    backend_kind kind;
+    void* callers_context = nullptr;
+  };
+  virtual body_entry enter_body(stream_id stream, last_error_reader last_error) = 0;
+  /// Throws nothing if the body has.
+  virtual void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) = 0;
 
   // These four are for use inside `run`. Null or false means that plain launches may still work.
 

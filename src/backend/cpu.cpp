@@ -127,7 +127,10 @@ class cpu_backend final : public backend {
 
   void prefetch(stream_id /*stream*/, void* /*memory*/, std::size_t /*bytes*/, side /*destination*/) override {}
 
-  void run(stream_id stream, const body& work) override { work({backend_kind::cpu, stream}); }
+  body_entry enter_body(stream_id /*stream*/, last_error_reader /*last_error*/) override {
+    return {backend_kind::cpu};
+  }
+  void leave_body(body_entry /*entered*/, last_error_reader /*last_error*/, bool /*body_threw*/) override {}
 
   graph_ptr capture(stream_id stream, const body& work) override {
     auto operations = std::make_shared<cpu_stream::operation_list>();

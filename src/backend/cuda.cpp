@@ -189,15 +189,16 @@ class cuda_backend final : public backend {
     check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, native(stream)), "cudaMemPrefetchAsync");
   }
 
-  [[gnu::hot]] void run(stream_id stream, const body& work) override {
-    const context_scope scope(context_);
-    cuda::take_last_error(work.last_error);  // whatever this thread left there earlier is not this job's
-    cudaError_t status = cudaSuccess;
-    {
-      const scope_exit after([&] { status = cuda::take_last_error(work.last_error); });
-      work({backend_kind::cuda, stream});
-    }
-    check(status, "a CUDA call or kernel launch in the body");
+  [[gnu::hot]] body_entry enter_body(stream_id /*stream*/, last_error_reader last_error) override {
+    CUcontext callers = context_.enter();
+    cuda::take_last_error(last_error);  // whatever this thread left there earlier is not this job's
+    return {backend_kind::cuda, callers};
+  }
+
+  [[gnu::hot]] void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) override {
+    const scope_exit restore([&] { context_.leave(static_cast<CUcontext>(entered.callers_context)); });
+    const cudaError_t status = cuda::take_last_error(last_error);
+    if (!body_threw) check(status, "a CUDA call or kernel launch in the body");
   }
 
   graph_ptr capture(stream_id stream, const body& work) override {

@@ -51,34 +51,38 @@ struct driver {
 struct context {
   explicit context(int ordinal);
 
+  /// Makes it current, and gives the context for `leave` to go back to. `cudaSetDevice` will not do, because
+  /// going back to a new thread's default with it would create a context on device 0.
+  [[nodiscard]] CUcontext enter() const noexcept {
+    CUcontext before = nullptr;
+    calls.get_context(&before);
+    if (before == handle) [[likely]]
+      return handle;
+    calls.set_context(handle);
+    // A thread with no context is on device 0 already, as far as anyone can tell.
+    return before == nullptr && device == 0 ? handle : before;
+  }
+  void leave(CUcontext before) const noexcept {
+    if (before != handle) [[unlikely]]
+      calls.set_context(before);
+  }
+
   driver calls;
   int device;
   CUcontext handle = nullptr;
 };
 
-/// Makes the context current for a scope. `cudaSetDevice` will not do, because going back to a new thread's
-/// default with it would create a context on device 0.
+/// Makes the context current for a scope.
 class context_scope {
  public:
-  explicit context_scope(const context& wanted) noexcept : wanted_(wanted) {
-    wanted.calls.get_context(&before_);
-    if (before_ == wanted.handle) [[likely]]
-      return;
-    wanted.calls.set_context(wanted.handle);
-    // A thread with no context is on device 0 already, as far as anyone can tell.
-    restore_ = before_ != nullptr || wanted.device != 0;
-  }
+  explicit context_scope(const context& wanted) noexcept : wanted_(wanted), before_(wanted.enter()) {}
   context_scope(const context_scope&) = delete;
   context_scope& operator=(const context_scope&) = delete;
-  ~context_scope() {
-    if (restore_) [[unlikely]]
-      wanted_.calls.set_context(before_);
-  }
+  ~context_scope() { wanted_.leave(before_); }
 
  private:
   const context& wanted_;
-  CUcontext before_ = nullptr;
-  bool restore_ = false;
+  CUcontext before_;
 };
 
 /// Also lets the thread make calls, such as event queries and allocations, that would otherwise break a graph

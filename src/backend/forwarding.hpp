@@ -76,7 +76,12 @@ class forwarding_backend : public backend {
     via(operation::prefetch).prefetch(stream, managed_memory, bytes, destination);
   }
 
-  void run(stream_id stream, const body& work) override { via(operation::run).run(stream, work); }
+  body_entry enter_body(stream_id stream, last_error_reader last_error) override {
+    return via(operation::run).enter_body(stream, last_error);
+  }
+  void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) override {
+    inner_->leave_body(entered, last_error, body_threw);
+  }
 
   graph_ptr capture(stream_id stream, const body& work) override {
     return via(operation::capture).capture(stream, work);

@@ -5,6 +5,7 @@
 
 #include <barrier>
 #include <set>
+#include <stdexcept>
 
 #include "support/support.hpp"
 
@@ -72,6 +73,18 @@ TEST_F(on_cuda, a_bad_launch_fails_its_own_job_and_no_other) {
   EXPECT_EQ(code_of([&] { rt().with(overwrites(out)).submit(bad).wait(); }), errc::job_failed);
   round_trip(100);
   EXPECT_TRUE(rt().health());
+}
+
+TEST_F(on_cuda, a_body_that_throws_after_a_bad_launch_passes_on_its_exception_and_leaves_no_error) {
+  const auto bad = [](stream s) {
+    bad_launch(s);
+    throw std::out_of_range("its own");
+  };
+  for (int i = 0; i != 2; ++i) {  // the second takes the straight line
+    EXPECT_THROW(rt().with().launch(bad), std::out_of_range);
+    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  }
+  round_trip(100);
 }
 
 TEST_F(on_cuda, a_stale_error_of_the_thread_is_not_the_jobs) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <stdexcept>
 #include <tasuki/tasuki.hpp>
 #include <thread>
 
@@ -89,6 +90,11 @@ void use_foreign_objects(runtime& rt) {
   rt.with(writes(adopted)).launch([&](stream, bytes) { cudaFree(memory); });
 }
 
+void use_a_body_that_throws(runtime& rt) {
+  const auto refuse = [](stream) { throw std::runtime_error("no"); };
+  for (int i = 0; i != 2; ++i) EXPECT_THROW(rt.with().launch(refuse), std::runtime_error);
+}
+
 /// Each step on a new thread that starts with `callers` current, and must end so.
 void use_everything(const options& settings, std::optional<int> callers) {
   const auto on_new_thread = [&](auto step) {
@@ -101,8 +107,8 @@ void use_everything(const options& settings, std::optional<int> callers) {
   std::optional<runtime> rt;
   on_new_thread([&] { rt.emplace(settings); });
   EXPECT_EQ(rt->device_name(), "mock " + std::to_string(settings.device));
-  for (const auto use :
-       {use_each_verb, use_a_batch, use_a_graph, use_objects_of_a_stream, use_foreign_objects}) {
+  for (const auto use : {use_each_verb, use_a_batch, use_a_graph, use_objects_of_a_stream, use_foreign_objects,
+                         use_a_body_that_throws}) {
     on_new_thread([&] { use(*rt); });
   }
   on_new_thread([&] { rt->trim(); });

@@ -165,9 +165,9 @@ void checking_backend::fill(stream_id stream, void* device_memory, std::uint8_t 
   uses.enqueue(stream, {device_memory, bytes, true, label("the zeros")});
 }
 
-void checking_backend::run(stream_id stream, const body& work) {
+backend::body_entry checking_backend::enter_body(stream_id stream, last_error_reader last_error) {
   delay(stream);
-  forwarding_backend::run(stream, work);
+  return forwarding_backend::enter_body(stream, last_error);
 }
 
 }  // namespace tasuki::detail

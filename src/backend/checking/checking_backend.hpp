@@ -35,7 +35,7 @@ class checking_backend final : public forwarding_backend {
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override;
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override;
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override;
-  void run(stream_id stream, const body& work) override;
+  body_entry enter_body(stream_id stream, last_error_reader last_error) override;
 
   /// Enqueues the pattern for memory that a job is about to overwrite.
   void spoil(stream_id stream, void* memory, std::size_t bytes) {
