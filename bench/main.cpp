@@ -30,7 +30,10 @@ bool attempt(std::string_view label, const Step& step) {
 }
 
 row measure(const workload& work, unsigned threads, schedule plan) {
-  if (threads == 1 && work.close_on_one_thread) plan.rounds = plan.close_rounds;
+  if (threads == 1 && work.close_on_one_thread) {
+    plan.rounds = plan.close_rounds;
+    plan.copies = plan.close_copies;
+  }
   std::vector<team_factory> rivals{work.with_tasuki, work.by_hand};
   for (const peer& each : work.peers) rivals.push_back(each.make);
   const std::vector<figures> results = compare(rivals, threads, plan, work.latencies);

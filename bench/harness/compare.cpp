@@ -27,16 +27,19 @@ team set_up(const team_factory& make, unsigned threads) {
 std::vector<figures> compare(const std::vector<team_factory>& rivals, unsigned threads, const schedule& plan,
                              sampling latencies) {
   std::vector<team> teams;
-  teams.reserve(rivals.size());
-  for (const team_factory& make : rivals) teams.push_back(set_up(make, threads));
+  teams.reserve(plan.copies * rivals.size());
+  for (std::size_t copy = 0; copy != plan.copies; ++copy) {
+    for (const team_factory& make : rivals) teams.push_back(set_up(make, threads));
+  }
   for (const team& each : teams) run_round(each, plan.round_time / 2, latencies);
 
-  std::vector<std::vector<figures>> rounds(teams.size());
+  std::vector<std::vector<figures>> rounds(rivals.size());
   for (std::size_t round = 0; round != plan.rounds; ++round) {
-    for (std::size_t turn = 0; turn != teams.size(); ++turn) {
+    const std::size_t first_of_copy = round % plan.copies * rivals.size();
+    for (std::size_t turn = 0; turn != rivals.size(); ++turn) {
       // The order rotates, so that a machine that drifts favours nobody.
-      const std::size_t rival = (round + turn) % teams.size();
-      rounds[rival].push_back(run_round(teams[rival], plan.round_time, latencies));
+      const std::size_t rival = (round + turn) % rivals.size();
+      rounds[rival].push_back(run_round(teams[first_of_copy + rival], plan.round_time, latencies));
     }
   }
 

@@ -10,9 +10,12 @@ namespace bench {
 
 struct schedule {
   unsigned rounds = 11;
-  /// For the rows that are near their targets. This lessens the noise within a run, though not that between
-  /// runs.
+  /// Copies of each rival, with their own streams and memory, which share its rounds. Two copies of the same
+  /// code can differ by 2% for as long as they live, and more rounds of one do not even that out.
+  unsigned copies = 1;
+  /// These replace the two above for the rows that are near their targets.
   unsigned close_rounds = 61;
+  unsigned close_copies = 8;
   std::chrono::milliseconds round_time{70};
 };
 

@@ -29,7 +29,7 @@ struct workload {
   std::string_view summary;
   sampling latencies;
   std::vector<target> targets;       ///< Their thread counts are the ones that run by default.
-  bool close_on_one_thread = false;  ///< That row gets `schedule::close_rounds`.
+  bool close_on_one_thread = false;  ///< That row gets more rounds and copies: see `schedule`.
   unsigned max_threads = std::numeric_limits<unsigned>::max();  ///< For those that pin much memory per thread.
   team_factory with_tasuki;
   team_factory by_hand;
