@@ -148,6 +148,14 @@ bool lane::poll(std::uint64_t sequence) {
   retire_through(happened);
 }
 
+[[gnu::noinline]] bool lane::make_room() {
+  // Unless the device has fallen behind, all but the last few have happened, and one query is enough.
+  constexpr std::uint64_t last_few = 8;
+  if (const std::uint64_t newest = recorded(); newest > retired() + (2 * last_few)) poll(newest - last_few);
+  if (!has_room()) poll();
+  return has_room();
+}
+
 void lane::retire_through(std::uint64_t sequence) {
   if (retired() >= sequence) return;
   raise_to(done_, sequence);

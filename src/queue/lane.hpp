@@ -86,6 +86,8 @@ class lane {
   bool poll(std::uint64_t sequence);
   /// Retires all that has happened.
   void poll();
+  /// For a lane that is full. Retires enough for `has_room`, and gives false if too little has happened.
+  bool make_room();
 
   /// Resumes the task when the event is retired. False if it already is.
   bool watch(std::uint64_t sequence, task& watcher);

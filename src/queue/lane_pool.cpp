@@ -95,10 +95,8 @@ bool lane_pool::is_crowded(const group& among, std::size_t busy) noexcept {
 }
 
 bool lane_pool::take_with_room(lane& wanted) {
-  if (!wanted.has_room()) [[unlikely]] {
-    wanted.poll();
-    if (!wanted.has_room()) return false;
-  }
+  if (!wanted.has_room() && !wanted.make_room()) [[unlikely]]
+    return false;
   if (!wanted.try_take()) return false;
   if (wanted.has_room()) [[likely]]
     return true;

@@ -109,6 +109,47 @@ TEST(steady_state, one_query_retires_many_jobs) {
   rt.before_calls({});
 }
 
+/// The calling thread's stream at its limit, with the first `finished` jobs over and none of them retired.
+class full_stream {
+ public:
+  explicit full_stream(std::size_t finished) {
+    rt.before_calls([this, caller = std::this_thread::get_id()](operation call) {
+      if (call == operation::query && std::this_thread::get_id() != caller) poller_.hold_this_thread();
+    });
+    rt->with().launch(nothing);
+    EXPECT_TRUE(poller_.reached());
+    for (std::size_t i = 1; i != limit; ++i) {
+      rt->with().launch([&](stream s) {
+        if (i == finished) running_.hold(s);
+      });
+    }
+    EXPECT_TRUE(running_.reached());
+  }
+  full_stream(const full_stream&) = delete;
+  full_stream& operator=(const full_stream&) = delete;
+  ~full_stream() { rt.before_calls({}); }
+
+  static constexpr std::size_t limit = 64;
+  spied_runtime rt{{.max_streams = 2, .max_jobs_per_stream = limit}};
+
+ private:
+  gate poller_;
+  gate running_;
+};
+
+TEST(steady_state, one_query_makes_room_on_a_stream_whose_device_keeps_up) {
+  full_stream full(full_stream::limit - 3);
+  const std::size_t queries = full.rt.calls(operation::query);
+  EXPECT_TRUE(full.rt->with().try_launch(nothing));
+  EXPECT_EQ(full.rt.calls(operation::query) - queries, 1U);
+}
+
+TEST(steady_state, one_finished_job_makes_room_for_exactly_one) {
+  full_stream full(1);
+  EXPECT_TRUE(full.rt->with().try_launch(nothing));
+  EXPECT_EQ(full.rt->with().try_launch(nothing).error(), errc::overloaded);
+}
+
 TEST(steady_state, an_idle_runtime_rests_and_yet_retires_the_next_job_with_nobody_waiting) {
   spied_runtime rt({.max_streams = 2});
   for (std::uint64_t round = 1; round != 3; ++round) {
