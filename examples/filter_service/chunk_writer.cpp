@@ -11,13 +11,13 @@ chunk_writer::chunk_writer(std::string path) : path_(std::move(path)), file_(std
 
 void chunk_writer::write(std::uint64_t index, std::span<const float> samples, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  if (!advanced_.wait(lock, stop, [&] { return next_index_ == index; })) return;
+  if (!turn_of(index).wait(lock, stop, [&] { return next_index_ == index; })) return;
   if (std::fwrite(samples.data(), sizeof(float), samples.size(), file_.get()) != samples.size()) {
     throw_file_error("write output", path_);
   }
   ++next_index_;
   lock.unlock();
-  advanced_.notify_all();
+  turn_of(index + 1).notify_all();
 }
 
 void chunk_writer::close() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -26,9 +27,11 @@ class chunk_writer {
   void close();
 
  private:
+  std::condition_variable_any& turn_of(std::uint64_t index) { return turns_[index % turns_.size()]; }
+
   std::string path_;
   std::mutex mutex_;
-  std::condition_variable_any advanced_;
+  std::array<std::condition_variable_any, 256> turns_;  // with only one, each chunk would wake every thread
   file file_;
   std::uint64_t next_index_ = 0;
 };
