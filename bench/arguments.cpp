@@ -124,7 +124,9 @@ void print_help(std::ostream& out) {
          "  --rounds N       timed rounds, whose median is shown (default "
       << defaults.rounds << ", and " << defaults.close_rounds
       << " for private, weights\n"
-         "                   and mixed on one thread)\n"
+         "                   and mixed on one thread, where up to "
+      << defaults.close_copies
+      << " copies of each side share them)\n"
          "  --round-ms N     how long a round goes on starting jobs (default "
       << defaults.round_time.count()
       << ")\n"

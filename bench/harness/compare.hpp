@@ -11,7 +11,7 @@ namespace bench {
 struct schedule {
   unsigned rounds = 11;
   /// Copies of each rival, with their own streams and memory, which share its rounds. Two copies of the same
-  /// code can differ by 2% for as long as they live, and more rounds of one do not even that out.
+  /// code can differ by 2% for as long as they live, however many rounds they get.
   unsigned copies = 1;
   /// These replace the two above for the rows that are near their targets.
   unsigned close_rounds = 61;
