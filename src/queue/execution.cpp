@@ -100,6 +100,11 @@ failure_ptr hand_over_leases(task& job) {
 }  // namespace
 
 failure_ptr failure_from_body(task& job) {
+  // `pthread_exit` unwinds with no C++ object, and the C library aborts if a handler below swallows that.
+  if (!std::current_exception()) {
+    const failure cut_short(errc::job_failed, "its body ended the thread");
+    return std::make_shared<const failure>(cut_short.in(describe_fully(job)));
+  }
   try {
     throw;
   } catch (const failure& bad_launch) {

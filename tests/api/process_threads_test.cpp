@@ -98,6 +98,26 @@ class posix_thread {
   pthread_t thread_{};
 };
 
+TEST(pthread_exit, in_the_body_of_a_launch_fails_that_job_and_ends_the_thread) {
+  test_runtime rt(small);
+  const auto data = rt.make_buffer<word>(8);
+  for (const bool repeated : {false, true}) {
+    bool went_on = false;
+    const posix_thread quitter([&] {
+      if (repeated) rt.with(writes(data)).launch(nothing);
+      rt.with(writes(data)).launch([](stream, words) { pthread_exit(nullptr); });
+      went_on = true;
+    });
+    EXPECT_FALSE(quitter.join());
+    EXPECT_FALSE(went_on);
+    EXPECT_TRUE(contains(text_of([&] { return data.host_read(); }), "its body ended the thread"));
+    assign(data, 1);
+    EXPECT_TRUE(all_equal(data, 1));
+  }
+  rt.shutdown();
+  EXPECT_EQ(rt.stats().jobs_failed, 2U);
+}
+
 TEST(pthread_cancel, gives_up_the_place_of_a_thread_that_waits_for_a_lease) {
   test_runtime rt(small);
   const auto data = rt.make_buffer<word>(8);
