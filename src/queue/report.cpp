@@ -60,8 +60,10 @@ std::string dump_lanes(engine& runtime) {
     text += concat("stream ", each->index(), ", ", each->jobs_in_flight(), " jobs in flight:\n");
     std::size_t shown = 0;
     each->for_each_job([&](task& job, std::uint64_t /*sequence*/) {
-      text += concat("  ", describe(job), ", ", to_text(clock::now() - job.created), " old\n");
-      return ++shown != max_jobs_shown;
+      const bool fits = ++shown <= max_jobs_shown;
+      text += fits ? concat("  ", describe(job), ", ", to_text(clock::now() - job.created), " old\n")
+                   : "  and more\n";
+      return fits;
     });
   }
   return text;

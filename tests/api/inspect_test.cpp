@@ -176,6 +176,15 @@ TEST(dump, stays_short_however_much_is_queued) {
   EXPECT_LT(std::ranges::count(text, '\n'), 100);
 }
 
+TEST(dump, says_when_it_leaves_out_jobs_of_a_stream) {
+  test_runtime rt({.max_streams = 2, .max_jobs_per_stream = 16});
+  const gate kernel;
+  for (int i = 0; i != 8; ++i) rt.with().launch(kernel.body());
+  EXPECT_FALSE(contains(rt.dump(), "and more"));
+  rt.with().launch(nothing);
+  EXPECT_TRUE(contains(rt.dump(), " old\n  and more\n"));
+}
+
 TEST(dump, stats_and_health_answer_while_any_driver_call_is_stuck) {
   using enum operation;
   for (const operation stuck : {allocate, fill, copy, run, record, query, wait}) {
