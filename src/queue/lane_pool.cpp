@@ -22,6 +22,11 @@ obstacle stall(task& taker, stall_line& line, const stall_line* came_from) {
   return {.what = obstacle::kind::no_lane, .line = &line, .keeps_place = came_from == &line};
 }
 
+/// For a launch. It waits for the oldest event on the lane, but never for one after `newest`.
+obstacle wait_for_room(const lane& full, std::uint64_t newest) {
+  return {.what = obstacle::kind::full_lane, .event = {full.index(), std::min(full.retired() + 1, newest)}};
+}
+
 /// Null in checking mode, where all ordering must pass through the backend.
 std::shared_ptr<std::uint64_t> make_flag_words(engine& owner, std::size_t bytes) {
   backend& device = *owner.device;
@@ -104,17 +109,25 @@ bool lane_pool::take_with_room(lane& wanted) {
   return false;
 }
 
-/// Right behind the work that it must follow, a task needs no event and waits for nothing else.
-lane* lane_pool::take_tail(const group& among, const lane* own, const mark_set& predecessors) {
+/// Right behind the work that it must follow, a task needs no event and waits for nothing else. A launch waits
+/// for room there, or a chain of them behind one stalled job would fill every lane in turn.
+obstacle lane_pool::take_tail(task& taker, const group& among, const lane* own, const mark_set& predecessors) {
+  obstacle full;
   for (const mark each : predecessors) {
     lane& candidate = of(each);
     const bool allowed =
         each.lane() >= among.first && each.lane() < among.end && (&candidate == own || is_unowned(candidate));
-    if (!allowed || candidate.recorded() != each.sequence() || !take_with_room(candidate)) continue;
-    if (candidate.recorded() == each.sequence()) return &candidate;
-    give_back(candidate);
+    if (!allowed || candidate.recorded() != each.sequence()) continue;
+    if (!take_with_room(candidate)) {
+      if (taker.kind == verb::launch && !candidate.has_room()) full = wait_for_room(candidate, each.sequence());
+    } else if (candidate.recorded() == each.sequence()) {
+      taker.taken_lane = &candidate;
+      return {};
+    } else {
+      give_back(candidate);
+    }
   }
-  return nullptr;
+  return full;
 }
 
 lane* lane_pool::find_blocked_with(const group& among, const mark_set& predecessors) {
@@ -191,7 +204,7 @@ lane* lane_pool::take_any(group& among) {
   lane*& taken = taker.taken_lane;
 
   if (own == nullptr && must_queue(among.stalled)) return stall(taker, among.stalled, came_from);
-  taken = take_tail(among, own, predecessors);
+  if (const obstacle full = take_tail(taker, among, own, predecessors)) return full;
   if (taken == nullptr && own != nullptr && predecessors.empty() && own->poll(own->recorded()) &&
       take_with_room(*own)) {
     taken = own;
@@ -215,15 +228,14 @@ obstacle lane_pool::take(task& taker, const mark_set& predecessors) {
   stall_line* const came_from = std::exchange(taker.stalled_in, nullptr);
   obstacle found;
   lane* own = nullptr;
-  if (taker.kind == verb::launch && taker.level == priority::normal && taker.stalls_for == 0) {
+  if (belongs_on_own_lane(taker)) {
     own = own_lane(*taker.caller);
     if (own == nullptr) own = adopt_lane(*taker.caller);
   }
   if (own != nullptr && take_with_room(*own)) {
     taker.taken_lane = own;
   } else if (own != nullptr && !own->taken()) {
-    const std::uint64_t oldest = own->retired() + 1;
-    found = {.what = obstacle::kind::full_lane, .event = {own->index(), std::min(oldest, own->recorded())}};
+    found = wait_for_room(*own, own->recorded());
   } else {
     found = borrow(taker, predecessors, came_from);
   }

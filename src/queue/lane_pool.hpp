@@ -34,6 +34,10 @@ class lane_pool {
   /// Sets `taker.taken_lane`, for work that must follow `predecessors`, or says what to wait for.
   obstacle take(task& taker, const mark_set& predecessors);
 
+  /// Whether the task goes on its thread's own lane, if that has one.
+  static bool belongs_on_own_lane(const task& taker) noexcept {
+    return taker.kind == verb::launch && taker.level == priority::normal && taker.stalls_for == 0;
+  }
   /// Null if the thread has none.
   lane* own_lane(thread_record& thread) noexcept;
 
@@ -62,7 +66,7 @@ class lane_pool {
   [[nodiscard]] bool is_unowned(const lane& asked) const noexcept;
   static bool is_crowded(const group& among, std::size_t busy) noexcept;
   static bool take_with_room(lane& wanted);
-  lane* take_tail(const group& among, const lane* own, const mark_set& predecessors);
+  obstacle take_tail(task& taker, const group& among, const lane* own, const mark_set& predecessors);
   lane* find_blocked_with(const group& among, const mark_set& predecessors);
   lane* take_stalled_like(const group& among, std::uintptr_t stalls_for);
   lane* take_known_idle(const group& among);

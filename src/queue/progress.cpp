@@ -71,7 +71,8 @@ obstacle advance_on_device(task& job) {
   engine& runtime = *job.runtime;
   mark_set predecessors;
   // A launch goes to its thread's own lane whatever it follows, so the common case skips this.
-  if (job.when_ready || job.stalls_for != 0 || job.kind == verb::submit) {
+  if (job.when_ready || !lane_pool::belongs_on_own_lane(job) ||
+      runtime.lanes.own_lane(*job.caller) == nullptr) {
     add_marks_of_after(job, predecessors);
     add_predecessors(job, predecessors);
   }

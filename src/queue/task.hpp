@@ -33,7 +33,7 @@ enum class obstacle_kind : std::uint8_t {
   claims,       ///< Earlier calls on its buffers.
   predecessor,  ///< A job from `.after` is not enqueued, or has not ended.
   device,       ///< Earlier work or a copy has not finished.
-  full_lane,    ///< The thread's own lane is at its limit.
+  full_lane,    ///< The lane that a launch belongs on is at its limit.
   no_lane,      ///< No lane can be borrowed.
   batch,        ///< A batched job is ready, and has not left with a batch.
   worker,       ///< A host job is ready, and no worker has taken it.

@@ -1,7 +1,9 @@
 // One slow job must not hold up work that has nothing to do with it.
 
 #include <barrier>
+#include <latch>
 
+#include "base/scope_exit.hpp"
 #include "support/support.hpp"
 
 namespace tasuki::testing {
@@ -67,6 +69,68 @@ TEST(stalls, ten_thousand_jobs_behind_a_gate_leave_the_rest_responsive) {
     pause.open();
     EXPECT_EQ(gated.host_write()[0], as_chain ? 10'000U : 0U);
   }
+}
+
+/// A chain of launches behind a gate, each from a new thread, must stop at one stream's limit.
+void expect_chain_to_keep_to_one_stream(runtime& rt, priority level, word limit) {
+  const auto gated = rt.make_buffer<word>(1, {.placement = placement::mapped});
+  const auto chain = rt.with(writes(gated)).priority(level);
+  const auto increment = [](stream s, words to) { add(s, to, 1); };
+  const gate pause;
+  chain.launch(pause.body());
+  for (word i = 1; i != limit; ++i)
+    on_threads(1, [&](std::size_t) { EXPECT_TRUE(chain.try_launch(increment)); });
+  EXPECT_EQ(chain.try_launch(increment).error(), errc::overloaded);
+
+  std::atomic<bool> opened{false};
+  const std::jthread other([&] {
+    EXPECT_TRUE(blocked_threads(rt, 1));
+    rt.with().priority(level).launch(nothing).wait();
+    opened = true;
+    pause.open();
+  });
+  chain.launch([&](stream s, words to) {
+    EXPECT_TRUE(opened);
+    increment(s, to);
+  });
+  EXPECT_TRUE(all_equal(gated, limit));
+}
+
+TEST(stalls, a_chain_of_urgent_launches_does_not_fill_every_urgent_stream) {
+  test_runtime rt({.max_streams = 5, .max_jobs_per_stream = 8});
+  expect_chain_to_keep_to_one_stream(rt, priority::urgent, 8);
+}
+
+TEST(stalls, a_launch_does_not_wait_for_a_full_stream_on_which_other_work_follows_its_predecessor) {
+  test_runtime rt({.max_streams = 5, .max_jobs_per_stream = 2});
+  const auto shared = rt.make_buffer<word>(1, {.placement = placement::mapped});
+  const auto reader = rt.with(reads(shared)).priority(priority::urgent);
+  const gate writer;
+  const gate first_reader;
+  rt.with(writes(shared)).priority(priority::urgent).launch(writer.body());
+  const job slow = reader.launch(first_reader.body());
+  const job quick = reader.try_launch(nothing).value();
+  writer.open();
+  quick.wait();
+  EXPECT_FALSE(slow.done());
+}
+
+TEST(stalls, a_chain_from_threads_with_no_stream_of_their_own_does_not_fill_every_lent_one) {
+  constexpr std::ptrdiff_t owned = 8;
+  test_runtime rt({.max_streams = 10, .max_jobs_per_stream = 8});
+  std::latch all_owned(owned);
+  std::latch over(1);
+  std::vector<std::jthread> owners(owned);
+  for (std::jthread& each : owners) {
+    each = std::jthread([&] {
+      rt.with().launch(nothing).wait();
+      all_owned.count_down();
+      over.wait();
+    });
+  }
+  const detail::scope_exit dismiss_owners([&] { over.count_down(); });
+  all_owned.wait();
+  expect_chain_to_keep_to_one_stream(rt, priority::normal, 8);
 }
 
 TEST(stalls, threads_that_wait_for_a_long_job_sleep) {
