@@ -119,7 +119,11 @@ obstacle lane_pool::take_tail(task& taker, const group& among, const lane* own, 
         each.lane() >= among.first && each.lane() < among.end && (&candidate == own || is_unowned(candidate));
     if (!allowed || candidate.recorded() != each.sequence()) continue;
     if (!take_with_room(candidate)) {
-      if (taker.kind == verb::launch && !candidate.has_room()) full = wait_for_room(candidate, each.sequence());
+      // In this order, because another job may have filled it just now, and is counted before its event is.
+      if (taker.kind == verb::launch && !candidate.has_room() && !candidate.taken() &&
+          candidate.recorded() == each.sequence()) {
+        full = wait_for_room(candidate, each.sequence());
+      }
     } else if (candidate.recorded() == each.sequence()) {
       taker.taken_lane = &candidate;
       return {};

@@ -71,7 +71,7 @@ TEST(stalls, ten_thousand_jobs_behind_a_gate_leave_the_rest_responsive) {
   }
 }
 
-/// A chain of launches behind a gate, each from a new thread, must stop at one stream's limit.
+/// A chain of borrowing launches behind a gate, from any threads, must stop at one stream's limit.
 void expect_chain_to_keep_to_one_stream(runtime& rt, priority level, word limit) {
   const auto gated = rt.make_buffer<word>(1, {.placement = placement::mapped});
   const auto chain = rt.with(writes(gated)).priority(level);
