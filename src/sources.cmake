@@ -76,4 +76,4 @@ set(cuda_sources
   backend/cuda.cpp
   backend/cuda_context.cpp
   backend/cuda_graphs.cpp
-  backend/cuda_stall.cpp)
+  backend/cuda_kernels.cpp)

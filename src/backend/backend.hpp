@@ -102,7 +102,10 @@ class backend {
 
   /// Between pinned and device memory.
   virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
-  /// The same for many in one call, in no order among themselves.
+  /// The same to the host, by a kernel if the backend can. That starts as soon as the work before it has
+  /// ended, where a copy engine looks only every 8 us, but it needs room on the device.
+  virtual void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) = 0;
+  /// `copy` for many in one call, in no order among themselves.
   virtual void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) = 0;
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;

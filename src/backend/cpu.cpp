@@ -104,6 +104,10 @@ class cpu_backend final : public backend {
     of(stream).enqueue([=] { std::memcpy(to, from, bytes); });
   }
 
+  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
+    copy(stream, to, from, bytes, side::host);
+  }
+
   void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
     of(stream).enqueue([all = std::vector(copies.begin(), copies.end())] {
       for (const copy_order& each : all) std::memcpy(each.to, each.from, each.bytes);

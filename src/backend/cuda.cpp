@@ -7,7 +7,7 @@
 #include "backend/backend.hpp"
 #include "backend/cuda_context.hpp"
 #include "backend/cuda_graphs.hpp"
-#include "backend/cuda_stall.hpp"
+#include "backend/cuda_kernels.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/sync.hpp"
@@ -44,7 +44,7 @@ class cuda_backend final : public backend {
     for (cudaEvent_t event : events_) cudaEventDestroy(event);
     for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
     if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
-    stall_kernel_.unload();
+    kernels_.unload();
     cudaGetLastError();
   }
 
@@ -63,6 +63,7 @@ class cuda_backend final : public backend {
       pool.location = {cudaMemLocationTypeDevice, context_.device};
       check(cudaMemPoolCreate(&pool_, &pool), "cudaMemPoolCreate");
     }
+    kernels_.load();
   }
 
   [[nodiscard]] device_info info() const override { return info_; }
@@ -138,6 +139,13 @@ class cuda_backend final : public backend {
     check(cudaMemcpyAsync(to, from, bytes, direction, native(stream)), "cudaMemcpyAsync");
   }
 
+  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
+    const context_scope scope(context_);
+    // Urgent, so that on a full device it waits for one block of another kernel and not for all of them.
+    if (!kernels_.try_copy(native(stream), {to, from, bytes}, urgent_priority_))
+      copy(stream, to, from, bytes, side::host);
+  }
+
   void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
     const capture_safe_scope scope(context_);
     std::vector<void*> to(copies.size());
@@ -179,7 +187,7 @@ class cuda_backend final : public backend {
 
   void stall(stream_id stream, std::chrono::nanoseconds time) override {
     const capture_safe_scope scope(context_);
-    stall_kernel_.launch(native(stream), time);
+    kernels_.stall(native(stream), time);
   }
 
   void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) override {
@@ -287,7 +295,7 @@ class cuda_backend final : public backend {
   int urgent_priority_ = 0;
   cudaMemPool_t pool_ = nullptr;
   cudaStream_t pool_stream_ = nullptr;
-  cuda::stall_kernel stall_kernel_;
+  cuda::own_kernels kernels_;
   std::atomic<bool> halted_{false};
   mutex guard_;
   std::vector<cudaStream_t> streams_;

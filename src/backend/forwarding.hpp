@@ -18,6 +18,7 @@ enum class operation : std::uint8_t {
   drain,
   allocate,
   copy,
+  download_by_kernel,
   fill,
   prefetch,
   run,
@@ -65,6 +66,9 @@ class forwarding_backend : public backend {
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
     via(operation::copy).copy(stream, to, from, bytes, destination);
+  }
+  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
+    via(operation::download_by_kernel).download_by_kernel(stream, to, from, bytes);
   }
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
     via(operation::copy).copy_all(stream, copies, destination);

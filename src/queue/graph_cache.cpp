@@ -36,7 +36,7 @@ void graph_cache::enqueue(lane& on, const std::string& key, const backend::body&
     return;
   }
   count.add();
-  ready->last_event = on.recorded() + 1;
+  on.last_replay = ready->last_event = on.recorded() + 1;
   runtime->device->replay(on.stream(), *ready->executable);
 }
 

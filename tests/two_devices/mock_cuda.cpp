@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -22,6 +23,7 @@ struct machine {
   std::mutex guard;
   std::array<CUctx_st, 2> contexts{{{0}, {1}}};
   std::map<const void*, int> device_of_memory;
+  std::atomic<bool> events_pending{false};
 };
 
 /// Never destroyed, because the library's threads may make calls during exit.
@@ -113,6 +115,8 @@ void make_current(std::optional<int> device) {
   current = device ? &the_machine().contexts.at(static_cast<std::size_t>(*device)) : nullptr;
 }
 
+void keep_events_pending(bool pending) { the_machine().events_pending = pending; }
+
 }  // namespace tasuki::testing::mock_cuda
 
 // The linker takes these before the real ones. A call that the backend gains fails to link until it is here.
@@ -163,7 +167,10 @@ cudaError_t cudaStreamSynchronize(cudaStream_t) { return use_context(); }
 cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return use_context(); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* made, unsigned) { return create(made); }
 cudaError_t cudaEventDestroy(cudaEvent_t) { return use_context(); }
-cudaError_t cudaEventQuery(cudaEvent_t) { return use_context(); }
+cudaError_t cudaEventQuery(cudaEvent_t) {
+  use_context();
+  return the_machine().events_pending ? cudaErrorNotReady : cudaSuccess;
+}
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return allocate(memory, bytes); }
 cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
@@ -239,8 +246,16 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*
   return create(made);
 }
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }
 cudaError_t cudaLibraryUnload(cudaLibrary_t) { return use_context(); }
 cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaStream_t) {
+  return use_context();
+}
+
+// Only the kernel that copies is launched this way.
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void*, void** arguments) {
+  std::memcpy(*static_cast<void**>(arguments[0]), *static_cast<void**>(arguments[1]),
+              *static_cast<std::size_t*>(arguments[2]));
   return use_context();
 }
 

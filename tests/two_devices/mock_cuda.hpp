@@ -17,4 +17,7 @@ std::set<std::string> take_calls_on(int device);
 std::optional<int> current_device();
 void make_current(std::optional<int> device);
 
+/// Work is done at once all the same.
+void keep_events_pending(bool pending);
+
 }  // namespace tasuki::testing::mock_cuda

@@ -155,6 +155,20 @@ TEST_F(two_devices, checking_mode_stays_on_the_second) {
   EXPECT_TRUE(take_calls_on(1).contains("cudaHostRegister"));
 }
 
+TEST_F(two_devices, the_kernel_that_brings_a_result_back_runs_on_the_second) {
+  make_current(0);
+  runtime second(on(1));
+  const graph replayed(second, set_all);
+  const auto data = second.make_buffer<unsigned char>(64);
+  mock_cuda::keep_events_pending(true);
+  second.with(overwrites(data)).launch(replayed(6));
+  EXPECT_FALSE(second.with(reads(data)).try_lease());
+  mock_cuda::keep_events_pending(false);
+  EXPECT_TRUE(holds_only(data, 6));
+  EXPECT_EQ(take_calls_on(0), std::set<std::string>{});
+  EXPECT_TRUE(take_calls_on(1).contains("cudaLaunchKernelExC"));
+}
+
 TEST_F(two_devices, a_copy_and_after_cross_between_them) {
   runtime first(on(0));
   runtime second(on(1));

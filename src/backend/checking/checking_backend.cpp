@@ -43,7 +43,7 @@ checking_backend::checking_backend(std::unique_ptr<backend> checked, std::option
     : forwarding_backend(std::move(checked)), spoiler_(inner().create_stream(priority::urgent)) {
   if (!seed) return;
   jitter_.emplace(*seed);
-  inner().stall(spoiler_, {});  // loads its kernel, which would later wait for all others
+  inner().stall(spoiler_, {});  // fails now if its kernel is missing
 }
 
 void checking_backend::copy_for(const std::string& whom) {
@@ -145,6 +145,12 @@ void checking_backend::copy(stream_id stream, void* to, const void* from, std::s
   delay(stream);
   forwarding_backend::copy(stream, to, from, bytes, destination);
   note_copy(stream, {to, from, bytes}, destination);
+}
+
+void checking_backend::download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) {
+  delay(stream);
+  forwarding_backend::download_by_kernel(stream, to, from, bytes);
+  note_copy(stream, {to, from, bytes}, side::host);
 }
 
 void checking_backend::copy_all(stream_id stream, std::span<const copy_order> copies, side destination) {

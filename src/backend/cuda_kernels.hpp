@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <chrono>
+
+#include "backend/backend.hpp"
+
+namespace tasuki::detail::cuda {
+
+/// The library's own kernels. The device must be current. Thread-safe between `load` and `unload`.
+class own_kernels {
+ public:
+  /// Waits for every running kernel, so that no launch has to. Where the driver cannot compile them, that is
+  /// left to the launches to report.
+  void load();
+  void unload() noexcept;
+
+  /// Only lets time pass. Host functions will not do, since the driver runs those of all streams one after
+  /// another.
+  void stall(cudaStream_t stream, std::chrono::nanoseconds time) const;
+
+  /// For a few KiB. False, with nothing enqueued, if the kernel is missing or these are not whole 4-byte words.
+  [[nodiscard]] bool try_copy(cudaStream_t stream, copy_order wanted, int stream_priority) const;
+
+ private:
+  cudaError_t load_status_ = cudaSuccess;
+  cudaLibrary_t library_ = nullptr;
+  cudaKernel_t stall_ = nullptr;
+  cudaKernel_t copy_ = nullptr;
+};
+
+}  // namespace tasuki::detail::cuda
