@@ -25,6 +25,7 @@ set(sources
   queue/execution.cpp
   queue/fault.cpp
   queue/graph_cache.cpp
+  queue/kernel_download.cpp
   queue/lane.cpp
   queue/lane_pool.cpp
   queue/launch_line.cpp

@@ -9,6 +9,7 @@
 #include <source_location>
 #include <string>
 #include <tasuki/detail/batched_call.hpp>
+#include <tasuki/detail/end_signal.hpp>
 #include <tasuki/runtime.hpp>
 #include <type_traits>
 #include <utility>
@@ -27,12 +28,6 @@ struct batch_options {
 };
 
 namespace detail {
-
-/// Where each job of a batch writes `value` as the last thing that it does, unless `words` is null.
-struct end_signal {
-  std::uint64_t* words = nullptr;
-  std::uint64_t value = 0;
-};
 
 /// True for a function that takes an `end_signal` after its batch.
 template <class F>

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <tasuki/detail/borrowed_body.hpp>
+#include <tasuki/detail/end_signal.hpp>
 #include <tasuki/options.hpp>
 #include <tasuki/stream.hpp>
 #include <vector>
@@ -102,13 +103,16 @@ class backend {
 
   /// Between pinned and device memory.
   virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
-  /// The same to the host, by a kernel if the backend can. That starts as soon as the work before it has
-  /// ended, where a copy engine looks only every 8 us, but it needs room on the device.
-  virtual void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) = 0;
-  /// `copy` for many in one call, in no order among themselves.
+  /// The same for many in one call, in no order among themselves.
   virtual void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) = 0;
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
+
+  static constexpr std::size_t max_pieces = 16;
+  static constexpr std::size_t max_piece_bytes = 4096;
+  /// Like `copy_all` to the host, for at least one piece, in a kernel. The end of each piece sets its word of
+  /// `signal`, if that has words. False, with nothing enqueued, if only `copy_all` can do it.
+  virtual bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) = 0;
 
   /// A user's body with its arguments.
   struct body : borrowed_body {

@@ -104,14 +104,19 @@ class cpu_backend final : public backend {
     of(stream).enqueue([=] { std::memcpy(to, from, bytes); });
   }
 
-  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
-    copy(stream, to, from, bytes, side::host);
-  }
-
   void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
     of(stream).enqueue([all = std::vector(copies.begin(), copies.end())] {
       for (const copy_order& each : all) std::memcpy(each.to, each.from, each.bytes);
     });
+  }
+
+  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
+    copy_all(stream, pieces, side::host);
+    if (signal.words == nullptr) return true;
+    of(stream).enqueue([signal, count = pieces.size()] {
+      for (std::uint64_t& each : std::span(signal.words, count)) std::atomic_ref(each).store(signal.value);
+    });
+    return true;
   }
 
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {

@@ -139,13 +139,6 @@ class cuda_backend final : public backend {
     check(cudaMemcpyAsync(to, from, bytes, direction, native(stream)), "cudaMemcpyAsync");
   }
 
-  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
-    const context_scope scope(context_);
-    // Urgent, so that on a full device it waits for one block of another kernel and not for all of them.
-    if (!kernels_.try_copy(native(stream), {to, from, bytes}, urgent_priority_))
-      copy(stream, to, from, bytes, side::host);
-  }
-
   void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
     const capture_safe_scope scope(context_);
     std::vector<void*> to(copies.size());
@@ -160,6 +153,12 @@ class cuda_backend final : public backend {
     check(cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), copies.size(), &attributes, &first, 1,
                                native(stream)),
           "cudaMemcpyBatchAsync");
+  }
+
+  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
+    const context_scope scope(context_);
+    // Urgent, so that on a full device it waits for one block of another kernel and not for all of them.
+    return kernels_.try_copy(native(stream), pieces, signal, urgent_priority_);
   }
 
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {

@@ -1,5 +1,6 @@
 #include "backend/cuda_kernels.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -27,29 +28,47 @@ again:
   ret;
 }
 
-.visible .entry tasuki_copy(.param .u64 to, .param .u64 from, .param .u64 bytes) {
-  .reg .u32 %block, %width, %thread, %word;
-  .reg .u64 %offset, %to, %from, %bytes;
-  .reg .pred %beyond;
+// A block for each piece, and a thread for each 4 bytes of it.
+.visible .entry tasuki_copy(.param .align 8 .b8 pieces[384], .param .u64 flags, .param .u64 value) {
+  .reg .u32 %block, %thread, %word;
+  .reg .u64 %piece, %offset, %to, %from, %bytes, %flag, %value;
+  .reg .pred %within, %silent;
   mov.u32 %block, %ctaid.x;
-  mov.u32 %width, %ntid.x;
   mov.u32 %thread, %tid.x;
-  mad.lo.u32 %thread, %block, %width, %thread;
+  mov.u64 %piece, pieces;
+  mad.wide.u32 %piece, %block, 24, %piece;
+  ld.param.u64 %to, [%piece];
+  ld.param.u64 %from, [%piece + 8];
+  ld.param.u64 %bytes, [%piece + 16];
+
   mul.wide.u32 %offset, %thread, 4;
-  ld.param.u64 %bytes, [bytes];
-  setp.ge.u64 %beyond, %offset, %bytes;
-  @%beyond ret;
-  ld.param.u64 %from, [from];
-  ld.param.u64 %to, [to];
-  add.u64 %from, %from, %offset;
   add.u64 %to, %to, %offset;
-  ld.u32 %word, [%from];
-  st.u32 [%to], %word;
+  add.u64 %from, %from, %offset;
+  setp.lt.u64 %within, %offset, %bytes;
+  @%within ld.u32 %word, [%from];
+  @%within st.u32 [%to], %word;
+  bar.sync 0;
+
+  ld.param.u64 %flag, [flags];
+  ld.param.u64 %value, [value];
+  setp.eq.u64 %silent, %flag, 0;
+  setp.ne.or.u32 %silent, %thread, 0, %silent;
+  @%silent ret;
+  mad.wide.u32 %flag, %block, 8, %flag;
+  st.release.sys.u64 [%flag], %value;
   ret;
 })";
 
-constexpr std::size_t copy_word = 4;  // bytes, for each thread
-constexpr unsigned copy_threads = 256;
+using piece_list = std::array<copy_order, backend::max_pieces>;
+static_assert(sizeof(copy_order) == 24 && sizeof(piece_list) == 384, "as in tasuki_copy");
+
+constexpr std::size_t copy_word = 4;
+
+bool is_whole_words(const copy_order& piece) {
+  const auto addresses =
+      reinterpret_cast<std::uintptr_t>(piece.to) | reinterpret_cast<std::uintptr_t>(piece.from);
+  return (addresses | piece.bytes) % copy_word == 0;
+}
 
 cudaError_t load_kernel(cudaKernel_t& into, cudaLibrary_t library, const char* name) {
   const cudaError_t status = cudaLibraryGetKernel(&into, library, name);
@@ -77,20 +96,23 @@ void own_kernels::stall(cudaStream_t stream, std::chrono::nanoseconds time) cons
   check(cudaLaunchKernel(stall_, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
 }
 
-bool own_kernels::try_copy(cudaStream_t stream, copy_order wanted, int stream_priority) const {
-  const auto addresses =
-      reinterpret_cast<std::uintptr_t>(wanted.to) | reinterpret_cast<std::uintptr_t>(wanted.from);
-  if (load_status_ != cudaSuccess || (addresses | wanted.bytes) % copy_word != 0) return false;
+bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> pieces, end_signal signal,
+                           int stream_priority) const {
+  if (load_status_ != cudaSuccess || !std::ranges::all_of(pieces, is_whole_words)) return false;
+  piece_list listed{};
+  std::ranges::copy(pieces, listed.begin());
+  std::array<void*, 3> arguments{&listed, static_cast<void*>(&signal.words), &signal.value};
 
   cudaLaunchAttribute precedence{};
   precedence.id = cudaLaunchAttributePriority;
   precedence.val.priority = stream_priority;
-  const auto blocks = static_cast<unsigned>(((wanted.bytes / copy_word) + copy_threads - 1) / copy_threads);
-  const cudaLaunchConfig_t shape{dim3(blocks), dim3(copy_threads), 0, stream, &precedence, 1};
-  std::array<void*, 3> arguments{static_cast<void*>(&wanted.to), static_cast<void*>(&wanted.from),
-                                 &wanted.bytes};
-  check(cudaLaunchKernelExC(&shape, copy_, arguments.data()), "cudaLaunchKernelExC");
-  return true;
+  const cudaLaunchConfig_t shape{.gridDim = dim3(static_cast<unsigned>(pieces.size())),
+                                 .blockDim = dim3(backend::max_piece_bytes / copy_word),
+                                 .dynamicSmemBytes = 0,
+                                 .stream = stream,
+                                 .attrs = &precedence,
+                                 .numAttrs = 1};
+  return succeeded(cudaLaunchKernelExC(&shape, copy_, arguments.data()), "cudaLaunchKernelExC");
 }
 
 }  // namespace tasuki::detail::cuda

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <chrono>
+#include <span>
 
 #include "backend/backend.hpp"
 
@@ -11,8 +12,8 @@ namespace tasuki::detail::cuda {
 /// The library's own kernels. The device must be current. Thread-safe between `load` and `unload`.
 class own_kernels {
  public:
-  /// Waits for every running kernel, so that no launch has to. Where the driver cannot compile them, that is
-  /// left to the launches to report.
+  /// Waits for every running kernel, so that no launch has to. Where the driver cannot compile them, `stall`
+  /// will throw and `try_copy` decline.
   void load();
   void unload() noexcept;
 
@@ -20,8 +21,9 @@ class own_kernels {
   /// another.
   void stall(cudaStream_t stream, std::chrono::nanoseconds time) const;
 
-  /// For a few KiB. False, with nothing enqueued, if the kernel is missing or these are not whole 4-byte words.
-  [[nodiscard]] bool try_copy(cudaStream_t stream, copy_order wanted, int stream_priority) const;
+  /// As `backend::download_by_kernel`. It declines pieces that are not whole 4-byte words.
+  [[nodiscard]] bool try_copy(cudaStream_t stream, std::span<const copy_order> pieces, end_signal signal,
+                              int stream_priority) const;
 
  private:
   cudaError_t load_status_ = cudaSuccess;

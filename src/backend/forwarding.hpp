@@ -67,11 +67,11 @@ class forwarding_backend : public backend {
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
     via(operation::copy).copy(stream, to, from, bytes, destination);
   }
-  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override {
-    via(operation::download_by_kernel).download_by_kernel(stream, to, from, bytes);
-  }
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
     via(operation::copy).copy_all(stream, copies, destination);
+  }
+  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
+    return via(operation::download_by_kernel).download_by_kernel(stream, pieces, signal);
   }
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     via(operation::fill).fill(stream, device_memory, value, bytes);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "memory/storage.hpp"
@@ -20,7 +22,8 @@ class copy_group {
 
   void add(storage& data, byte_range range) { parts_.push_back({&data, range}); }
 
-  void send(const copy_channel& channel) {
+  /// `instead` may enqueue the copies some other way, and then gives true.
+  void send(const copy_channel& channel, const std::function<bool(std::span<const copy_order>)>& instead = {}) {
     if (parts_.empty()) return;
     std::vector<copy_order> copies;
     copies.reserve(parts_.size());
@@ -30,7 +33,7 @@ class copy_group {
                         data->home(opposite(destination_)).data() + range.begin, range.size()});
       bytes += range.size();
     }
-    channel.device.copy_all(channel.stream, copies, destination_);
+    if (!instead || !instead(copies)) channel.device.copy_all(channel.stream, copies, destination_);
     channel.count(destination_, copies.size(), bytes);
     parts_.clear();
   }

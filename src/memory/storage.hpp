@@ -41,14 +41,9 @@ struct copy_channel {
   traffic& uploads;
   traffic& downloads;
   copy_group* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
-  bool downloads_by_kernel = false;
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
-    if (downloads_by_kernel && destination == side::host) {
-      device.download_by_kernel(stream, to, from, bytes);
-    } else {
-      device.copy(stream, to, from, bytes, destination);
-    }
+    device.copy(stream, to, from, bytes, destination);
     count(destination, 1, bytes);
   }
 

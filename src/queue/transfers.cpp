@@ -8,6 +8,7 @@
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
+#include "queue/kernel_download.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -111,7 +112,7 @@ class copy_run {
   }
 
   /// The holds must come in the order of locking.
-  void add(const task& user, const hold& held, const copy_channel& channel) {
+  void add(const task& user, const hold& held, copy_group* group = nullptr) {
     assert(locked_.empty() || !(held.buffer < locked_.back()->buffer));
     if (is_settled(user, held)) return;
     if (locked_.empty() || locked_.back()->buffer != held.buffer) {
@@ -123,8 +124,7 @@ class copy_run {
       add_copy_predecessors(held, predecessors);
       for (const mark each : predecessors) on_.follow(each);
     }
-    if (user.runtime->checker != nullptr) checks::before_copies(user, &held);
-    fetch(channel, held, where_);
+    fetch(channel_for(user, held, on_, group), held, where_);
   }
 
  private:
@@ -137,19 +137,6 @@ class copy_run {
 constexpr std::size_t max_result_bytes = std::size_t{64} << 10;
 
 bool is_result(const hold& held) { return held.exclusive && held.buffer->data.kind() == placement::mirrored; }
-
-/// Whether the task's downloads are few and small, and follow a graph that is still running, with nothing else
-/// in flight. Otherwise a kernel would gain nothing, or might have to wait for room on the device. After one
-/// short kernel, launching another takes longer than the copy engine does.
-bool suits_a_kernel(const task& reader, lane& on) {
-  if (on.last_replay != on.recorded() || reader.uses.size() > task::few) return false;
-  const auto is_small = [](const use& used) { return used.range.size() <= max_result_bytes; };
-  const auto is_no_rival = [&](const auto& each) {
-    return each.get() == &on || each->done() == each->recorded();
-  };
-  return std::ranges::all_of(reader.uses, is_small) &&
-         std::ranges::all_of(reader.runtime->lanes, is_no_rival) && !on.has_reached(on.last_replay);
-}
 
 void drop_finished(engine& runtime, mark_set& marks) {
   marks.erase_if([&](mark each) { return runtime.lanes.is_done(each); });
@@ -212,10 +199,12 @@ bool needs_download(task& user, mark_set& predecessors) {
   hold_list wanted;
   for (const hold& held : user.holds) wanted.push_back(&held);
   sort_for_locking(wanted);
-  copy_channel channel = channel_on(*user.runtime, on);
-  channel.downloads_by_kernel = user.runs_on() == side::host && suits_a_kernel(user, on);
+  const bool after_graph = user.runs_on() == side::host && runs_lone_graph(on);
   copy_run run(on, user.runs_on());
-  for (const hold* held : wanted) run.add(user, *held, channel);
+  copy_group results(side::host);
+  for (const hold* held : wanted) run.add(user, *held, after_graph ? &results : nullptr);
+  if (!after_graph) return;
+  results.send(channel_on(*user.runtime, on), [&](auto copies) { return try_download_by_kernel(on, copies); });
 }
 
 void start_uploads(task& carrier, lane& on) {
@@ -227,8 +216,7 @@ void start_uploads(task& carrier, lane& on) {
   sort_for_locking(wanted);
   copy_run run(on, side::device);
   copy_group group(side::device);
-  const copy_channel channel = channel_on(*carrier.runtime, on, &group);
-  for (const hold* held : wanted) run.add(static_cast<const task&>(*held->owner), *held, channel);
+  for (const hold* held : wanted) run.add(static_cast<const task&>(*held->owner), *held, &group);
   send(group, carrier, on);
 }
 

@@ -1,10 +1,10 @@
 // The small result of a graph that is still running comes back by a kernel, and no other does.
 
 #include <cstdlib>
-#include <cstring>
 #include <numeric>
 
 #include "checking/findings.hpp"
+#include "queue/engine.hpp"
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
@@ -37,7 +37,7 @@ struct gated_graph {
     return rt->with(reads(numbers), overwrites(to)).launch(copying(at.flags()));
   }
 
-  /// Opens the gate once `read` is waiting, and gives the number of its downloads that were kernels.
+  /// Opens the gate once `read` is waiting, and gives how often that asked the backend for a kernel.
   std::size_t kernels_of(const gate& running, const std::function<void()>& read) {
     const std::size_t before = rt.calls(operation::download_by_kernel);
     const std::jthread opener([&] {
@@ -53,18 +53,15 @@ struct gated_graph {
   }
 
   void expect_exact_ranges() {
-    for (const placement where : {placement::mirrored, placement::device}) {
-      for (const std::size_t count : std::array<std::size_t, 6>{1, 255, 256, 257, 1000, most_words}) {
-        SCOPED_TRACE(count);
-        const auto whole = rt->make_buffer<word>(3 + count + 300, {.placement = where});
-        assign(whole, 9);
-        ASSERT_TRUE(eventually([&] { return rt.at_rest(); }));  // so that no upload counts as in flight
-        const gate running;
-        launch(whole.slice(3, count), running);
-        EXPECT_EQ(kernels_of(running, whole.slice(3, count)), 1U);
-        EXPECT_TRUE(all_equal(whole.slice(0, 3), 9));
-        EXPECT_TRUE(all_equal(whole.slice(3 + count, 300), 9));
-      }
+    for (const std::size_t count : std::array<std::size_t, 6>{1, 1023, 1024, 1025, 5000, most_words}) {
+      SCOPED_TRACE(count);
+      const auto whole = rt->make_buffer<word>(3 + count + 1100);
+      assign(whole, 9);
+      const gate running;
+      launch(whole.slice(3, count), running);
+      EXPECT_EQ(kernels_of(running, whole.slice(3, count)), 1U);
+      EXPECT_TRUE(all_equal(whole.slice(0, 3), 9));
+      EXPECT_TRUE(all_equal(whole.slice(3 + count, 1100), 9));
     }
   }
 
@@ -79,24 +76,60 @@ class graph_result : public ::testing::Test, public gated_graph {};
 TEST_F(graph_result, a_kernel_brings_back_just_the_range) { expect_exact_ranges(); }
 
 TEST_F(graph_result, a_range_may_begin_and_end_at_any_byte) {
-  const graph as_bytes(*rt, [](stream s, const_words from, octets to, gate_words* flags) {
-    copy_after_gate(s, from, {reinterpret_cast<word*>(to.data()), to.size() / sizeof(word)}, flags);
+  const graph filling(*rt, [](stream s, octets to, gate_words* flags) {
+    hold_stream(s, flags);
+    fill(s, {reinterpret_cast<word*>(to.data()), to.size() / sizeof(word)}, 0x07070707);
   });
-  std::array<unsigned char, 64> expected{};
-  std::memcpy(expected.data(), counting(16).data(), expected.size());
-  for (const placement where : {placement::mirrored, placement::device}) {
-    for (const std::size_t first : {4U, 5U, 6U}) {
-      for (const std::size_t count : {1U, 8U, 9U}) {
-        const auto bytes = rt->make_buffer<unsigned char>(expected.size(), {.placement = where});
-        const gate running;
-        rt->with(reads(numbers), overwrites(bytes)).launch(as_bytes(running.flags()));
-        const auto read = [&] {
-          const auto part = bytes.slice(first, count).host_read();
-          EXPECT_TRUE(std::ranges::equal(part, std::span(expected).subspan(first, count)));
-        };
-        EXPECT_EQ(kernels_of(running, read), 1U) << "the backend is asked, and decides";
-      }
+  for (const int first : {4, 5, 6}) {
+    for (const int count : {1, 8, 9}) {
+      const auto bytes = rt->make_buffer<unsigned char>(64);
+      std::ranges::fill(bytes.host_overwrite(), 1);
+      const auto part = bytes.slice(static_cast<std::size_t>(first), static_cast<std::size_t>(count));
+      const gate running;
+      rt->with(overwrites(bytes)).launch(filling(running.flags()));
+      EXPECT_EQ(kernels_of(running, [&] { EXPECT_EQ(std::ranges::count(part.host_read(), 7), count); }), 1U);
     }
+  }
+}
+
+TEST_F(graph_result, every_piece_tells_the_host_of_its_end) {
+  const auto largest = rt->make_buffer<word>(most_words);
+  const gate running;
+  launch(largest, running);
+  EXPECT_EQ(kernels_of(running, largest), 1U);
+  EXPECT_TRUE(std::ranges::any_of(detail::internals::of(*rt)->lanes, [](const auto& each) {
+    return each->recorded() != 0 && each->flags.about(each->recorded()) == detail::end_flags::verdict::ended;
+  }));
+}
+
+TEST_F(graph_result, a_host_job_after_a_submitted_graph_gets_it_too) {
+  const gate running;
+  rt->with(reads(numbers), overwrites(out)).submit(copying(running.flags()));
+  const job checking = rt->with(reads(out)).on_host([](std::span<const word> all) {
+    EXPECT_TRUE(std::ranges::equal(all, counting(all.size())));
+  });
+  EXPECT_TRUE(eventually([&] { return rt.calls(operation::download_by_kernel) == 1; }));
+  running.open();
+  checking.wait();
+}
+
+TEST_F(graph_result, one_lease_may_mix_placements) {
+  const auto small = rt->make_buffer<word>(8);
+  const graph both(*rt, [](stream s, const_words from, words first, words second, gate_words* flags) {
+    copy_after_gate(s, from, first, flags);
+    copy(s, second, from);
+  });
+  for (const placement where : {placement::device, placement::mapped, placement::managed}) {
+    const auto large = rt->make_buffer<word>(numbers.size(), {.placement = where});
+    assign(small, 0);
+    const gate running;
+    rt->with(reads(numbers), overwrites(small), overwrites(large)).launch(both(running.flags()));
+    const auto read = [&] {
+      const auto [first, second] = rt->with(reads(small), reads(large)).lease();
+      EXPECT_TRUE(std::ranges::equal(first, counting(small.size())));
+      EXPECT_TRUE(std::ranges::equal(second, counting(large.size())));
+    };
+    EXPECT_EQ(kernels_of(running, read), 1U);
   }
 }
 
@@ -116,6 +149,16 @@ TEST_F(graph_result, no_kernel_competes_with_other_work) {
   EXPECT_EQ(kernels_of(running, out), 0U);
 }
 
+TEST_F(graph_result, no_kernel_competes_with_a_body_that_has_yet_to_return) {
+  const gate running;
+  const gate rival;
+  launch(out, running);
+  const std::jthread other([&] { rt->with().launch([&](stream) { rival.hold_this_thread(); }); });
+  EXPECT_TRUE(rival.reached());
+  EXPECT_EQ(kernels_of(running, out), 0U);
+  rival.open();
+}
+
 TEST_F(graph_result, an_ordinary_job_after_the_graph_gets_no_kernel) {
   const gate running;
   launch(out, running);
@@ -130,18 +173,18 @@ TEST_F(graph_result, a_large_one_gets_no_kernel) {
   EXPECT_EQ(kernels_of(running, large), 0U);
 }
 
-TEST_F(graph_result, a_lease_on_more_than_three_gets_no_kernel) {
+TEST_F(graph_result, one_kernel_serves_up_to_sixteen_buffers) {
   const graph filling(*rt, [](stream s, const std::vector<words>& all, gate_words* flags) {
     hold_stream(s, flags);
-    for (const words each : all) fill(s, each, 5);
+    for (const words each : all) fill(s, each, static_cast<word>(all.size()));
   });
-  for (const std::size_t count : {3U, 4U}) {
+  for (const std::size_t count : {16U, 17U}) {
     const auto results = make_buffers(*rt, count);
     const gate running;
     rt->with(overwrites(results)).launch(filling(running.flags()));
     const auto read = [&] { static_cast<void>(rt->with(reads(results)).lease()); };
-    EXPECT_EQ(kernels_of(running, read), count == 3 ? 3U : 0U);
-    for (const auto& each : results) EXPECT_TRUE(all_equal(each, 5));
+    EXPECT_EQ(kernels_of(running, read), count == 16 ? 1U : 0U);
+    for (const auto& each : results) EXPECT_TRUE(all_equal(each, static_cast<word>(count)));
   }
 }
 
@@ -163,11 +206,14 @@ TEST(checked_graph_result, is_in_order) {
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads these
 TEST(graph_result_on_cuda, comes_back_where_the_driver_may_not_compile) {
   TASUKI_SKIP_WITHOUT_GPU();
-  const std::array switches{"CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"};
+  std::vector<const char*> switches{"CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"};
+  std::erase_if(switches, [](const char* each) { return std::getenv(each) != nullptr; });
   for (const char* each : switches) setenv(each, "1", 1);  // for the child, whose driver starts before this
   TASUKI_EXPECT_IN_CHILD([] {
-    gated_graph().expect_exact_ranges();
+    runtime plain;
     EXPECT_TRUE(contains(text_of([] { const runtime jittered({.jitter_seed = 1}); }), "tasuki's kernels"));
+    const bool tests_have_code_for_this_card = !error_from([&] { preload_kernels(plain); });
+    if (tests_have_code_for_this_card) gated_graph().expect_exact_ranges();
   });
   for (const char* each : switches) unsetenv(each);
 }

@@ -116,6 +116,18 @@ TEST_F(on_cuda, jobs_do_not_wait_for_the_legacy_default_stream) {
   EXPECT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
 }
 
+/// That loads, launches and unloads the library's own kernel.
+void replay_on_a_new_runtime() {
+  test_runtime rt({.max_streams = 2});
+  const graph slow_fill(rt, [](stream s, words to) {
+    busy(s, 5ms);
+    fill(s, to, 4);
+  });
+  const auto data = rt.make_buffer<word>(64);
+  rt.with(overwrites(data)).launch(slow_fill());
+  EXPECT_TRUE(all_equal(data, 4));
+}
+
 TEST_F(on_cuda, foreign_graph_captures_survive_in_every_mode) {
   cudaStream_t foreign = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&foreign, cudaStreamNonBlocking), cudaSuccess);
@@ -127,6 +139,7 @@ TEST_F(on_cuda, foreign_graph_captures_survive_in_every_mode) {
     count *= 10;  // so that the pools must grow each time
     on_threads(8, [&](std::size_t thread) { round_trip(count + thread); });
     round_trip(count);
+    replay_on_a_new_runtime();
     cudaGraph_t graph = nullptr;
     ASSERT_EQ(cudaStreamEndCapture(foreign, &graph), cudaSuccess);
     std::size_t nodes = 0;

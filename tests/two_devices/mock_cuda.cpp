@@ -9,8 +9,11 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string_view>
 #include <utility>
+
+#include "backend/backend.hpp"
 
 struct CUctx_st {  // NOLINT(readability-identifier-naming): what CUcontext points to
   int device;
@@ -18,6 +21,8 @@ struct CUctx_st {  // NOLINT(readability-identifier-naming): what CUcontext poin
 };
 
 namespace {
+
+constexpr int highest_priority = -5;
 
 struct machine {
   std::mutex guard;
@@ -156,7 +161,10 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetStreamPriorityRange(int*, int*) { return use_context(); }
+cudaError_t cudaDeviceGetStreamPriorityRange(int*, int* highest) {
+  *highest = highest_priority;
+  return use_context();
+}
 cudaError_t cudaDeviceSynchronize() { return use_context(); }
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return use_context(); }
 
@@ -253,10 +261,12 @@ cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaS
 }
 
 // Only the kernel that copies is launched this way.
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void*, void** arguments) {
-  std::memcpy(*static_cast<void**>(arguments[0]), *static_cast<void**>(arguments[1]),
-              *static_cast<std::size_t*>(arguments[2]));
-  return use_context();
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* shape, const void*, void** arguments) {
+  const auto* const pieces = static_cast<const tasuki::detail::copy_order*>(arguments[0]);
+  for (const auto& each : std::span(pieces, shape->gridDim.x)) std::memcpy(each.to, each.from, each.bytes);
+  const bool urgent = shape->numAttrs == 1 && shape->attrs->id == cudaLaunchAttributePriority &&
+                      shape->attrs->val.priority == highest_priority;
+  return use_context(urgent ? "an urgent kernel" : "a kernel");
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -166,7 +166,7 @@ TEST_F(two_devices, the_kernel_that_brings_a_result_back_runs_on_the_second) {
   mock_cuda::keep_events_pending(false);
   EXPECT_TRUE(holds_only(data, 6));
   EXPECT_EQ(take_calls_on(0), std::set<std::string>{});
-  EXPECT_TRUE(take_calls_on(1).contains("cudaLaunchKernelExC"));
+  EXPECT_TRUE(take_calls_on(1).contains("an urgent kernel"));
 }
 
 TEST_F(two_devices, a_copy_and_after_cross_between_them) {

@@ -147,16 +147,18 @@ void checking_backend::copy(stream_id stream, void* to, const void* from, std::s
   note_copy(stream, {to, from, bytes}, destination);
 }
 
-void checking_backend::download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) {
-  delay(stream);
-  forwarding_backend::download_by_kernel(stream, to, from, bytes);
-  note_copy(stream, {to, from, bytes}, side::host);
-}
-
 void checking_backend::copy_all(stream_id stream, std::span<const copy_order> copies, side destination) {
   delay(stream);
   forwarding_backend::copy_all(stream, copies, destination);
   for (const copy_order& each : copies) note_copy(stream, each, destination);
+}
+
+bool checking_backend::download_by_kernel(stream_id stream, std::span<const copy_order> pieces,
+                                          end_signal signal) {
+  delay(stream);
+  if (!forwarding_backend::download_by_kernel(stream, pieces, signal)) return false;
+  for (const copy_order& each : pieces) note_copy(stream, each, side::host);
+  return true;
 }
 
 void checking_backend::note_copy(stream_id stream, const copy_order& made, side destination) {

@@ -33,8 +33,8 @@ class checking_backend final : public forwarding_backend {
   void note_freed(memory_kind kind, void* memory, std::size_t bytes) noexcept override;
   void halt() noexcept override;
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override;
-  void download_by_kernel(stream_id stream, void* to, const void* from, std::size_t bytes) override;
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override;
+  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override;
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override;
   body_entry enter_body(stream_id stream, last_error_reader last_error) override;
 
