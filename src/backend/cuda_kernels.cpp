@@ -28,11 +28,12 @@ again:
   ret;
 }
 
-// A block for each piece, and a thread for each 4 bytes of it.
+// A block for each piece. Its threads make their four loads together, since each takes a trip to memory.
 .visible .entry tasuki_copy(.param .align 8 .b8 pieces[384], .param .u64 flags, .param .u64 value) {
-  .reg .u32 %block, %thread, %word;
+  .reg .u32 %block, %thread, %word<4>;
+  .reg .s64 %left;
   .reg .u64 %piece, %offset, %to, %from, %bytes, %flag, %value;
-  .reg .pred %within, %silent;
+  .reg .pred %within<4>, %silent;
   mov.u32 %block, %ctaid.x;
   mov.u32 %thread, %tid.x;
   mov.u64 %piece, pieces;
@@ -44,9 +45,19 @@ again:
   mul.wide.u32 %offset, %thread, 4;
   add.u64 %to, %to, %offset;
   add.u64 %from, %from, %offset;
-  setp.lt.u64 %within, %offset, %bytes;
-  @%within ld.u32 %word, [%from];
-  @%within st.u32 [%to], %word;
+  sub.s64 %left, %bytes, %offset;
+  setp.gt.s64 %within0, %left, 0;
+  setp.gt.s64 %within1, %left, 1024;
+  setp.gt.s64 %within2, %left, 2048;
+  setp.gt.s64 %within3, %left, 3072;
+  @%within0 ld.u32 %word0, [%from + 0];
+  @%within1 ld.u32 %word1, [%from + 1024];
+  @%within2 ld.u32 %word2, [%from + 2048];
+  @%within3 ld.u32 %word3, [%from + 3072];
+  @%within0 st.u32 [%to + 0], %word0;
+  @%within1 st.u32 [%to + 1024], %word1;
+  @%within2 st.u32 [%to + 2048], %word2;
+  @%within3 st.u32 [%to + 3072], %word3;
   bar.sync 0;
 
   ld.param.u64 %flag, [flags];
@@ -60,9 +71,12 @@ again:
 })";
 
 using piece_list = std::array<copy_order, backend::max_pieces>;
-static_assert(sizeof(copy_order) == 24 && sizeof(piece_list) == 384, "as in tasuki_copy");
-
 constexpr std::size_t copy_word = 4;
+constexpr unsigned copy_threads = 256;  // a larger block would not fit beside some other kernels
+
+static_assert(sizeof(copy_order) == 24 && sizeof(piece_list) == 384 && backend::max_piece_bytes == 4096 &&
+                  copy_word * copy_threads == 1024,
+              "as in tasuki_copy");
 
 bool is_whole_words(const copy_order& piece) {
   const auto addresses =
@@ -107,7 +121,7 @@ bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> piec
   precedence.id = cudaLaunchAttributePriority;
   precedence.val.priority = stream_priority;
   const cudaLaunchConfig_t shape{.gridDim = dim3(static_cast<unsigned>(pieces.size())),
-                                 .blockDim = dim3(backend::max_piece_bytes / copy_word),
+                                 .blockDim = dim3(copy_threads),
                                  .dynamicSmemBytes = 0,
                                  .stream = stream,
                                  .attrs = &precedence,

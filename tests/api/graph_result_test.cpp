@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <numeric>
+#include <ranges>
 
 #include "checking/findings.hpp"
 #include "queue/engine.hpp"
@@ -76,19 +77,44 @@ class graph_result : public ::testing::Test, public gated_graph {};
 TEST_F(graph_result, a_kernel_brings_back_just_the_range) { expect_exact_ranges(); }
 
 TEST_F(graph_result, a_range_may_begin_and_end_at_any_byte) {
-  const graph filling(*rt, [](stream s, octets to, gate_words* flags) {
-    hold_stream(s, flags);
-    fill(s, {reinterpret_cast<word*>(to.data()), to.size() / sizeof(word)}, 0x07070707);
-  });
-  for (const int first : {4, 5, 6}) {
-    for (const int count : {1, 8, 9}) {
+  const graph holding(*rt, [](stream s, octets, gate_words* flags) { hold_stream(s, flags); });
+  for (const unsigned first : {4U, 5U, 6U}) {
+    for (const unsigned count : {1U, 8U, 9U}) {
       const auto bytes = rt->make_buffer<unsigned char>(64);
       std::ranges::fill(bytes.host_overwrite(), 1);
-      const auto part = bytes.slice(static_cast<std::size_t>(first), static_cast<std::size_t>(count));
+      rt->with(overwrites(bytes)).launch([](stream s, octets to) {
+        fill(s, {reinterpret_cast<word*>(to.data()), to.size() / sizeof(word)}, 0x07070707);
+      });
+      // The neighbours are current on the host alone, where a byte too many would spoil them.
+      std::ranges::fill(bytes.slice(0, first).host_overwrite(), 1);
+      std::ranges::fill(bytes.slice(first + count, 64 - first - count).host_overwrite(), 1);
       const gate running;
-      rt->with(overwrites(bytes)).launch(filling(running.flags()));
-      EXPECT_EQ(kernels_of(running, [&] { EXPECT_EQ(std::ranges::count(part.host_read(), 7), count); }), 1U);
+      rt->with(writes(bytes.slice(first, count))).launch(holding(running.flags()));
+      const auto read = [&] { EXPECT_EQ(std::ranges::count(bytes.host_read(), 7), count); };
+      EXPECT_EQ(kernels_of(running, read), 1U);
     }
+  }
+}
+
+TEST(polled_graph_result, is_whole_as_soon_as_the_flags_say_so) {
+  spied_runtime rt({.max_streams = 2, .spin = 20s});  // a sleeper would be woken by the event
+  const graph counting_up(*rt, [](stream s, words to, gate_words* flags) {
+    hold_stream(s, flags);
+    add(s, to, 1);
+  });
+  const auto total = rt->make_buffer<word>(most_words);
+  const gate running;
+  rt.before_calls([flags = running.flags()](operation call) {
+    if (call == operation::download_by_kernel) std::atomic_ref(flags->open).store(1);
+  });
+  const word rounds = on_gpu() ? 5000 : 100;
+  for (word round = 1; round <= rounds; ++round) {
+    std::atomic_ref(running.flags()->open).store(0);
+    rt->with(writes(total)).launch(counting_up(running.flags()));
+    const auto all = total.host_read();
+    ASSERT_TRUE(
+        std::ranges::all_of(all.span() | std::views::reverse, [&](word each) { return each == round; }));
+    ASSERT_EQ(rt.calls(operation::download_by_kernel), round);
   }
 }
 
@@ -212,8 +238,8 @@ TEST(graph_result_on_cuda, comes_back_where_the_driver_may_not_compile) {
   TASUKI_EXPECT_IN_CHILD([] {
     runtime plain;
     EXPECT_TRUE(contains(text_of([] { const runtime jittered({.jitter_seed = 1}); }), "tasuki's kernels"));
-    const bool tests_have_code_for_this_card = !error_from([&] { preload_kernels(plain); });
-    if (tests_have_code_for_this_card) gated_graph().expect_exact_ranges();
+    // On a card for which the tests hold only PTX, their own kernels cannot run either.
+    if (!error_from([&] { preload_kernels(plain); })) gated_graph().expect_exact_ranges();
   });
   for (const char* each : switches) unsetenv(each);
 }

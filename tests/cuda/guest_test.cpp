@@ -7,6 +7,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "support/spy.hpp"
 #include "support/support.hpp"
 
 namespace tasuki::testing {
@@ -118,19 +119,24 @@ TEST_F(on_cuda, jobs_do_not_wait_for_the_legacy_default_stream) {
 
 /// That loads, launches and unloads the library's own kernel.
 void replay_on_a_new_runtime() {
-  test_runtime rt({.max_streams = 2});
-  const graph slow_fill(rt, [](stream s, words to) {
-    busy(s, 5ms);
+  spied_runtime rt({.max_streams = 2});
+  const graph late_fill(*rt, [](stream s, words to, gate_words* flags) {
+    hold_stream(s, flags);
     fill(s, to, 4);
   });
-  const auto data = rt.make_buffer<word>(64);
-  rt.with(overwrites(data)).launch(slow_fill());
+  const auto data = rt->make_buffer<word>(64);
+  const gate running;
+  rt->with(overwrites(data)).launch(late_fill(running.flags()));
+  EXPECT_FALSE(rt->with(reads(data)).try_lease());
+  EXPECT_EQ(rt.calls(operation::download_by_kernel), 1U);
+  running.open();
   EXPECT_TRUE(all_equal(data, 4));
 }
 
 TEST_F(on_cuda, foreign_graph_captures_survive_in_every_mode) {
   cudaStream_t foreign = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&foreign, cudaStreamNonBlocking), cudaSuccess);
+  new_gate_words();  // the first call allocates, which a global capture forbids
   std::size_t count = 1000;
   for (const auto mode :
        {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeRelaxed}) {
