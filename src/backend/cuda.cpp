@@ -44,7 +44,6 @@ class cuda_backend final : public backend {
     for (cudaEvent_t event : events_) cudaEventDestroy(event);
     for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
     if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
-    kernels_.unload();
     cudaGetLastError();
   }
 

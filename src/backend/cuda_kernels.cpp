@@ -84,30 +84,42 @@ bool is_whole_words(const copy_order& piece) {
   return (addresses | piece.bytes) % copy_word == 0;
 }
 
-cudaError_t load_kernel(cudaKernel_t& into, cudaLibrary_t library, const char* name) {
-  const cudaError_t status = cudaLibraryGetKernel(&into, library, name);
-  cudaFuncAttributes unused{};
-  return status == cudaSuccess ? cudaFuncGetAttributes(&unused, into) : status;  // asking loads it
+/// Its handles are good on every device.
+struct kernel_library {
+  kernel_library() {
+    cudaLibrary_t library = nullptr;
+    status = cudaLibraryLoadData(&library, kernels_source, nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (status == cudaSuccess) status = cudaLibraryGetKernel(&stall, library, "tasuki_stall");
+    if (status == cudaSuccess) status = cudaLibraryGetKernel(&copy, library, "tasuki_copy");
+  }
+
+  cudaError_t status;
+  cudaKernel_t stall = nullptr;
+  cudaKernel_t copy = nullptr;
+};
+
+/// One for the process, and never unloaded: each round of loading and unloading leaks about 1.5 KB inside CUDA.
+const kernel_library& the_kernels() {
+  static const kernel_library made;
+  return made;
 }
 
 }  // namespace
 
 void own_kernels::load() {
-  load_status_ = cudaLibraryLoadData(&library_, kernels_source, nullptr, nullptr, 0, nullptr, nullptr, 0);
-  if (load_status_ == cudaSuccess) load_status_ = load_kernel(stall_, library_, "tasuki_stall");
-  if (load_status_ == cudaSuccess) load_status_ = load_kernel(copy_, library_, "tasuki_copy");
+  load_status_ = the_kernels().status;
+  for (cudaKernel_t each : {the_kernels().stall, the_kernels().copy}) {
+    cudaFuncAttributes unused{};
+    if (load_status_ == cudaSuccess) load_status_ = cudaFuncGetAttributes(&unused, each);  // asking loads it
+  }
   succeeded(load_status_, "loading tasuki's kernels");
-}
-
-void own_kernels::unload() noexcept {
-  if (library_ != nullptr) cudaLibraryUnload(library_);
 }
 
 void own_kernels::stall(cudaStream_t stream, std::chrono::nanoseconds time) const {
   check(load_status_, "loading tasuki's kernels");
   auto nanoseconds = static_cast<std::uint64_t>(time.count());
   void* argument = &nanoseconds;
-  check(cudaLaunchKernel(stall_, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
+  check(cudaLaunchKernel(the_kernels().stall, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
 }
 
 bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> pieces, end_signal signal,
@@ -126,7 +138,7 @@ bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> piec
                                  .stream = stream,
                                  .attrs = &precedence,
                                  .numAttrs = 1};
-  return succeeded(cudaLaunchKernelExC(&shape, copy_, arguments.data()), "cudaLaunchKernelExC");
+  return succeeded(cudaLaunchKernelExC(&shape, the_kernels().copy, arguments.data()), "cudaLaunchKernelExC");
 }
 
 }  // namespace tasuki::detail::cuda

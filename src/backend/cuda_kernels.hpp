@@ -9,13 +9,12 @@
 
 namespace tasuki::detail::cuda {
 
-/// The library's own kernels. The device must be current. Thread-safe between `load` and `unload`.
+/// The library's own kernels on one device, which must be current. Thread-safe after `load`.
 class own_kernels {
  public:
-  /// Waits for every running kernel, so that no launch has to. Where the driver cannot compile them, `stall`
+  /// May wait for every running kernel, so that no launch has to. Where the driver cannot compile them, `stall`
   /// will throw and `try_copy` decline.
   void load();
-  void unload() noexcept;
 
   /// Only lets time pass. Host functions will not do, since the driver runs those of all streams one after
   /// another.
@@ -27,9 +26,6 @@ class own_kernels {
 
  private:
   cudaError_t load_status_ = cudaSuccess;
-  cudaLibrary_t library_ = nullptr;
-  cudaKernel_t stall_ = nullptr;
-  cudaKernel_t copy_ = nullptr;
 };
 
 }  // namespace tasuki::detail::cuda

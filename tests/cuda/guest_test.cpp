@@ -117,7 +117,7 @@ TEST_F(on_cuda, jobs_do_not_wait_for_the_legacy_default_stream) {
   EXPECT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
 }
 
-/// That loads, launches and unloads the library's own kernel.
+/// That loads and launches the library's own kernel.
 void replay_on_a_new_runtime() {
   spied_runtime rt({.max_streams = 2});
   const graph late_fill(*rt, [](stream s, words to, gate_words* flags) {

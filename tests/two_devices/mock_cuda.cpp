@@ -255,7 +255,6 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*
 }
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }
-cudaError_t cudaLibraryUnload(cudaLibrary_t) { return use_context(); }
 cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaStream_t) {
   return use_context();
 }
