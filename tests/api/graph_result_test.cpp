@@ -167,6 +167,13 @@ TEST_F(graph_result, a_finished_one_needs_no_room_on_the_device) {
   EXPECT_EQ(rt.calls(operation::download_by_kernel), 0U);
 }
 
+TEST_F(graph_result, a_lease_that_names_the_job_in_after_gets_no_kernel) {
+  const gate running;
+  const job replayed = launch(out, running);
+  EXPECT_EQ(kernels_of(running, [&] { static_cast<void>(rt->with(reads(out)).after(replayed).lease()); }), 0U);
+  EXPECT_EQ(contents(out), counting(out.size()));
+}
+
 TEST_F(graph_result, no_kernel_competes_with_other_work) {
   const gate running;
   const gate rival;
