@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -109,7 +108,7 @@ class per_block {
     if (signal.words == nullptr) return;
     // Apart, so that the stream has destroyed its copy of `f` by then.
     detail::enqueue_loop(where, 1, [signal, count = jobs.size()](std::size_t /*begin*/, std::size_t /*end*/) {
-      for (std::size_t i = 0; i != count; ++i) std::atomic_ref(signal.words[i]).store(signal.value);
+      signal.raise(count);
     });
   }
 

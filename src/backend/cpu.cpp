@@ -112,10 +112,7 @@ class cpu_backend final : public backend {
 
   bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
     copy_all(stream, pieces, side::host);
-    if (signal.words == nullptr) return true;
-    of(stream).enqueue([signal, count = pieces.size()] {
-      for (std::uint64_t& each : std::span(signal.words, count)) std::atomic_ref(each).store(signal.value);
-    });
+    if (signal.words != nullptr) of(stream).enqueue([signal, count = pieces.size()] { signal.raise(count); });
     return true;
   }
 

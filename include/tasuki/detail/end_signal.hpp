@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 namespace tasuki::detail {
@@ -8,6 +10,11 @@ namespace tasuki::detail {
 struct end_signal {
   std::uint64_t* words = nullptr;
   std::uint64_t value = 0;
+
+  /// For the CPU backend, in the stead of so many blocks.
+  void raise(std::size_t blocks) const noexcept {
+    for (std::size_t i = 0; i != blocks; ++i) std::atomic_ref(words[i]).store(value);
+  }
 };
 
 }  // namespace tasuki::detail
