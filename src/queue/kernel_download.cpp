@@ -7,6 +7,8 @@
 
 namespace tasuki::detail {
 
+static_assert(backend::max_pieces <= end_flags::capacity, "each piece has a flag");
+
 bool runs_lone_graph(lane& on) {
   const auto is_rival = [&](const auto& other) {
     // In this order: work is published before its lane is given back.
@@ -27,6 +29,7 @@ bool try_download_by_kernel(lane& on, std::span<const copy_order> copies) {
                         std::min(each.bytes - first, backend::max_piece_bytes)});
     }
   }
+  if (pieces.empty()) return false;
   const end_signal signal{on.flags.offer(pieces.size()), on.recorded() + 1};
   if (!on.runtime().device->download_by_kernel(on.stream(), {pieces.data(), pieces.size()}, signal))
     return false;

@@ -15,8 +15,8 @@ namespace tasuki::detail {
 /// Whether the lane's last job replays a graph and is still running, and no other lane is in use.
 bool runs_lone_graph(lane& on);
 
-/// The lane's next event must come right after it. False, with nothing enqueued, if the copies are too many or
-/// too large, or the backend declines.
+/// The lane's next event must come right after it. False, with nothing enqueued, if the copies are none, too
+/// many or too large, or the backend declines.
 bool try_download_by_kernel(lane& on, std::span<const copy_order> copies);
 
 }  // namespace tasuki::detail

@@ -133,6 +133,15 @@ class copy_run {
   hold_list locked_;
 };
 
+void download_behind_graph(const task& user, const hold_list& wanted, lane& on) {
+  copy_run run(on, side::host);
+  copy_group results(side::host);
+  for (const hold* held : wanted) run.add(user, *held, &results);
+  const copy_channel channel = channel_on(*user.runtime, on);
+  if (try_download_by_kernel(on, results.copies())) return results.note_sent(channel);
+  results.send(channel);
+}
+
 /// Up to here a copy costs less on the bus than in the driver.
 constexpr std::size_t max_result_bytes = std::size_t{64} << 10;
 
@@ -199,12 +208,9 @@ bool needs_download(task& user, mark_set& predecessors) {
   hold_list wanted;
   for (const hold& held : user.holds) wanted.push_back(&held);
   sort_for_locking(wanted);
-  const bool after_graph = user.runs_on() == side::host && runs_lone_graph(on);
+  if (user.runs_on() == side::host && runs_lone_graph(on)) return download_behind_graph(user, wanted, on);
   copy_run run(on, user.runs_on());
-  copy_group results(side::host);
-  for (const hold* held : wanted) run.add(user, *held, after_graph ? &results : nullptr);
-  if (!after_graph) return;
-  results.send(channel_on(*user.runtime, on), [&](auto copies) { return try_download_by_kernel(on, copies); });
+  for (const hold* held : wanted) run.add(user, *held);
 }
 
 void start_uploads(task& carrier, lane& on) {

@@ -206,6 +206,13 @@ TEST_F(graph_result, a_large_one_gets_no_kernel) {
   EXPECT_EQ(kernels_of(running, large), 0U);
 }
 
+TEST_F(graph_result, a_staged_one_gets_no_kernel) {
+  const auto staged = rt->make_buffer<word>(100, {.placement = placement::device});
+  const gate running;
+  launch(staged, running);
+  EXPECT_EQ(kernels_of(running, staged), 0U);
+}
+
 TEST_F(graph_result, one_kernel_serves_up_to_sixteen_buffers) {
   const graph filling(*rt, [](stream s, const std::vector<words>& all, gate_words* flags) {
     hold_stream(s, flags);
