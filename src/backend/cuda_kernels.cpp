@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <mutex>
 
 #include "backend/cuda_context.hpp"
+#include "base/process.hpp"
+#include "base/sync.hpp"
 
 namespace tasuki::detail::cuda {
 namespace {
@@ -84,34 +87,39 @@ bool is_whole_words(const copy_order& piece) {
   return (addresses | piece.bytes) % copy_word == 0;
 }
 
-/// Its handles are good on every device.
-struct kernel_library {
-  kernel_library() {
-    cudaLibrary_t library = nullptr;
-    status = cudaLibraryLoadData(&library, kernels_source, nullptr, nullptr, 0, nullptr, nullptr, 0);
-    if (status == cudaSuccess) status = cudaLibraryGetKernel(&stall, library, "tasuki_stall");
-    if (status == cudaSuccess) status = cudaLibraryGetKernel(&copy, library, "tasuki_copy");
+/// One for the process, good on every device, and never unloaded: each round of loading and unloading leaks
+/// about 1.5 KB inside CUDA.
+class kernel_library {
+ public:
+  /// Loads the library if need be. A failure may pass, so it is not remembered.
+  cudaError_t find(cudaKernel_t& kernel, const char* name) {
+    const std::lock_guard lock(guard_);
+    if (handle_ == nullptr) {
+      cudaLibrary_t made = nullptr;
+      const cudaError_t status =
+          cudaLibraryLoadData(&made, kernels_source, nullptr, nullptr, 0, nullptr, nullptr, 0);
+      if (status != cudaSuccess) return status;
+      handle_ = made;
+    }
+    return cudaLibraryGetKernel(&kernel, handle_, name);
   }
 
-  cudaError_t status;
-  cudaKernel_t stall = nullptr;
-  cudaKernel_t copy = nullptr;
+ private:
+  mutex guard_;
+  cudaLibrary_t handle_ = nullptr;
 };
 
-/// One for the process, and never unloaded: each round of loading and unloading leaks about 1.5 KB inside CUDA.
-const kernel_library& the_kernels() {
-  static const kernel_library made;
-  return made;
+cudaError_t load_kernel(cudaKernel_t& kernel, const char* name) {
+  const cudaError_t status = immortal<kernel_library>().find(kernel, name);
+  cudaFuncAttributes unused{};
+  return status == cudaSuccess ? cudaFuncGetAttributes(&unused, kernel) : status;  // asking loads it
 }
 
 }  // namespace
 
 void own_kernels::load() {
-  load_status_ = the_kernels().status;
-  for (cudaKernel_t each : {the_kernels().stall, the_kernels().copy}) {
-    cudaFuncAttributes unused{};
-    if (load_status_ == cudaSuccess) load_status_ = cudaFuncGetAttributes(&unused, each);  // asking loads it
-  }
+  load_status_ = load_kernel(stall_, "tasuki_stall");
+  if (load_status_ == cudaSuccess) load_status_ = load_kernel(copy_, "tasuki_copy");
   succeeded(load_status_, "loading tasuki's kernels");
 }
 
@@ -119,7 +127,7 @@ void own_kernels::stall(cudaStream_t stream, std::chrono::nanoseconds time) cons
   check(load_status_, "loading tasuki's kernels");
   auto nanoseconds = static_cast<std::uint64_t>(time.count());
   void* argument = &nanoseconds;
-  check(cudaLaunchKernel(the_kernels().stall, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
+  check(cudaLaunchKernel(stall_, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
 }
 
 bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> pieces, end_signal signal,
@@ -138,7 +146,7 @@ bool own_kernels::try_copy(cudaStream_t stream, std::span<const copy_order> piec
                                  .stream = stream,
                                  .attrs = &precedence,
                                  .numAttrs = 1};
-  return succeeded(cudaLaunchKernelExC(&shape, the_kernels().copy, arguments.data()), "cudaLaunchKernelExC");
+  return succeeded(cudaLaunchKernelExC(&shape, copy_, arguments.data()), "cudaLaunchKernelExC");
 }
 
 }  // namespace tasuki::detail::cuda

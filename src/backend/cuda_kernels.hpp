@@ -26,6 +26,8 @@ class own_kernels {
 
  private:
   cudaError_t load_status_ = cudaSuccess;
+  cudaKernel_t stall_ = nullptr;
+  cudaKernel_t copy_ = nullptr;
 };
 
 }  // namespace tasuki::detail::cuda

@@ -29,6 +29,7 @@ struct machine {
   std::array<CUctx_st, 2> contexts{{{0}, {1}}};
   std::map<const void*, int> device_of_memory;
   std::atomic<bool> events_pending{false};
+  std::atomic<bool> refuses_load{false};
 };
 
 /// Never destroyed, because the library's threads may make calls during exit.
@@ -119,6 +120,8 @@ std::optional<int> current_device() {
 void make_current(std::optional<int> device) {
   current = device ? &the_machine().contexts.at(static_cast<std::size_t>(*device)) : nullptr;
 }
+
+void refuse_next_load() { the_machine().refuses_load = true; }
 
 void keep_events_pending(bool pending) { the_machine().events_pending = pending; }
 
@@ -251,7 +254,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return use_context(); }
 
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*, void**, unsigned,
                                 cudaLibraryOption*, void**, unsigned) {
-  return create(made);
+  return the_machine().refuses_load.exchange(false) ? cudaErrorMemoryAllocation : create(made);
 }
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }

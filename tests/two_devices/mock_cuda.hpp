@@ -20,4 +20,7 @@ void make_current(std::optional<int> device);
 /// Work is done at once all the same.
 void keep_events_pending(bool pending);
 
+/// The next library to be loaded finds no memory.
+void refuse_next_load();
+
 }  // namespace tasuki::testing::mock_cuda

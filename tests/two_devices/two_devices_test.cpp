@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 #include <tasuki/tasuki.hpp>
 #include <thread>
@@ -155,18 +156,39 @@ TEST_F(two_devices, checking_mode_stays_on_the_second) {
   EXPECT_TRUE(take_calls_on(1).contains("cudaHostRegister"));
 }
 
-TEST_F(two_devices, the_kernel_that_brings_a_result_back_runs_on_the_second) {
-  make_current(0);
-  runtime second(on(1));
-  const graph replayed(second, set_all);
-  const auto data = second.make_buffer<unsigned char>(64);
+void read_behind_a_running_graph(const options& settings) {
+  runtime rt(settings);
+  const graph replayed(rt, set_all);
+  const auto data = rt.make_buffer<unsigned char>(64);
   mock_cuda::keep_events_pending(true);
-  second.with(overwrites(data)).launch(replayed(6));
-  EXPECT_FALSE(second.with(reads(data)).try_lease());
+  rt.with(overwrites(data)).launch(replayed(6));
+  EXPECT_FALSE(rt.with(reads(data)).try_lease());
   mock_cuda::keep_events_pending(false);
   EXPECT_TRUE(holds_only(data, 6));
+}
+
+TEST_F(two_devices, the_kernel_that_brings_a_result_back_runs_on_the_second) {
+  make_current(0);
+  read_behind_a_running_graph(on(1));
   EXPECT_EQ(take_calls_on(0), std::set<std::string>{});
   EXPECT_TRUE(take_calls_on(1).contains("an urgent kernel"));
+}
+
+TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
+  const auto three_runtimes = [] {
+    mock_cuda::refuse_next_load();
+    read_behind_a_running_graph(on(0));
+    EXPECT_FALSE(take_calls_on(0).contains("an urgent kernel"));
+    for (const int device : {1, 0}) {
+      read_behind_a_running_graph(on(device));
+      const auto calls = take_calls_on(device);
+      EXPECT_EQ(calls.contains("cudaLibraryLoadData"), device == 1);
+      EXPECT_TRUE(calls.contains("an urgent kernel"));
+    }
+    std::_Exit(HasFailure() ? 1 : 0);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has loaded nothing
+  EXPECT_EXIT(three_runtimes(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(two_devices, a_copy_and_after_cross_between_them) {
