@@ -208,7 +208,9 @@ bool needs_download(task& user, mark_set& predecessors) {
   hold_list wanted;
   for (const hold& held : user.holds) wanted.push_back(&held);
   sort_for_locking(wanted);
-  if (user.runs_on() == side::host && runs_lone_graph(on)) return download_behind_graph(user, wanted, on);
+  // `.after` is the user's way to keep the download kernel away from a full device.
+  if (user.runs_on() == side::host && user.after.empty() && runs_lone_graph(on))
+    return download_behind_graph(user, wanted, on);
   copy_run run(on, user.runs_on());
   for (const hold* held : wanted) run.add(user, *held);
 }

@@ -174,6 +174,19 @@ TEST_F(graph_result, a_lease_that_names_the_job_in_after_gets_no_kernel) {
   EXPECT_EQ(contents(out), counting(out.size()));
 }
 
+TEST(graph_result_on_one_stream, after_avoids_the_kernel_behind_another_graph_too) {
+  gated_graph only({.max_streams = 1});
+  const gate passed;
+  passed.open();
+  const job finished = only.launch(only.out, passed);
+  finished.wait();
+  const gate running;
+  only.launch(only.rt->make_buffer<word>(1), running);
+  const auto read = [&] { static_cast<void>(only.rt->with(reads(only.out)).after(finished).lease()); };
+  EXPECT_EQ(only.kernels_of(running, read), 0U);
+  EXPECT_EQ(contents(only.out), counting(only.out.size()));
+}
+
 TEST_F(graph_result, no_kernel_competes_with_other_work) {
   const gate running;
   const gate rival;
