@@ -18,7 +18,7 @@
 namespace tasuki {
 
 struct batch_options {
-  /// Shown in errors and NVTX ranges.
+  /// Shown in NVTX ranges, and in an error that fails a whole batch.
   std::string name{};
   /// Jobs in one batch, 1 to 65,536.
   std::size_t max_size = 256;
@@ -65,11 +65,16 @@ class batch {
   [[nodiscard]] const Item* end() const noexcept { return begin() + size(); }
   const Item& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
-  /// Ends that one job as if its body had thrown `cause`. It stays in the range. Throws `invalid_argument` for
-  /// an index out of range.
+  /// Ends that one job as if its body had thrown `cause`. It stays in the range, and a second cause
+  /// replaces the first. Throws `invalid_argument` for an index out of range or a null `cause`.
+  void fail(std::size_t index, std::exception_ptr cause) const { state_->fail(index, std::move(cause)); }
+
+  /// The same with a copy of `cause`, as `throw` would make one. In a handler, pass `std::current_exception()`.
   template <std::derived_from<std::exception> Exception>
   void fail(std::size_t index, const Exception& cause) const {
-    state_->fail(index, std::make_exception_ptr(cause));
+    static_assert(!std::is_same_v<Exception, std::exception>,
+                  "a copy would lose the exception's type and message: pass std::current_exception()");
+    fail(index, std::make_exception_ptr(cause));
   }
 
  private:

@@ -10,6 +10,7 @@ void batch_view::fail(std::size_t index, std::exception_ptr cause) {
   if (index >= size) {
     throw error(errc::invalid_argument, concat("batch::fail was given job ", index, " of a batch of ", size));
   }
+  if (!cause) throw error(errc::invalid_argument, "batch::fail was given a null exception");
   failed.emplace_back(index, std::move(cause));
 }
 

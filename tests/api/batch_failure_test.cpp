@@ -69,6 +69,24 @@ TEST(batched_job, is_failed_alone_by_the_function) {
   EXPECT_TRUE(all_equal(data[1], 2));
 }
 
+TEST(batched_job, is_failed_with_an_exception_that_the_function_caught) {
+  test_runtime rt(small);
+  const mixer mixing(rt, {}, [](stream, batch<mix_job> jobs) {
+    EXPECT_EQ(code_of([&] { jobs.fail(0, std::exception_ptr()); }), errc::invalid_argument);
+    jobs.fail(0, std::length_error("replaced"));
+    try {
+      if (jobs[0].salt == 1) throw std::range_error("caught");
+      throw jobs[0].salt;
+    } catch (...) {
+      jobs.fail(0, std::current_exception());
+    }
+  });
+  const auto data = make_buffers(rt, 3);
+  EXPECT_TRUE(contains(text_of([&] { mixing.submit(data[0], 1).wait(); }), "caught"));
+  EXPECT_THROW(mixing.on(data[1]).launch(mixing.kind(word{1})), std::range_error);
+  EXPECT_THROW(mixing.on(data[2]).launch(mixing.kind(word{2})), word);
+}
+
 TEST(batched_job, fails_with_its_batch_when_the_function_throws) {
   test_runtime rt(small);
   const mixer mixing(rt, exactly(2), [&](stream, batch<mix_job> jobs) {
