@@ -1,4 +1,4 @@
-find_package(GTest 1.11 REQUIRED)
+find_package(GTest 1.12 REQUIRED)
 include(GoogleTest)
 
 # Some tests need the static library, for its internals, and some the shared one. Whichever BUILD_SHARED_LIBS did
