@@ -73,7 +73,7 @@ bool enqueue_shared_prelude(task& carrier, lane& on) {
       start_uploads(carrier, on);
     for (const task_ptr& job : jobs) follow_predecessors(*job, on);
   } catch (const failure& refused) {
-    for (const task_ptr& job : jobs) fail_unrun(*job, refused);
+    for (const task_ptr& job : jobs) fail_unrun(*job, refused.in(describe(carrier)));
     return false;
   }
   for (const task_ptr& job : jobs) {

@@ -99,6 +99,7 @@ TEST(batched_job, fails_with_its_batch_when_the_function_throws) {
     ASSERT_TRUE(thrown);
     EXPECT_EQ(thrown->code(), errc::job_failed);
     EXPECT_THROW(std::rethrow_exception(thrown->cause()), std::range_error);
+    EXPECT_TRUE(contains(thrown->what(), "mixer"));
   }
   mixing.submit(data[2], 5);
   mixing.submit(data[3], 5);
@@ -117,7 +118,9 @@ TEST(batched_job, loses_no_data_to_a_copy_that_the_driver_refuses) {
     const job first = rt->with(writes(data[0]), reads(data[2])).submit(mixing.kind(word{1}));
     rt->with(writes(data[1]), reads(data[2])).submit(mixing.kind(word{1}));
     EXPECT_EQ(code_of_job(first), refused == 1 ? errc::job_failed : errc{});
-    if (refused == 2) {
+    if (refused == 1) {
+      EXPECT_TRUE(contains(text_of([&] { first.wait(); }), "mixer"));
+    } else {
       EXPECT_TRUE(all_equal(data[0], 17));
     }
     rt->with(overwrites(data[0]), reads(data[2])).launch(copy);

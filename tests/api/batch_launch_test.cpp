@@ -115,6 +115,15 @@ TEST(launched_batch, waits_for_no_turn_if_it_cannot_share_one_or_is_late) {
   for (word i = 0; i != 4; ++i) EXPECT_TRUE(all_equal(data[i], 10 + i));
 }
 
+TEST(launched_batch, that_is_late_takes_the_others_who_wait) {
+  busy_kind busy({});
+  const auto data = make_buffers(busy.rt, 2, 8, placement::mapped);
+  const std::jthread patient([&] { busy.mixing.on(data[0]).launch(busy.mixing.kind(10U)); });
+  EXPECT_TRUE(waits_in_line(data[0]));
+  std::jthread([&] { busy.mixing.on(data[1]).timeout(1ms).launch(busy.mixing.kind(11U)); }).join();
+  EXPECT_EQ(busy.mixing.batches().back(), (std::vector<word>{10, 11}));
+}
+
 TEST(launched_batch, marks_nothing_when_it_is_refused) {
   test_runtime rt({.max_streams = 4});
   const mixer mixing(rt);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iostream>
 #include <stdexcept>
 #include <tasuki/tasuki.hpp>
 #include <thread>
@@ -185,6 +186,9 @@ TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
       EXPECT_EQ(calls.contains("cudaLibraryLoadData"), device == 1);
       EXPECT_TRUE(calls.contains("an urgent kernel"));
     }
+    // A death test's child prints no failures.
+    const auto& results = *::testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i != results.total_part_count(); ++i) std::cerr << results.GetTestPartResult(i);
     std::_Exit(HasFailure() ? 1 : 0);
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has loaded nothing
