@@ -1,13 +1,8 @@
 #include "support/support.hpp"
 
-#include <gtest/gtest-spi.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 
 namespace tasuki::testing {
 namespace {
@@ -113,19 +108,6 @@ void on_threads(std::size_t count, const std::function<void(std::size_t)>& work)
 std::string placement_name(const ::testing::TestParamInfo<placement>& where) {
   constexpr std::array names{"mirrored", "device", "mapped", "managed"};
   return names.at(static_cast<std::size_t>(where.param));
-}
-
-void run_and_exit(const std::function<void()>& scenario) {
-  alarm(60);
-  // A death test's child prints no failures, and its parent shows only what went to standard error.
-  ::testing::TestPartResultArray results;
-  {
-    const ::testing::ScopedFakeTestPartResultReporter collect(
-        ::testing::ScopedFakeTestPartResultReporter::INTERCEPT_ALL_THREADS, &results);
-    scenario();
-  }
-  for (int i = 0; i != results.size(); ++i) std::cerr << results.GetTestPartResult(i);
-  std::exit(results.size() == 0 ? 0 : 1);  // NOLINT(concurrency-mt-unsafe): a normal exit is part of the test
 }
 
 }  // namespace tasuki::testing

@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/child.hpp"
 #include "support/kernels.hpp"
 
 namespace tasuki {
@@ -96,11 +97,5 @@ inline auto all_placements() {
 std::string placement_name(const ::testing::TestParamInfo<placement>& where);
 
 inline constexpr auto nothing = [](auto&&...) {};
-
-/// Runs `scenario` in a fresh process, which must end with status 0. For faults, forks and exits.
-#define TASUKI_EXPECT_IN_CHILD(scenario) \
-  EXPECT_EXIT(::tasuki::testing::run_and_exit(scenario), ::testing::ExitedWithCode(0), "")
-
-[[noreturn]] void run_and_exit(const std::function<void()>& scenario);
 
 }  // namespace tasuki::testing

@@ -4,13 +4,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <iostream>
 #include <stdexcept>
 #include <tasuki/tasuki.hpp>
 #include <thread>
 
 #include "mock_cuda.hpp"
+#include "support/child.hpp"
 
 namespace tasuki::testing {
 namespace {
@@ -186,13 +185,8 @@ TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
       EXPECT_EQ(calls.contains("cudaLibraryLoadData"), device == 1);
       EXPECT_TRUE(calls.contains("an urgent kernel"));
     }
-    // A death test's child prints no failures.
-    const auto& results = *::testing::UnitTest::GetInstance()->current_test_info()->result();
-    for (int i = 0; i != results.total_part_count(); ++i) std::cerr << results.GetTestPartResult(i);
-    std::_Exit(HasFailure() ? 1 : 0);
   };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has loaded nothing
-  EXPECT_EXIT(three_runtimes(), ::testing::ExitedWithCode(0), "");
+  TASUKI_EXPECT_IN_CHILD(three_runtimes);  // which has loaded nothing
 }
 
 TEST_F(two_devices, a_copy_and_after_cross_between_them) {
