@@ -7,6 +7,7 @@
 #include <tasuki/detail/null_function.hpp>
 #include <tasuki/per_stream.hpp>
 #include <tasuki/runtime.hpp>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -23,6 +24,9 @@ class graph_cache;
 
 std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
                                               std::source_location where);
+
+/// Throws `invalid_argument` unless the cache is that runtime's.
+void check_graph(const graph_cache* cache, const engine& runtime, const char* call, std::source_location where);
 
 /// Enqueues what `body` would, given that equal keys mean equal work.
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body);
@@ -45,6 +49,25 @@ template <class T>
 void append_to_key(std::string& key, const per_stream<T>& objects) {
   append_to_key(key, internals::of(objects).get());
 }
+
+/// The body of one job of a `graph`.
+template <class Graph, class... Values>
+struct graph_call {
+  Graph of;
+  std::tuple<Values...> values;
+
+  void check(const engine& runtime, const char* call, std::source_location where) const {
+    check_graph(of.cache_.get(), runtime, call, where);
+  }
+
+  template <class... Spans>
+  void operator()(stream where, const Spans&... spans) const {
+    std::apply([&](const Values&... each) { of.enqueue(where, spans..., each...); }, values);
+  }
+};
+
+template <class Graph, class... Values>
+inline constexpr bool is_graph_call<graph_call<Graph, Values...>> = true;
 
 template <class... Parameters>
 auto without_noexcept(void (*)(Parameters...)) -> void (*)(Parameters...);
@@ -76,7 +99,7 @@ class graph;
 template <class... Parameters>
 class graph<void(stream, Parameters...)> {
  public:
-  /// An empty handle. Its body throws `invalid_argument`.
+  /// An empty handle.
   graph() noexcept = default;
 
   /// Throws `invalid_argument` for a null body or an option out of range.
@@ -89,18 +112,19 @@ class graph<void(stream, Parameters...)> {
 
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 
-  /// The body of one job with these values. Another body may also call it, with its own stream and spans,
-  /// except in `launch_on`.
+  /// The body of one job with these values. A verb refuses it with `invalid_argument` if the graph is empty or
+  /// another runtime's. Another body may also call it, with its own stream and spans, except in `launch_on`.
   template <class... Values>
-  [[nodiscard]] auto operator()(Values... values) const {
+  [[nodiscard]] detail::graph_call<graph, Values...> operator()(Values... values) const {
     static_assert(!(std::is_same_v<Values, stream> || ...),
                   "the values come first: pipeline(gain)(s, in, out)");
-    return [self = *this, values...](stream where, const auto&... spans) {
-      self.enqueue(where, spans..., values...);
-    };
+    return {*this, {std::move(values)...}};
   }
 
  private:
+  template <class, class...>
+  friend struct detail::graph_call;
+
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
     std::string key;
     (detail::append_to_key(key, arguments), ...);

@@ -128,7 +128,8 @@ class request {
   /// on it there follows their earlier uses, and their later uses follow all that it holds when `body` returns.
   template <class Body>
   job launch_on(CUstream_st* foreign, Body&& body, location where = location::current()) const {
-    detail::refuse_null(body, "launch_on", where);
+    static_assert(!detail::is_graph_call<std::decay_t<Body>>, "a graph's job is for launch or submit");
+    check_body(body, "launch_on", where);
     return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
       return detail::launch_on({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
     });
@@ -223,9 +224,16 @@ class request {
 
   [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
 
+  /// Before the call takes a place, so that a refusal marks nothing.
+  template <class Body>
+  void check_body(const Body& body, const char* call, location where) const {
+    detail::refuse_null(body, call, where);
+    if constexpr (detail::is_graph_call<Body>) body.check(*runtime_, call, where);
+  }
+
   template <class Body>
   job launch_as(Body&& body, location where, detail::refusal* refused) const {
-    detail::refuse_null(body, "launch", where);
+    check_body(body, "launch", where);
     if constexpr (detail::is_batched<std::decay_t<Body>>) {
       auto take = [&] { return body.bind(shapes(accesses_)); };
       return detail::launch({*runtime_, flat(), options_, where, refused}, source_of(take, true, &body.kind));
@@ -247,7 +255,7 @@ class request {
 
   template <bool OnDevice, class F>
   job queue_as(F&& f, location where, detail::refusal* refused) const {
-    detail::refuse_null(f, OnDevice ? "submit" : "on_host", where);
+    check_body(f, OnDevice ? "submit" : "on_host", where);
     using callable = std::decay_t<F>;
     if constexpr (detail::is_batched<callable>) {
       static_assert(OnDevice, "a batched job is for launch or submit");
@@ -266,7 +274,7 @@ class request {
   template <class F>
   // NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward): it is, in the inner lambda
   job lease_then_as(F&& fn, location where, detail::refusal* refused) const {
-    detail::refuse_null(fn, "lease_then", where);
+    check_body(fn, "lease_then", where);
     auto take = [&] {
       return [f = std::forward<F>(fn), all = shapes(accesses_)](stream, const detail::view* granted) mutable {
         std::invoke(f, detail::typed_leases(static_cast<detail::lease_ref*>(granted->data), all));

@@ -16,6 +16,14 @@ std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& 
   });
 }
 
+void check_graph(const graph_cache* cache, const engine& runtime, const char* call,
+                 std::source_location where) {
+  if (cache != nullptr && cache->runtime.get() == &runtime) return;
+  throw error(errc::invalid_argument,
+              call_at(call, where) + ": the graph " +
+                  (cache == nullptr ? "is an empty handle" : "belongs to another runtime"));
+}
+
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body) {
   if (cache == nullptr) throw error(errc::invalid_argument, "the graph is an empty handle");
   cache->enqueue(lane_of_body(*cache->runtime, where, "a graph"), key, {body});

@@ -165,16 +165,39 @@ TEST_F(graphs, a_body_that_throws_fails_its_job) {
 static_assert(detail::makes_bodies<graph<void(stream)>> && detail::makes_bodies<batch_kind<mix_job>>);
 static_assert(!detail::plain_value<std::span<const word>> && detail::plain_value<const_words>);
 
-TEST_F(graphs, misuse_is_refused) {
+using adder = graph<void(stream, words, word)>;
+
+TEST_F(graphs, a_cache_of_no_size_is_refused) {
   EXPECT_TRUE(graph(*rt_, [](stream) noexcept {}));
-  using adder = graph<void(stream, words, word)>;
-  test_runtime other(small);
   EXPECT_EQ(code_of([&] { return adder(*rt_, add, {.max_cached = 0}); }), errc::invalid_argument);
+}
+
+TEST_F(graphs, an_empty_or_foreign_one_is_refused_at_the_call_and_marks_nothing) {
+  test_runtime other(small);
+  const auto request = rt_->with(writes(in_));
+  const auto expect_refused = [&](const adder& bad, const char* reason) {
+    const auto body = bad(word{1});
+    for (const auto& refusal :
+         {error_from([&] { request.launch(body); }), error_from([&] { request.submit(body); }),
+          error_from([&] { return request.try_launch(body); }),
+          error_from([&] { return request.try_submit(body); })}) {
+      EXPECT_TRUE(refusal && refusal->code() == errc::invalid_argument && contains(refusal->what(), reason) &&
+                  contains(refusal->what(), "graph_test.cpp:"));
+    }
+  };
+  expect_refused(adder(), "the graph is an empty handle");
+  expect_refused(adder(other, add), "the graph belongs to another runtime");
+  EXPECT_TRUE(all_equal(in_, 100));
+}
+
+TEST_F(graphs, an_empty_or_foreign_one_fails_a_body_that_calls_it) {
+  test_runtime other(small);
   for (const adder& bad : {adder(), adder(other, add)}) {
-    EXPECT_EQ(code_of([&] { rt_->with(overwrites(out_[0])).launch(bad(word{1})); }), errc::invalid_argument);
+    assign(out_[0], 0);
+    const auto outer = [&](stream s, words to) { bad(word{1})(s, to); };
+    EXPECT_EQ(code_of([&] { rt_->with(writes(out_[0])).launch(outer); }), errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return out_[0].host_read(); }), errc::dependency_failed);
   }
-  const auto foreign = error_from([&] { rt_->with(overwrites(out_[0])).launch(adder(other, add)(word{1})); });
-  EXPECT_TRUE(foreign && contains(foreign->what(), "a graph of another runtime"));
 }
 
 }  // namespace

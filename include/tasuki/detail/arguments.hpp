@@ -99,6 +99,10 @@ auto flatten(const Accesses&... accesses) {
 template <class T>
 inline constexpr bool makes_bodies = false;
 
+/// True for the body that a call of a `graph` gives.
+template <class T>
+inline constexpr bool is_graph_call = false;
+
 /// What may be kept for later as a job's value, and handed to a kernel.
 template <class T>
 concept plain_value = std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T> &&
