@@ -49,6 +49,9 @@ class per_stream {
 
   /// The object of a body's stream, for that body and its work. Passes on what `make` throws, and tries again
   /// the next time. Throws `invalid_argument` outside a body of this runtime, and for any other stream.
+  ///
+  /// While a graph is captured it throws `unsupported` in place of making the object. The graph then calls its
+  /// body again, so that body must not be `noexcept`.
   T& operator[](stream where) const { return *static_cast<T*>(detail::object_for(state_.get(), where)); }
 
  private:

@@ -29,7 +29,10 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
     std::shared_ptr<void>& object = objects_[on.index()];
     if (thread_record::replay_steps* const steps = this_thread().capturing) {
       // The graph would take the work that sets the object up for its own, so the body must run plainly once.
-      if (!object) throw error(errc::unsupported, "a per_stream object cannot be made during a capture");
+      if (!object) {
+        steps->emplace_back([](lane&) { return false; });  // spoils the capture even if the body catches this
+        throw error(errc::unsupported, "a per_stream object cannot be made during a capture");
+      }
       steps->emplace_back([objects = weak_from_this()](lane& replaying) {
         const auto alive = objects.lock();
         if (alive) replaying.retain(alive);

@@ -79,6 +79,22 @@ TEST_F(per_stream_objects, are_made_outside_a_capture_and_kept_by_replays) {
   EXPECT_TRUE(all_equal(data, 1 + 2 + 2 + 1));
 }
 
+TEST_F(per_stream_objects, break_a_capture_even_if_the_body_catches_that) {
+  const graph pipeline(rt_, [](stream s, words to, const per_stream<word>& amounts) {
+    try {
+      add(s, to, amounts[s]);
+    } catch (const error&) {
+      add(s, to, 1000);
+    }
+  });
+  const per_stream<word> amounts(rt_, [](stream) { return word{7}; });
+  const auto data = rt_.make_buffer<word>(4);
+  for (int i = 0; i != 3; ++i) rt_.with(writes(data)).launch(pipeline(amounts));
+  EXPECT_TRUE(all_equal(data, 3 * 7));
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
+  EXPECT_EQ(rt_.stats().graph_replays, 1U);
+}
+
 TEST_F(per_stream_objects, pass_on_a_failure_and_refuse_misuse) {
   std::atomic<int> tries{0};
   const per_stream<int> flaky(rt_, [&](stream) { return ++tries == 1 ? throw std::range_error("first") : 7; });
