@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <ranges>
 #include <source_location>
 #include <string>
 #include <tasuki/detail/batched_call.hpp>
@@ -145,3 +146,8 @@ template <class Item>
 inline constexpr bool detail::makes_bodies<batch_kind<Item>> = true;
 
 }  // namespace tasuki
+
+/// A batch owns nothing. Saying so also keeps it from being a graph's value, where its address would be the
+/// key.
+template <class Item>
+inline constexpr bool std::ranges::enable_borrowed_range<tasuki::batch<Item>> = true;

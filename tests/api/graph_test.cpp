@@ -164,6 +164,7 @@ TEST_F(graphs, a_body_that_throws_fails_its_job) {
 
 static_assert(detail::makes_bodies<graph<void(stream)>> && detail::makes_bodies<batch_kind<mix_job>>);
 static_assert(!detail::plain_value<std::span<const word>> && detail::plain_value<const_words>);
+static_assert(!detail::plain_value<batch<mix_job>>, "a replay would run an earlier batch's jobs");
 
 using adder = graph<void(stream, words, word)>;
 
