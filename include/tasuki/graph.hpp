@@ -9,6 +9,7 @@
 #include <tasuki/runtime.hpp>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace tasuki {
@@ -25,8 +26,8 @@ class graph_cache;
 std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
                                               std::source_location where);
 
-/// Throws `invalid_argument` unless the cache is that runtime's.
-void check_graph(const graph_cache* cache, const engine& runtime, const char* call, std::source_location where);
+/// Throws `invalid_argument` unless the cache belongs to the runtime of the call.
+void check_graph(const graph_cache* cache, const call& request);
 
 /// Enqueues what `body` would, given that equal keys mean equal work.
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body);
@@ -56,13 +57,16 @@ struct graph_call {
   Graph of;
   std::tuple<Values...> values;
 
-  void check(const engine& runtime, const char* call, std::source_location where) const {
-    check_graph(of.cache_.get(), runtime, call, where);
-  }
+  void check(const call& request) const { check_graph(of.cache_.get(), request); }
 
   template <class... Spans>
   void operator()(stream where, const Spans&... spans) const {
-    std::apply([&](const Values&... each) { of.enqueue(where, spans..., each...); }, values);
+    constexpr bool fits = Graph::template takes<Spans..., Values...>;
+    static_assert(fits,
+                  "a graph's body must take a stream, a device_span per access and then the values; reads give "
+                  "const elements, and tokens give nothing");
+    if constexpr (fits)
+      std::apply([&](const Values&... each) { of.enqueue(where, spans..., each...); }, values);
   }
 };
 
@@ -112,18 +116,35 @@ class graph<void(stream, Parameters...)> {
 
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 
-  /// The body of one job with these values. A verb refuses it with `invalid_argument` if the graph is empty or
-  /// another runtime's. Another body may also call it, with its own stream and spans, except in `launch_on`.
+  /// The body of one job with these values, which are converted now to the types of the last parameters. A verb
+  /// refuses it with `invalid_argument` if the graph is empty or another runtime's. Another body may also call
+  /// it, with its own stream and spans, except in `launch_on`.
   template <class... Values>
-  [[nodiscard]] detail::graph_call<graph, Values...> operator()(Values... values) const {
+  [[nodiscard]] auto operator()(Values... values) const {
     static_assert(!(std::is_same_v<Values, stream> || ...),
                   "the values come first: pipeline(gain)(s, in, out)");
-    return {*this, {std::move(values)...}};
+    static_assert(sizeof...(Values) <= sizeof...(Parameters),
+                  "a graph was given more values than its body takes");
+    return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      constexpr std::size_t spans = sizeof...(Parameters) - sizeof...(Values);
+      return call_with<parameter<spans + Index>...>(std::move(values)...);
+    }(std::index_sequence_for<Values...>());
   }
 
  private:
   template <class, class...>
   friend struct detail::graph_call;
+
+  template <std::size_t Index>
+  using parameter = std::remove_cvref_t<std::tuple_element_t<Index, std::tuple<Parameters...>>>;
+
+  template <class... Arguments>
+  static constexpr bool takes = std::is_invocable_v<void(Parameters...), const Arguments&...>;
+
+  template <class... Kept>
+  [[nodiscard]] detail::graph_call<graph, Kept...> call_with(std::type_identity_t<Kept>... values) const {
+    return {*this, {std::move(values)...}};
+  }
 
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
     std::string key;

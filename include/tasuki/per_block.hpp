@@ -91,9 +91,9 @@ class per_block {
 
   template <class Item>
   void operator()(stream where, batch<Item> jobs, detail::end_signal signal = {}) const {
+    static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
     if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
-      static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
       constexpr std::size_t most = (4000 - sizeof(F)) / sizeof(Item);
       constexpr std::size_t few = (most + 7) / 8;  // a launch takes longer the larger its parameters are
       if (jobs.size() <= few) return detail::launch_packs<few>(where, jobs, f_, threads_, signal);

@@ -228,7 +228,7 @@ class request {
   template <class Body>
   void check_body(const Body& body, const char* call, location where) const {
     detail::refuse_null(body, call, where);
-    if constexpr (detail::is_graph_call<Body>) body.check(*runtime_, call, where);
+    if constexpr (detail::is_graph_call<Body>) body.check({*runtime_, {}, options_, where, nullptr, call});
   }
 
   template <class Body>

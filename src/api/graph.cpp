@@ -1,6 +1,7 @@
 #include <tasuki/graph.hpp>
 
 #include "api/entry.hpp"
+#include "queue/calls.hpp"
 #include "queue/execution.hpp"
 #include "queue/graph_cache.hpp"
 #include "queue/workers.hpp"
@@ -16,12 +17,8 @@ std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& 
   });
 }
 
-void check_graph(const graph_cache* cache, const engine& runtime, const char* call,
-                 std::source_location where) {
-  if (cache != nullptr && cache->runtime.get() == &runtime) return;
-  throw error(errc::invalid_argument,
-              call_at(call, where) + ": the graph " +
-                  (cache == nullptr ? "is an empty handle" : "belongs to another runtime"));
+void check_graph(const graph_cache* cache, const call& request) {
+  check_handle(request, verb::launch, "the graph", cache != nullptr ? cache->runtime.get() : nullptr);
 }
 
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body) {

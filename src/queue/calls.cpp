@@ -164,10 +164,7 @@ class open_call {
 };
 
 void check_kind(const call& request, verb called, const batcher* kind) {
-  if (kind != nullptr && kind->runtime.get() == &request.runtime) return;
-  throw error(errc::invalid_argument,
-              describe_call(called, request) + ": the batch kind " +
-                  (kind == nullptr ? "is an empty handle" : "belongs to another runtime"));
+  check_handle(request, called, "the batch kind", kind != nullptr ? kind->runtime.get() : nullptr);
 }
 
 bool seems_over(const task& job) {
@@ -177,6 +174,13 @@ bool seems_over(const task& job) {
 }
 
 }  // namespace
+
+void check_handle(const call& request, verb called, const char* what, const engine* owner) {
+  if (owner == &request.runtime) return;
+  throw error(errc::invalid_argument,
+              concat(describe_call(called, request), ": ", what,
+                     owner == nullptr ? " is an empty handle" : " belongs to another runtime"));
+}
 
 [[gnu::noinline]] task_ptr launch_in_turn(const call& request, const borrowed_body& body) {
   open_call opened(request, verb::launch);

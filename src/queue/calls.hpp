@@ -7,6 +7,9 @@
 
 namespace tasuki::detail {
 
+/// Throws `invalid_argument` for a handle whose `owner` is null, or is not the runtime of the call.
+void check_handle(const call& request, verb called, const char* what, const engine* owner);
+
 /// Null if refused.
 task_ptr launch_in_turn(const call& request, const borrowed_body& body);
 task_ptr launch_in_batch(const call& request, const body_source& body);

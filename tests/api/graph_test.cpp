@@ -64,6 +64,18 @@ TEST_F(graphs, other_values_buffers_and_shapes_are_never_stale) {
   EXPECT_EQ(body_calls, 5);
 }
 
+TEST_F(graphs, values_become_the_types_of_the_parameters_at_the_call) {
+  const graph pipeline(*rt_, copy_and_add);
+  word amount = 1;
+  std::vector<bool> once{true};
+  auto keeps_it_queued = in_.host_write();
+  rt_->with(reads(in_), overwrites(out_[0])).submit(pipeline(std::ref(amount), once[0]));
+  amount = 50;
+  once[0] = false;
+  keeps_it_queued.release();
+  EXPECT_TRUE(all_equal(out_[0], 101));
+}
+
 TEST_F(graphs, a_full_cache_reuses_its_oldest_executable_only_for_the_same_layout) {
   const graph pipeline(*rt_, copy_and_add, {.max_cached = 2});
   for (const word amount : {1U, 2U, 1U, 3U, 1U}) EXPECT_EQ(run(pipeline, out_[0], amount), 100 + (2 * amount));
@@ -175,7 +187,7 @@ TEST_F(graphs, a_cache_of_no_size_is_refused) {
 
 TEST_F(graphs, an_empty_or_foreign_one_is_refused_at_the_call_and_marks_nothing) {
   test_runtime other(small);
-  const auto request = rt_->with(writes(in_));
+  const auto request = rt_->with(writes(in_)).name("seventh");
   const auto expect_refused = [&](const adder& bad, const char* reason) {
     const auto body = bad(word{1});
     for (const auto& refusal :
@@ -183,7 +195,7 @@ TEST_F(graphs, an_empty_or_foreign_one_is_refused_at_the_call_and_marks_nothing)
           error_from([&] { return request.try_launch(body); }),
           error_from([&] { return request.try_submit(body); })}) {
       EXPECT_TRUE(refusal && refusal->code() == errc::invalid_argument && contains(refusal->what(), reason) &&
-                  contains(refusal->what(), "graph_test.cpp:"));
+                  contains(refusal->what(), "\"seventh\" at ") && contains(refusal->what(), "graph_test.cpp:"));
     }
   };
   expect_refused(adder(), "the graph is an empty handle");

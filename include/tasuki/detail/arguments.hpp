@@ -99,9 +99,11 @@ auto flatten(const Accesses&... accesses) {
 template <class T>
 inline constexpr bool makes_bodies = false;
 
-/// True for the body that a call of a `graph` gives.
+/// True for what a call of a `graph` gives, and of a `batch_kind`.
 template <class T>
 inline constexpr bool is_graph_call = false;
+template <class T>
+inline constexpr bool is_batched = false;
 
 /// What may be kept for later as a job's value, and handed to a kernel.
 template <class T>
@@ -165,6 +167,10 @@ struct bound_body {
   // `std::apply` and a lambda would take several times as long to compile, for every body.
   template <std::size_t... Index>
   void call([[maybe_unused]] arguments& all, std::index_sequence<Index...> /*each*/) {
+    using returned = std::decay_t<decltype(std::invoke(f, std::get<Index>(all)...))>;
+    static_assert(!is_graph_call<returned> && !is_batched<returned>,
+                  "a job that a body returns would never run: give it to the verb, or call a graph's with the "
+                  "stream and spans, as in pipeline(gain)(s, in, out)");
     static_cast<void>(std::invoke(f, std::get<Index>(all)...));
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <new>
 #include <tasuki/detail/arguments.hpp>
@@ -13,6 +14,17 @@ struct any_member {
   template <class T>
   operator T() const;
 };
+
+template <class Value>
+struct only {
+  template <std::same_as<Value> T>
+  operator T() const;
+};
+
+/// A value of class type must be just its member's type. The item is written when the batch leaves, so a proxy
+/// that was converted would read what it refers to too late.
+template <class Value>
+using as_member = std::conditional_t<std::is_class_v<Value>, only<Value>, Value>;
 
 template <class Item, class... Members>
 concept begins_with = requires(Members&... members) { Item{members...}; };
@@ -41,8 +53,9 @@ struct batched_call {
 
     template <class... Spans>
     void operator()(stream /*where*/, const Spans&... spans) const {
-      constexpr bool fits =
-          begins_with<Item, Spans..., Values...> && !begins_with<Item, Spans..., Values..., any_member>;
+      constexpr bool fits = begins_with<Item, Spans..., Values...> &&
+                            begins_with<Item, Spans..., as_member<Values>...> &&
+                            !begins_with<Item, Spans..., Values..., any_member>;
       static_assert(
           fits,
           "the members of a batch's item must be a device_span per access and then the values, of "
@@ -53,8 +66,6 @@ struct batched_call {
   };
 };
 
-template <class T>
-inline constexpr bool is_batched = false;
 template <class Item, class... Values>
 inline constexpr bool is_batched<batched_call<Item, Values...>> = true;
 

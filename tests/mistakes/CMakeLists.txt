@@ -1,0 +1,38 @@
+# Mistakes that would give a wrong result in silence, or pages of errors, must stop the compiler with a message.
+
+set(program [[
+#include <tasuki/tasuki.hpp>
+using namespace tasuki;
+struct item {
+  device_span<int> out;
+  int value;
+};
+void set(stream s, device_span<int> out, int value);
+void set_all(stream s, batch<item> jobs);
+void mistake(runtime& rt, const buffer<int>& data, int value) {
+  const graph setting(rt, set);
+  const batch_kind<item> kind(rt, set_all);
+  const auto call = rt.with(writes(data));
+  @code@
+}
+]])
+
+function(refuses name message code)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${program}" @ONLY)
+  add_test(NAME mistake.${name}
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${name}.cpp)
+  set_tests_properties(mistake.${name} PROPERTIES TIMEOUT 120
+    PASS_REGULAR_EXPRESSION "static assertion failed[^\n]*${message}")
+endfunction()
+
+refuses(batch_as_a_graphs_value "no view of host data" [[
+  const graph all(rt, set_all);
+  const batch_kind<item> replayed(rt, [all](stream s, batch<item> jobs) { all(jobs)(s); });]])
+refuses(proxy_as_a_batched_value "of just those types" "call.submit(kind(std::ref(value)));")
+refuses(returned_graph_job "would never run" "call.launch([&](stream, auto) { return setting(value); });")
+refuses(returned_batched_job "would never run" "call.submit([&](stream, auto) { return kind(value); });")
+refuses(graph_with_too_few_values "a graph's body must take" "call.launch(setting());")
+refuses(graph_on_a_foreign_stream "for launch or submit" "call.launch_on(nullptr, setting(value));")
+refuses(item_too_large_for_a_launch "must fit in 4,000 bytes" [[
+  struct large { char bytes[4000]; };
+  const batch_kind<large> too_large(rt, per_block([](const large&, thread_block) {}));]])
