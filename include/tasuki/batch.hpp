@@ -134,6 +134,7 @@ class batch_kind {
       if constexpr (detail::signals_its_end<F>) {
         f(where, detail::internals::make<batch<Item>>(jobs), jobs.signal);
       } else {
+        static_assert(detail::check_returned<std::invoke_result_t<const F&, stream, batch<Item>>>());
         static_cast<void>(f(where, detail::internals::make<batch<Item>>(jobs)));
       }
     }

@@ -61,10 +61,11 @@ struct graph_call {
 
   template <class... Spans>
   void operator()(stream where, const Spans&... spans) const {
-    constexpr bool fits = Graph::template takes<Spans..., Values...>;
-    static_assert(fits,
-                  "a graph's body must take a stream, a device_span per access and then the values; reads give "
-                  "const elements, and tokens give nothing");
+    constexpr bool fits = Graph::template takes<Spans..., kept_value<Values>...>;
+    static_assert(
+        fits,
+        "a graph's body must take a stream, a device_span per access and then the values, a struct or "
+        "pointer of just its type; reads give const elements, and tokens give nothing");
     if constexpr (fits)
       std::apply([&](const Values&... each) { of.enqueue(where, spans..., each...); }, values);
   }
@@ -96,8 +97,8 @@ class graph;
 /// The body is a function or a lambda without captures. Its work must follow from its arguments alone: a
 /// stream, a span per access, and then the values, which are plain data or `per_stream` handles. A stream
 /// replays a capture only for the very same addresses, sizes and values, and captures again for others. Nothing
-/// sees a change in a global, or in host memory behind a pointer. Where a capture breaks, the body is called a
-/// second time for plain launches.
+/// sees a change in a global, in a `per_stream` object or in host memory behind a pointer. Where a capture
+/// breaks, the body is called a second time for plain launches.
 ///
 /// A copyable, thread-safe handle. It may be dropped while its jobs run.
 template <class... Parameters>
@@ -116,35 +117,22 @@ class graph<void(stream, Parameters...)> {
 
   explicit operator bool() const noexcept { return cache_ != nullptr; }
 
-  /// The body of one job with these values, which are converted now to the types of the last parameters. A verb
-  /// refuses it with `invalid_argument` if the graph is empty or another runtime's. Another body may also call
-  /// it, with its own stream and spans, except in `launch_on`.
+  /// The body of one job, with copies of these values. A verb refuses it with `invalid_argument` if the graph
+  /// is empty or another runtime's. Another body may also call it, with its own stream and spans, except in
+  /// `launch_on`.
   template <class... Values>
-  [[nodiscard]] auto operator()(Values... values) const {
+  [[nodiscard]] detail::graph_call<graph, Values...> operator()(Values... values) const {
     static_assert(!(std::is_same_v<Values, stream> || ...),
                   "the values come first: pipeline(gain)(s, in, out)");
-    static_assert(sizeof...(Values) <= sizeof...(Parameters),
-                  "a graph was given more values than its body takes");
-    return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
-      constexpr std::size_t spans = sizeof...(Parameters) - sizeof...(Values);
-      return call_with<parameter<spans + Index>...>(std::move(values)...);
-    }(std::index_sequence_for<Values...>());
+    return {*this, {std::move(values)...}};
   }
 
  private:
   template <class, class...>
   friend struct detail::graph_call;
 
-  template <std::size_t Index>
-  using parameter = std::remove_cvref_t<std::tuple_element_t<Index, std::tuple<Parameters...>>>;
-
   template <class... Arguments>
   static constexpr bool takes = std::is_invocable_v<void(Parameters...), const Arguments&...>;
-
-  template <class... Kept>
-  [[nodiscard]] detail::graph_call<graph, Kept...> call_with(std::type_identity_t<Kept>... values) const {
-    return {*this, {std::move(values)...}};
-  }
 
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
     std::string key;

@@ -64,16 +64,13 @@ TEST_F(graphs, other_values_buffers_and_shapes_are_never_stale) {
   EXPECT_EQ(body_calls, 5);
 }
 
-TEST_F(graphs, values_become_the_types_of_the_parameters_at_the_call) {
-  const graph pipeline(*rt_, copy_and_add);
-  word amount = 1;
-  std::vector<bool> once{true};
-  auto keeps_it_queued = in_.host_write();
-  rt_->with(reads(in_), overwrites(out_[0])).submit(pipeline(std::ref(amount), once[0]));
-  amount = 50;
-  once[0] = false;
-  keeps_it_queued.release();
-  EXPECT_TRUE(all_equal(out_[0], 101));
+TEST_F(graphs, numbers_and_pointers_convert_as_in_a_function_call) {
+  const graph adding(*rt_, [](stream s, words to, std::size_t amount, const void* twice) {
+    add(s, to, static_cast<word>(twice != nullptr ? 2 * amount : amount));
+  });
+  rt_->with(writes(in_)).submit(adding(3U, &body_calls));
+  rt_->with(writes(in_)).submit(adding(std::uint8_t{1}, nullptr));
+  EXPECT_TRUE(all_equal(in_, 107));
 }
 
 TEST_F(graphs, a_full_cache_reuses_its_oldest_executable_only_for_the_same_layout) {
@@ -176,7 +173,8 @@ TEST_F(graphs, a_body_that_throws_fails_its_job) {
 
 static_assert(detail::makes_bodies<graph<void(stream)>> && detail::makes_bodies<batch_kind<mix_job>>);
 static_assert(!detail::plain_value<std::span<const word>> && detail::plain_value<const_words>);
-static_assert(!detail::plain_value<batch<mix_job>>, "a replay would run an earlier batch's jobs");
+static_assert(!detail::plain_value<std::initializer_list<word>> &&
+              !detail::plain_value<std::reference_wrapper<word>>);
 
 using adder = graph<void(stream, words, word)>;
 

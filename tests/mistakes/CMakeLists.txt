@@ -28,9 +28,18 @@ endfunction()
 refuses(batch_as_a_graphs_value "no view of host data" [[
   const graph all(rt, set_all);
   const batch_kind<item> replayed(rt, [all](stream s, batch<item> jobs) { all(jobs)(s); });]])
-refuses(proxy_as_a_batched_value "of just those types" "call.submit(kind(std::ref(value)));")
+refuses(proxy_as_a_graphs_value "of just its type" "call.submit(setting(std::vector<bool>(1)[0]));")
+refuses(proxy_as_a_batched_value "of just those types" [[
+  struct proxy { const int* to; operator int() const; };
+  call.submit(kind(proxy{&value}));]])
+refuses(pointer_that_a_member_would_read_late "of just those types" [[
+  struct gain { gain(const int* from); int value; };
+  struct scaled { device_span<int> out; gain by; };
+  call.submit(batch_kind<scaled>(rt, [](stream, batch<scaled>) {})(&value));]])
 refuses(returned_graph_job "would never run" "call.launch([&](stream, auto) { return setting(value); });")
 refuses(returned_batched_job "would never run" "call.submit([&](stream, auto) { return kind(value); });")
+refuses(job_returned_by_a_kinds_function "would never run"
+  "const batch_kind<item> idle(rt, [&](stream, batch<item>) { return setting(value); });")
 refuses(graph_with_too_few_values "a graph's body must take" "call.launch(setting());")
 refuses(graph_on_a_foreign_stream "for launch or submit" "call.launch_on(nullptr, setting(value));")
 refuses(item_too_large_for_a_launch "must fit in 4,000 bytes" [[

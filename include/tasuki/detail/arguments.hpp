@@ -5,10 +5,10 @@
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <ranges>
 #include <span>
 #include <tasuki/access.hpp>
 #include <tasuki/detail/call.hpp>
+#include <tasuki/detail/job_values.hpp>
 #include <tasuki/device_span.hpp>
 #include <tuple>
 #include <type_traits>
@@ -95,21 +95,6 @@ auto flatten(const Accesses&... accesses) {
   return flat;
 }
 
-/// True for a `graph` or `batch_kind`, which take any arguments and so would pass for a body that does nothing.
-template <class T>
-inline constexpr bool makes_bodies = false;
-
-/// True for what a call of a `graph` gives, and of a `batch_kind`.
-template <class T>
-inline constexpr bool is_graph_call = false;
-template <class T>
-inline constexpr bool is_batched = false;
-
-/// What may be kept for later as a job's value, and handed to a kernel.
-template <class T>
-concept plain_value = std::is_trivially_copyable_v<T> && !std::ranges::borrowed_range<T> &&
-                      !std::is_same_v<T, const char*> && !std::is_same_v<T, stream>;
-
 /// A tuple of what a body or a host job is called with. It does not depend on the callable, so that a source
 /// file compiles it once for all of its bodies.
 template <bool OnDevice, class... Accesses>
@@ -167,10 +152,7 @@ struct bound_body {
   // `std::apply` and a lambda would take several times as long to compile, for every body.
   template <std::size_t... Index>
   void call([[maybe_unused]] arguments& all, std::index_sequence<Index...> /*each*/) {
-    using returned = std::decay_t<decltype(std::invoke(f, std::get<Index>(all)...))>;
-    static_assert(!is_graph_call<returned> && !is_batched<returned>,
-                  "a job that a body returns would never run: give it to the verb, or call a graph's with the "
-                  "stream and spans, as in pipeline(gain)(s, in, out)");
+    static_assert(check_returned<decltype(std::invoke(f, std::get<Index>(all)...))>());
     static_cast<void>(std::invoke(f, std::get<Index>(all)...));
   }
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <memory>
 #include <new>
 #include <tasuki/detail/arguments.hpp>
@@ -14,17 +13,6 @@ struct any_member {
   template <class T>
   operator T() const;
 };
-
-template <class Value>
-struct only {
-  template <std::same_as<Value> T>
-  operator T() const;
-};
-
-/// A value of class type must be just its member's type. The item is written when the batch leaves, so a proxy
-/// that was converted would read what it refers to too late.
-template <class Value>
-using as_member = std::conditional_t<std::is_class_v<Value>, only<Value>, Value>;
 
 template <class Item, class... Members>
 concept begins_with = requires(Members&... members) { Item{members...}; };
@@ -54,7 +42,7 @@ struct batched_call {
     template <class... Spans>
     void operator()(stream /*where*/, const Spans&... spans) const {
       constexpr bool fits = begins_with<Item, Spans..., Values...> &&
-                            begins_with<Item, Spans..., as_member<Values>...> &&
+                            begins_with<Item, Spans..., kept_value<Values>...> &&
                             !begins_with<Item, Spans..., Values..., any_member>;
       static_assert(
           fits,
