@@ -1,4 +1,4 @@
-// What only plain CUDA can do to graphs, adopted memory and foreign streams.
+// What only plain CUDA can do to adopted memory and foreign streams.
 
 #include <cuda_runtime_api.h>
 
@@ -16,37 +16,6 @@ class beside_cuda : public ::testing::Test {
   test_runtime rt_{{.max_streams = 10, .max_jobs_per_stream = 16}};
   buffer<word> data_ = rt_.make_buffer<word>(256);
 };
-
-bool is_capturing(stream s) {
-  cudaStreamCaptureStatus status{};
-  return cudaStreamIsCapturing(s, &status) == cudaSuccess && status == cudaStreamCaptureStatusActive;
-}
-
-TEST_F(beside_cuda, a_capture_that_another_thread_breaks_falls_back) {
-  const graph pipeline(rt_, [](stream s, words to, bool disturbed) {
-    add(s, to, 1);
-    if (disturbed && is_capturing(s)) std::jthread([] { static_cast<void>(cudaDeviceSynchronize()); }).join();
-    add(s, to, 10);
-  });
-  rt_.with(writes(data_)).launch(pipeline(true));
-  EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
-  rt_.with(writes(data_)).launch(pipeline(false));
-  EXPECT_EQ(rt_.stats().graph_captures, 1U);
-  EXPECT_TRUE(all_equal(data_, 22));
-}
-
-TEST_F(beside_cuda, a_bad_launch_in_or_before_a_graph_fails_every_job) {
-  const graph bad(rt_, bad_launch);
-  const graph good(rt_, add);
-  for (word i = 0; i != 3; ++i) {
-    EXPECT_EQ(code_of([&] { rt_.with().launch(bad()); }), errc::job_failed);
-    const auto bad_then_good = [&](stream s, words to) {
-      bad_launch(s);
-      good(i)(s, to);
-    };
-    EXPECT_EQ(code_of([&] { rt_.with(overwrites(data_)).launch(bad_then_good); }), errc::job_failed);
-  }
-}
 
 TEST_F(beside_cuda, two_threads_own_default_streams_are_never_taken_for_one) {
   const gate slow;

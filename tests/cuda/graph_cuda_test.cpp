@@ -1,0 +1,127 @@
+// What only plain CUDA can do to graphs.
+
+#include <cuda_runtime_api.h>
+
+#include "support/support.hpp"
+
+namespace tasuki::testing {
+namespace {
+
+class graphs_on_cuda : public ::testing::Test {
+ protected:
+  void SetUp() override { TASUKI_SKIP_WITHOUT_GPU(); }
+
+  test_runtime rt_{{.max_streams = 10, .max_jobs_per_stream = 16}};
+  buffer<word> data_ = rt_.make_buffer<word>(256);
+};
+
+bool is_capturing(stream s) {
+  cudaStreamCaptureStatus status{};
+  return cudaStreamIsCapturing(s, &status) == cudaSuccess && status == cudaStreamCaptureStatusActive;
+}
+
+TEST_F(graphs_on_cuda, a_capture_that_another_thread_breaks_falls_back) {
+  const graph pipeline(rt_, [](stream s, words to, bool disturbed) {
+    add(s, to, 1);
+    if (disturbed && is_capturing(s)) std::jthread([] { static_cast<void>(cudaDeviceSynchronize()); }).join();
+    add(s, to, 10);
+  });
+  rt_.with(writes(data_)).launch(pipeline(true));
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
+  rt_.with(writes(data_)).launch(pipeline(false));
+  EXPECT_EQ(rt_.stats().graph_captures, 1U);
+  EXPECT_TRUE(all_equal(data_, 22));
+}
+
+TEST_F(graphs_on_cuda, a_bad_launch_in_or_before_a_graph_fails_every_job) {
+  const graph bad(rt_, bad_launch);
+  const graph good(rt_, add);
+  for (word i = 0; i != 3; ++i) {
+    EXPECT_EQ(code_of([&] { rt_.with().launch(bad()); }), errc::job_failed);
+    const auto bad_then_good = [&](stream s, words to) {
+      bad_launch(s);
+      good(i)(s, to);
+    };
+    EXPECT_EQ(code_of([&] { rt_.with(overwrites(data_)).launch(bad_then_good); }), errc::job_failed);
+  }
+}
+
+void copy_by_cuda(stream s, word* to, const word* from, std::size_t count) {
+  EXPECT_EQ(cudaMemcpyAsync(to, from, count * sizeof(word), cudaMemcpyDefault, s), cudaSuccess);
+}
+
+TEST_F(graphs_on_cuda, a_copy_from_pageable_memory_falls_back) {
+  const graph uploading(rt_, [](stream s, words to, word value) {
+    static std::array<word, 256> source;  // stands for a local, whose end could go unnoticed
+    source.fill(value);
+    copy_by_cuda(s, to.data(), source.data(), source.size());
+    source.fill(0xbad);
+  });
+  for (int i = 0; i != 3; ++i) {
+    rt_.with(overwrites(data_)).launch(uploading(word{7}));
+    EXPECT_TRUE(all_equal(data_, 7));
+  }
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 3U);
+}
+
+TEST_F(graphs_on_cuda, a_copy_to_pageable_memory_falls_back) {
+  const graph downloading(rt_,
+                          [](stream s, const_words from, word* to) { copy_by_cuda(s, to, from.data(), 1); });
+  assign(data_, 7);
+  word result = 0;
+  rt_.with(reads(data_)).launch(downloading(&result)).wait();
+  EXPECT_EQ(result, 7U);
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
+}
+
+TEST_F(graphs_on_cuda, a_host_function_falls_back) {
+  // Such a function mostly frees its argument, which a replay would hand it again.
+  const graph calling(rt_, [](stream s, std::atomic<int>* calls) {
+    const auto count = [](void* counter) { ++*static_cast<std::atomic<int>*>(counter); };
+    EXPECT_EQ(cudaLaunchHostFunc(s, count, calls), cudaSuccess);
+  });
+  std::atomic<int> calls{0};
+  for (int i = 0; i != 3; ++i) rt_.with().launch(calling(&calls)).wait();
+  EXPECT_EQ(calls, 3);
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 3U);
+}
+
+class graph_of_copies : public graphs_on_cuda, public ::testing::WithParamInterface<placement> {
+ protected:
+  /// Makes two buffers, and checks the graph on them so many times.
+  void run_on_new_buffers(word first_value, word times) {
+    constexpr std::size_t count = 1U << 20;
+    const auto from = rt_.make_buffer<word>(count, {.placement = GetParam()});
+    const auto to = rt_.make_buffer<word>(count, {.placement = GetParam()});
+    for (word value = first_value; value != first_value + times; ++value) {
+      assign(from, value);
+      rt_.with(writes(from), overwrites(to)).launch(moving_()).wait();
+      EXPECT_TRUE(all_equal(to, value + 1));
+      EXPECT_TRUE(all_equal(from, 0));
+    }
+  }
+
+  const graph<void(stream, words, words)> moving_{
+      rt_, [](stream s, words from, words to) {
+        copy_by_cuda(s, to.data(), from.data(), from.size());
+        EXPECT_EQ(cudaMemsetAsync(from.data(), 0, from.size() * sizeof(word), s), cudaSuccess);
+        add(s, to, 1);
+      }};
+};
+INSTANTIATE_TEST_SUITE_P(placements, graph_of_copies, all_placements(), placement_name);
+
+TEST_P(graph_of_copies, is_replayed_between_buffers) {
+  run_on_new_buffers(1, 3);
+  EXPECT_EQ(rt_.stats().graph_replays, 2U);
+}
+
+TEST_P(graph_of_copies, is_right_where_the_driver_gives_an_address_out_again) {
+  for (word round = 1; round != 7; ++round) {
+    run_on_new_buffers(round, 1);
+    ASSERT_TRUE(eventually([&] { return rt_.trim() != 0; }));
+  }
+  if (rt_.stats().graph_replays == 0) GTEST_SKIP() << "skipped: the driver gave no address twice";
+}
+
+}  // namespace
+}  // namespace tasuki::testing
