@@ -89,7 +89,10 @@ void add(stream s, words to, word amount) {
 }
 
 void copy(stream s, words to, const_words from) {
-  for_each(s, std::min(to.size(), from.size()), [=] TASUKI_HOST_DEVICE(std::size_t i) { to[i] = from[i]; });
+  for_each(s, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) {
+    // Without the flags of the library's target, nvcc would drop what follows from std::min.
+    if (i < std::min(to.size(), from.size())) to[i] = from[i];
+  });
 }
 
 void mix(stream s, words to, const_words a, word salt) {
