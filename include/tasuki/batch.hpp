@@ -95,8 +95,9 @@ class batch {
 template <class Item>
 class batch_kind {
   static_assert(std::is_aggregate_v<Item> && std::is_trivially_copyable_v<Item> &&
-                    alignof(Item) <= alignof(std::max_align_t),
-                "a batch's item is a plain struct of device spans and trivially copyable values");
+                    alignof(Item) <= alignof(std::max_align_t) && detail::holds_no_reference<Item>,
+                "a batch's item is a plain struct of device spans and trivially copyable values, with no "
+                "reference and no alignment beyond std::max_align_t");
 
  public:
   /// An empty handle. Submitting a job of it throws `invalid_argument`.

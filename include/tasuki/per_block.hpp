@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string>
 #include <tasuki/batch.hpp>
 #include <tasuki/for_each.hpp>
@@ -54,11 +55,11 @@ __global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacit
 }
 
 template <std::size_t Capacity, class Item, class F>
-void launch_packs(stream where, batch<Item> jobs, const F& f, unsigned threads, end_signal signal) {
+void launch_packs(stream where, std::span<const Item> jobs, const F& f, unsigned threads, end_signal signal) {
   item_pack<Item, Capacity> pack{};
   for (std::size_t first = 0; first < jobs.size(); first += Capacity) {
     const std::size_t count = std::min(jobs.size() - first, Capacity);
-    std::memcpy(pack.bytes, jobs.begin() + first, count * sizeof(Item));
+    std::memcpy(pack.bytes, jobs.data() + first, count * sizeof(Item));
     per_block_kernel<Item, Capacity, F><<<static_cast<unsigned>(count), threads, 0, where>>>(pack, f, signal);
     if (signal.words != nullptr) signal.words += count;
   }
@@ -74,7 +75,8 @@ inline namespace without_nvcc {
 #endif
 
 /// The function of a `batch_kind`, made from `f(const Item&, thread_block)`, which does one job with one block
-/// of 1 to 1,024 `threads`. One launch carries about 4 KB of items, and a larger batch takes several.
+/// of 1 to 1,024 `threads`. One launch carries about 4 KB of items, and a larger batch takes several. It leaves
+/// out jobs that were given to `batch::fail` before.
 ///
 /// Like `for_each`, it runs on a GPU only where nvcc compiled the kind, and on the CPU backend only if `f` is
 /// `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
@@ -92,6 +94,20 @@ class per_block {
   template <class Item>
   void operator()(stream where, batch<Item> jobs, detail::end_signal signal = {}) const {
     static_assert(sizeof(Item) + sizeof(F) <= 4000, "per_block's item and function must fit in 4,000 bytes");
+    const auto& failed = detail::internals::of(jobs)->failed;
+    if (failed.empty()) return enqueue<Item>(where, jobs, signal);
+    std::vector<bool> left_out(jobs.size());
+    for (const auto& [index, cause] : failed) left_out[index] = true;
+    std::vector<Item> rest;
+    for (std::size_t i = 0; i != jobs.size(); ++i) {
+      if (!left_out[i]) rest.push_back(jobs[i]);
+    }
+    enqueue<Item>(where, rest, {});  // only a user's function fails jobs, and that gets no signal
+  }
+
+ private:
+  template <class Item>
+  void enqueue(stream where, std::span<const Item> jobs, detail::end_signal signal) const {
     if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
       constexpr std::size_t most = (4000 - sizeof(F)) / sizeof(Item);
@@ -112,7 +128,6 @@ class per_block {
     });
   }
 
- private:
   F f_;
   unsigned threads_;
 };

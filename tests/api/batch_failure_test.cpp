@@ -52,6 +52,23 @@ TEST(batched_job, can_be_cancelled_while_its_batch_waits_for_a_stream) {
   EXPECT_EQ(mixing.batches(), (salt_lists{{2}}));
 }
 
+TEST(batched_job, that_the_function_failed_is_left_out_by_per_block) {
+  test_runtime rt(small);
+  const mixer mixing(rt, exactly(3), [](stream, batch<mix_job> jobs) {
+    for (std::size_t i = 0; i != jobs.size(); ++i) {
+      if (jobs[i].salt % 2 != 0) jobs.fail(i, std::range_error("odd"));
+    }
+  });
+  for (const auto salts : {std::array<word, 3>{1, 2, 4}, {2, 3, 4}, {1, 3, 5}}) {
+    const auto data = make_buffers(rt, 3);
+    for (std::size_t i = 0; i != 3; ++i) mixing.submit(data[i], salts.at(i));
+    for (std::size_t i = 0; i != 3; ++i) {
+      data[i].clear_error();
+      EXPECT_TRUE(all_equal(data[i], salts.at(i) % 2 != 0 ? 0 : salts.at(i)));
+    }
+  }
+}
+
 TEST(batched_job, is_failed_alone_by_the_function) {
   test_runtime rt(small);
   const mixer mixing(rt, exactly(2), [](stream, batch<mix_job> jobs) {

@@ -36,6 +36,9 @@ refuses(pointer_that_a_member_would_read_late "of just those types" [[
   struct gain { gain(const int* from); int value; };
   struct scaled { device_span<int> out; gain by; };
   call.submit(batch_kind<scaled>(rt, [](stream, batch<scaled>) {})(&value));]])
+refuses(item_with_a_reference "with no reference" [[
+  struct borrowing { device_span<int> out; const int& value; };
+  const batch_kind<borrowing> none;]])
 refuses(returned_graph_job "would never run" "call.launch([&](stream, auto) { return setting(value); });")
 refuses(returned_batched_job "would never run" "call.submit([&](stream, auto) { return kind(value); });")
 refuses(job_returned_by_a_kinds_function "would never run"
