@@ -76,5 +76,6 @@ set(sources
 set(cuda_sources
   backend/cuda.cpp
   backend/cuda_context.cpp
+  backend/cuda_graph_memory.cpp
   backend/cuda_graphs.cpp
   backend/cuda_kernels.cpp)

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,8 +49,12 @@ struct device_graph {
   virtual ~device_graph() = default;
 
   /// What an update must leave as it is, step by step: each kernel, and its dynamic shared memory. None for a
-  /// graph that is not a plain chain of kernels and copies.
+  /// graph that is not a plain chain of kernels.
   std::optional<std::vector<std::uintptr_t>> layout;
+
+  /// Set for a capture that is tied to allocations. False once one has been freed, and then an executable made
+  /// from it must not be replayed. For use inside `run`.
+  std::function<bool()> has_its_memory;
 };
 using graph_ptr = std::unique_ptr<device_graph>;
 

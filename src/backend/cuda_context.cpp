@@ -66,6 +66,7 @@ driver::driver() {
   look_up(get_context, "cuCtxGetCurrent", 4000);
   look_up(set_context, "cuCtxSetCurrent", 4000);
   look_up(record_event, "cuEventRecord", 2000);
+  look_up(pointer_attribute, "cuPointerGetAttribute", 4000);
   look_up(module_of, "cuFuncGetModule", 11000);
   look_up(count_functions, "cuModuleGetFunctionCount", 12040);
   look_up(list_functions, "cuModuleEnumerateFunctions", 12040);

@@ -40,6 +40,7 @@ struct driver {
   PFN_cuCtxGetCurrent_v4000 get_context = nullptr;
   PFN_cuCtxSetCurrent_v4000 set_context = nullptr;
   PFN_cuEventRecord_v2000 record_event = nullptr;
+  PFN_cuPointerGetAttribute_v4000 pointer_attribute = nullptr;
   PFN_cuFuncGetModule_v11000 module_of = nullptr;
   PFN_cuModuleGetFunctionCount_v12040 count_functions = nullptr;
   PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;

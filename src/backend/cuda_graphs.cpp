@@ -1,8 +1,10 @@
 #include "backend/cuda_graphs.hpp"
 
-#include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
+
+#include "backend/cuda_graph_memory.hpp"
 
 namespace tasuki::detail::cuda {
 namespace {
@@ -27,41 +29,11 @@ class owned_graph final : public device_graph {
 using captured_graph = owned_graph<cudaGraph_t, cudaGraphDestroy>;
 using executable_graph = owned_graph<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-/// Null stands for a CUDA array.
-bool is_known_to_cuda(const void* memory) {
-  cudaPointerAttributes found{};
-  return memory == nullptr ||
-         (succeeded(cudaPointerGetAttributes(&found, memory), "cudaPointerGetAttributes") &&
-          found.type != cudaMemoryTypeUnregistered);
-}
-
-/// False for a node that does not do what its plain call does. A plain copy is done with pageable memory when
-/// it returns, so that may be a local of the body. And a host function mostly frees its argument.
-bool can_be_replayed(cudaGraphNode_t node) {
-  cudaGraphNodeType type{};
-  if (!succeeded(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType")) return false;
-  if (type != cudaGraphNodeTypeMemcpy) return type != cudaGraphNodeTypeHost;
-  cudaMemcpy3DParms copy{};
-  return succeeded(cudaGraphMemcpyNodeGetParams(node, &copy), "cudaGraphMemcpyNodeGetParams") &&
-         is_known_to_cuda(copy.srcPtr.ptr) && is_known_to_cuda(copy.dstPtr.ptr);
-}
-
-bool all_can_be_replayed(cudaGraph_t graph) {
-  std::size_t count = 0;
-  if (!succeeded(cudaGraphGetNodes(graph, nullptr, &count), "cudaGraphGetNodes")) return false;
-  if (count == 0) return true;
-  std::vector<cudaGraphNode_t> nodes(count);
-  return succeeded(cudaGraphGetNodes(graph, nodes.data(), &count), "cudaGraphGetNodes") &&
-         std::ranges::all_of(nodes, can_be_replayed);
-}
-
-/// False for a kind of node that may hide a kernel, or that an update treats specially.
+/// False for any node but a kernel. Others may hide one, or be tied to memory that is freed before an update.
 bool add_node(const context& owner, cudaGraphNode_t node, std::vector<std::uintptr_t>& layout) {
   cudaGraphNodeType type{};
-  if (!succeeded(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType")) return false;
-  layout.push_back(type);
-  if (type != cudaGraphNodeTypeKernel)
-    return type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset;
+  if (!succeeded(cudaGraphNodeGetType(node, &type), "cudaGraphNodeGetType") || type != cudaGraphNodeTypeKernel)
+    return false;
   CUDA_KERNEL_NODE_PARAMS kernel{};
   if (owner.calls.kernel_of_node(node, &kernel) != CUDA_SUCCESS) return false;
   layout.insert(layout.end(), {reinterpret_cast<std::uintptr_t>(kernel.func),
@@ -107,7 +79,10 @@ graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body
   whole = take_last_error(work.last_error) == cudaSuccess && whole;
   if (!succeeded(cudaStreamEndCapture(stream, &made->handle), "cudaStreamEndCapture") || !whole) return nullptr;
   const capture_safe_scope scope(owner);
-  if (!all_can_be_replayed(made->handle)) return nullptr;
+  std::optional<std::vector<allocation>> used = allocations_of(owner, made->handle);
+  if (!used) return nullptr;
+  if (!used->empty())
+    made->has_its_memory = [&owner, all = std::move(*used)] { return still_exist(owner, all); };
   made->layout = layout_of(owner, made->handle);
   return made;
 }

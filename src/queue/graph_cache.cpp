@@ -67,6 +67,8 @@ graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::strin
   if (!executable) return nullptr;
   kept.broken_in_a_row = 0;
   executable->layout = std::move(captured->layout);
+  if (captured->has_its_memory)
+    steps.emplace_back([check = std::move(captured->has_its_memory)](lane&) { return check(); });
   kept.entries.push_front({key, std::move(executable), std::move(steps)});
   kept.index.emplace(kept.entries.front().key, kept.entries.begin());
   return &kept.entries.front();

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <set>
+
 #include "support/support.hpp"
 
 namespace tasuki::testing {
@@ -86,10 +88,26 @@ TEST_F(graphs_on_cuda, a_host_function_falls_back) {
   EXPECT_EQ(rt_.stats().graph_fallbacks, 3U);
 }
 
+TEST_F(graphs_on_cuda, memory_that_the_body_allocates_in_stream_order_is_replayed) {
+  const graph through_scratch(rt_, [](stream s, words to) {
+    void* memory = nullptr;
+    ASSERT_EQ(cudaMallocAsync(&memory, to.size() * sizeof(word), s), cudaSuccess);
+    const words scratch(static_cast<word*>(memory), to.size());
+    EXPECT_EQ(cudaMemsetAsync(memory, 0, to.size() * sizeof(word), s), cudaSuccess);
+    mix(s, scratch, to, 1);
+    copy_by_cuda(s, to.data(), scratch.data(), to.size());
+    EXPECT_EQ(cudaFreeAsync(memory, s), cudaSuccess);
+  });
+  for (int i = 0; i != 5; ++i) rt_.with(writes(data_)).launch(through_scratch()).wait();
+  EXPECT_TRUE(all_equal(data_, 5));
+  EXPECT_EQ(rt_.stats().graph_fallbacks, 0U);
+  EXPECT_EQ(rt_.stats().graph_replays, 4U);
+}
+
 class graph_of_copies : public graphs_on_cuda, public ::testing::WithParamInterface<placement> {
  protected:
-  /// Makes two buffers, and checks the graph on them so many times.
-  void run_on_new_buffers(word first_value, word times) {
+  /// Makes two buffers, checks the graph on them so many times, and gives their addresses on the device.
+  std::pair<const word*, const word*> run_on_new_buffers(word first_value, word times) {
     constexpr std::size_t count = 1U << 20;
     const auto from = rt_.make_buffer<word>(count, {.placement = GetParam()});
     const auto to = rt_.make_buffer<word>(count, {.placement = GetParam()});
@@ -99,6 +117,11 @@ class graph_of_copies : public graphs_on_cuda, public ::testing::WithParamInterf
       EXPECT_TRUE(all_equal(to, value + 1));
       EXPECT_TRUE(all_equal(from, 0));
     }
+    std::pair<const word*, const word*> addresses;
+    rt_.with(reads(from), reads(to))
+        .launch([&](stream, auto a, auto b) { addresses = {a.data(), b.data()}; })
+        .wait();
+    return addresses;
   }
 
   const graph<void(stream, words, words)> moving_{
@@ -115,12 +138,19 @@ TEST_P(graph_of_copies, is_replayed_between_buffers) {
   EXPECT_EQ(rt_.stats().graph_replays, 2U);
 }
 
-TEST_P(graph_of_copies, is_right_where_the_driver_gives_an_address_out_again) {
-  for (word round = 1; round != 7; ++round) {
-    run_on_new_buffers(round, 1);
-    ASSERT_TRUE(eventually([&] { return rt_.trim() != 0; }));
+TEST_P(graph_of_copies, is_captured_again_where_the_driver_gives_an_address_out_again) {
+  constexpr word rounds = 6;
+  std::set<std::pair<const word*, const word*>> seen;
+  for (word round = 1; round <= rounds; ++round) {
+    seen.insert(run_on_new_buffers(10 * round, 2));
+    ASSERT_TRUE(eventually([&] {
+      rt_.trim();
+      return rt_.stats().device.pooled + rt_.stats().pinned.pooled == 0;
+    }));
   }
-  if (rt_.stats().graph_replays == 0) GTEST_SKIP() << "skipped: the driver gave no address twice";
+  EXPECT_EQ(rt_.stats().graph_captures, rounds);
+  EXPECT_EQ(rt_.stats().graph_replays, rounds);
+  if (seen.size() == rounds) GTEST_SKIP() << "skipped: the driver gave no address twice";
 }
 
 }  // namespace
