@@ -64,8 +64,8 @@ struct graph_call {
     constexpr bool fits = Graph::template takes<Spans..., kept_value<Values>...>;
     static_assert(
         fits,
-        "a graph's body must take a stream, a device_span per access and then the values, a struct or "
-        "pointer of just its type; reads give const elements, and tokens give nothing");
+        "a graph's body must take a stream, a device_span per access and then the values; reads give const "
+        "elements, tokens give nothing, and a struct or pointer takes no user-defined conversion");
     if constexpr (fits)
       std::apply([&](const Values&... each) { of.enqueue(where, spans..., each...); }, values);
   }

@@ -22,6 +22,8 @@ struct allocation {
 ///
 ///  - A plain copy is done with pageable memory when it returns, so that may be a local of the body.
 ///  - A host function mostly frees its argument.
+///
+/// It does not look into child graphs or conditional nodes, which a body can add only by editing the capture.
 std::optional<std::vector<allocation>> allocations_of(const context& owner, cudaGraph_t graph);
 
 bool still_exist(const context& owner, std::span<const allocation> used);

@@ -4,7 +4,8 @@
 
 #include <set>
 
-#include "support/support.hpp"
+#include "support/batches.hpp"
+#include "support/spy.hpp"
 
 namespace tasuki::testing {
 namespace {
@@ -104,53 +105,74 @@ TEST_F(graphs_on_cuda, memory_that_the_body_allocates_in_stream_order_is_replaye
   EXPECT_EQ(rt_.stats().graph_replays, 4U);
 }
 
-class graph_of_copies : public graphs_on_cuda, public ::testing::WithParamInterface<placement> {
- protected:
-  /// Makes two buffers, checks the graph on them so many times, and gives their addresses on the device.
-  std::pair<const word*, const word*> run_on_new_buffers(word first_value, word times) {
-    constexpr std::size_t count = 1U << 20;
-    const auto from = rt_.make_buffer<word>(count, {.placement = GetParam()});
-    const auto to = rt_.make_buffer<word>(count, {.placement = GetParam()});
-    for (word value = first_value; value != first_value + times; ++value) {
-      assign(from, value);
-      rt_.with(writes(from), overwrites(to)).launch(moving_()).wait();
-      EXPECT_TRUE(all_equal(to, value + 1));
-      EXPECT_TRUE(all_equal(from, 0));
-    }
-    std::pair<const word*, const word*> addresses;
-    rt_.with(reads(from), reads(to))
-        .launch([&](stream, auto a, auto b) { addresses = {a.data(), b.data()}; })
-        .wait();
-    return addresses;
-  }
-
-  const graph<void(stream, words, words)> moving_{
-      rt_, [](stream s, words from, words to) {
-        copy_by_cuda(s, to.data(), from.data(), from.size());
-        EXPECT_EQ(cudaMemsetAsync(from.data(), 0, from.size() * sizeof(word), s), cudaSuccess);
-        add(s, to, 1);
-      }};
-};
-INSTANTIATE_TEST_SUITE_P(placements, graph_of_copies, all_placements(), placement_name);
-
-TEST_P(graph_of_copies, is_replayed_between_buffers) {
-  run_on_new_buffers(1, 3);
-  EXPECT_EQ(rt_.stats().graph_replays, 2U);
+void copy_and_add_one(stream s, const_words from, words to) {
+  copy_by_cuda(s, to.data(), from.data(), to.size());
+  add(s, to, 1);
 }
 
-TEST_P(graph_of_copies, is_captured_again_where_the_driver_gives_an_address_out_again) {
-  constexpr word rounds = 6;
-  std::set<std::pair<const word*, const word*>> seen;
-  for (word round = 1; round <= rounds; ++round) {
-    seen.insert(run_on_new_buffers(10 * round, 2));
+void fill_and_add_one(stream s, const_words from, words to) {
+  EXPECT_EQ(cudaMemsetAsync(to.data(), 0, to.size_bytes(), s), cudaSuccess);
+  copy(s, to, from);
+  add(s, to, 1);
+}
+
+class graphs_over_freed_memory : public graphs_on_cuda, public ::testing::WithParamInterface<placement> {
+ protected:
+  using adding = graph<void(stream, const_words, words)>;
+  static constexpr word rounds = 6;
+
+  /// Checks the graph twice on new buffers, whose memory then goes back to the driver.
+  void run_and_free(const adding& one_more) {
+    constexpr std::size_t count = 1U << 20;
+    {
+      const auto from = rt_.make_buffer<word>(count, {.placement = GetParam()});
+      const auto to = rt_.make_buffer<word>(count, {.placement = GetParam()});
+      const auto call = rt_.with(reads(from), overwrites(to));
+      call.launch([&](stream, auto a, auto b) { addresses_.emplace(a.data(), b.data()); }).wait();
+      for (int i = 0; i != 2; ++i) {
+        assign(from, value_ += 10);
+        call.launch(one_more()).wait();
+        EXPECT_TRUE(all_equal(to, value_ + 1));
+      }
+    }
     ASSERT_TRUE(eventually([&] {
       rt_.trim();
       return rt_.stats().device.pooled + rt_.stats().pinned.pooled == 0;
     }));
   }
-  EXPECT_EQ(rt_.stats().graph_captures, rounds);
-  EXPECT_EQ(rt_.stats().graph_replays, rounds);
-  if (seen.size() == rounds) GTEST_SKIP() << "skipped: the driver gave no address twice";
+
+  void expect_a_capture_each_round(const adding& one_more) {
+    for (word round = 0; round != rounds; ++round) run_and_free(one_more);
+    EXPECT_EQ(rt_.stats().graph_captures, rounds);
+    EXPECT_EQ(rt_.stats().graph_replays, rounds);
+    if (addresses_.size() == rounds) GTEST_SKIP() << "skipped: the driver gave no address twice";
+  }
+
+  word value_ = 0;
+  std::set<std::pair<const word*, const word*>> addresses_;
+};
+INSTANTIATE_TEST_SUITE_P(placements, graphs_over_freed_memory, all_placements(), placement_name);
+
+TEST_P(graphs_over_freed_memory, a_copy_is_captured_again_at_the_same_address) {
+  expect_a_capture_each_round({rt_, copy_and_add_one});
+}
+
+TEST_P(graphs_over_freed_memory, a_fill_is_captured_again_at_the_same_address) {
+  expect_a_capture_each_round({rt_, fill_and_add_one});
+}
+
+TEST_F(graphs_on_cuda, an_executable_with_a_copy_or_fill_is_never_updated) {
+  spied_runtime rt({.max_streams = 5, .max_jobs_per_stream = 8});
+  const auto from = rt->make_buffer<word>(64);
+  for (const auto body : {copy_and_add_one, fill_and_add_one}) {
+    const graph one_more(*rt, body, {.max_cached = 1});
+    for (const auto& to : make_buffers(*rt, 3, from.size())) {
+      rt->with(reads(from), overwrites(to)).launch(one_more()).wait();
+      EXPECT_TRUE(all_equal(to, 1));
+    }
+  }
+  EXPECT_EQ(rt.calls(operation::instantiate), 6U);
+  EXPECT_EQ(rt.calls(operation::update), 0U);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ endfunction()
 refuses(batch_as_a_graphs_value "no view of host data" [[
   const graph all(rt, set_all);
   const batch_kind<item> replayed(rt, [all](stream s, batch<item> jobs) { all(jobs)(s); });]])
-refuses(proxy_as_a_graphs_value "of just its type" "call.submit(setting(std::vector<bool>(1)[0]));")
+refuses(proxy_as_a_graphs_value "no user-defined conversion" "call.submit(setting(std::vector<bool>(1)[0]));")
 refuses(proxy_as_a_batched_value "of just those types" [[
   struct proxy { const int* to; operator int() const; };
   call.submit(kind(proxy{&value}));]])

@@ -19,7 +19,7 @@ concept begins_with = requires(Members&... members) { Item{members...}; };
 
 /// Either shows that, and few structs without one lack both.
 template <class Item>
-concept holds_no_reference = std::is_standard_layout_v<Item> || requires { Item{}; };
+concept holds_no_reference = std::is_standard_layout_v<Item> || std::is_copy_assignable_v<Item>;
 
 /// One job of a `batch_kind`, before it has its buffers.
 template <class Item, class... Values>

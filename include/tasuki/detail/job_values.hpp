@@ -40,7 +40,8 @@ inline constexpr bool is_host_view<std::reference_wrapper<T>> = true;
 template <class T>
 concept plain_value = std::is_trivially_copyable_v<T> && !is_host_view<T> && !std::is_same_v<T, stream>;
 
-/// Allows only the conversions that are built into the language, by using up the one of a user's.
+/// Allows only the conversions that are built into the language, by using up the one of a user's. An
+/// unconstrained constructor template still gets past it.
 template <class Value>
 struct only {
   operator Value() const;
