@@ -13,10 +13,27 @@ namespace stf = cuda::experimental::stf;
 template <class T>
 using data = stf::logical_data<stf::slice<T>>;
 
+/// CCCL 3.2 adds an entry to a table, without its lock, when one of its streams first waits for another. That
+/// crashes if threads do it at once (NVIDIA/cccl pull request 9186), so add every entry before they start.
+void fill_table_of_waits([[maybe_unused]] stf::stream_ctx& tasks) {
+#if CCCL_VERSION / 1000 == 3002
+  constexpr int before_any_event = -1;  // so that no wait is skipped
+  auto& resources = tasks.async_resources();
+  std::vector<std::ptrdiff_t> streams;
+  for (const bool for_kernels : {true, false}) {
+    for (const auto& each : resources.get_device_stream_pool(0, for_kernels)) streams.push_back(each.id);
+  }
+  for (const std::ptrdiff_t behind : streams) {
+    for (const std::ptrdiff_t ahead : streams)
+      resources.validate_sync_and_update(behind, ahead, before_any_event);
+  }
+#endif
+}
+
 /// One stream context with default settings, which all threads share.
 class context {
  public:
-  context() = default;
+  context() { fill_table_of_waits(tasks); }
   context(const context&) = delete;
   context& operator=(const context&) = delete;
   ~context() { tasks.finalize(); }
