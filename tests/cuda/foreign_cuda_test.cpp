@@ -4,18 +4,10 @@
 
 #include <barrier>
 
-#include "support/support.hpp"
+#include "cuda/beside_cuda.hpp"
 
 namespace tasuki::testing {
 namespace {
-
-class beside_cuda : public ::testing::Test {
- protected:
-  void SetUp() override { TASUKI_SKIP_WITHOUT_GPU(); }
-
-  test_runtime rt_{{.max_streams = 10, .max_jobs_per_stream = 16}};
-  buffer<word> data_ = rt_.make_buffer<word>(256);
-};
 
 TEST_F(beside_cuda, two_threads_own_default_streams_are_never_taken_for_one) {
   const gate slow;

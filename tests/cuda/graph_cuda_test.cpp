@@ -4,19 +4,14 @@
 
 #include <set>
 
+#include "cuda/beside_cuda.hpp"
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
 namespace tasuki::testing {
 namespace {
 
-class graphs_on_cuda : public ::testing::Test {
- protected:
-  void SetUp() override { TASUKI_SKIP_WITHOUT_GPU(); }
-
-  test_runtime rt_{{.max_streams = 10, .max_jobs_per_stream = 16}};
-  buffer<word> data_ = rt_.make_buffer<word>(256);
-};
+using graphs_on_cuda = beside_cuda;
 
 bool is_capturing(stream s) {
   cudaStreamCaptureStatus status{};
