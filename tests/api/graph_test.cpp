@@ -206,7 +206,10 @@ TEST_F(graphs, an_empty_or_foreign_one_fails_a_body_that_calls_it) {
   for (const adder& bad : {adder(), adder(other, add)}) {
     assign(out_[0], 0);
     const auto outer = [&](stream s, words to) { bad(word{1})(s, to); };
-    EXPECT_EQ(code_of([&] { rt_->with(writes(out_[0])).launch(outer); }), errc::invalid_argument);
+    const auto thrown = error_from([&] { rt_->with(writes(out_[0])).launch(outer); });
+    ASSERT_TRUE(thrown);
+    EXPECT_EQ(thrown->code(), errc::invalid_argument);
+    EXPECT_TRUE(contains(thrown->what(), bad ? "a graph of another runtime" : "the graph is an empty handle"));
     EXPECT_EQ(code_of([&] { return out_[0].host_read(); }), errc::dependency_failed);
   }
 }
