@@ -5,11 +5,20 @@
 #include <tasuki/detail/null_function.hpp>
 #include <tasuki/device_span.hpp>
 #include <tasuki/stream.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace tasuki {
 
 namespace detail {
+
+/// For the function of a `for_each` or `per_block`.
+template <class F>
+void check_device_function(const F& f, const char* call) {
+  static_assert(!std::is_pointer_v<F>,
+                "a kernel cannot call a function by its host address: wrap it in a TASUKI_HOST_DEVICE lambda");
+  refuse_null(f, call);
+}
 
 /// Enqueues `call(f, i)` for each index.
 template <class F, class Call>
@@ -43,14 +52,15 @@ inline namespace with_nvcc {
 inline namespace without_nvcc {
 #endif
 
-/// Enqueues `f(i)` for each `i` below `count`, in any order and in parallel, on a copy of `f`.
+/// Enqueues `f(i)` for each `i` below `count`, in any order and in parallel, on a copy of `f`. That is a
+/// lambda or a struct, not a named function.
 ///
 /// On a GPU this is a kernel, so nvcc must have compiled the call; otherwise it throws `unsupported`. On the
 /// CPU backend it runs on oneTBB, and an exception from `f` is a device fault. Mark a portable lambda
 /// `TASUKI_HOST_DEVICE` and give the enclosing body typed parameters: nvcc allows no `auto` there.
 template <class F>
 void for_each(stream where, std::size_t count, F f) {
-  detail::refuse_null(f, "for_each");
+  detail::check_device_function(f, "for_each");
   if (where.backend() == backend_kind::cuda) {
 #ifdef __CUDACC__
     constexpr std::size_t block = 256;

@@ -78,13 +78,13 @@ inline namespace without_nvcc {
 /// of 1 to 1,024 `threads`. One launch carries about 4 KB of items, and a larger batch takes several. It leaves
 /// out jobs that were given to `batch::fail` before.
 ///
-/// Like `for_each`, it runs on a GPU only where nvcc compiled the kind, and on the CPU backend only if `f` is
-/// `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
+/// Like `for_each`, it takes no named function, and runs on a GPU only where nvcc compiled the kind, and on the
+/// CPU backend only if `f` is `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
 template <class F>
 class per_block {
  public:
   explicit per_block(F f, unsigned threads = 256) : f_(std::move(f)), threads_(threads) {
-    detail::refuse_null(f_, "per_block");
+    detail::check_device_function(f_, "per_block");
     if (threads == 0 || threads > 1024) {
       throw error(errc::invalid_argument,
                   "per_block was given " + std::to_string(threads) + " threads, but takes 1 to 1024");

@@ -71,14 +71,9 @@ TEST_F(arguments, a_null_function_pointer) {
 
   void (*const callback)(std::error_code) = nullptr;
   void (*const handler)(const health_report&) = nullptr;
-  void (*const element)(std::size_t) = nullptr;
-  void (*const block)(const item&, thread_block) = nullptr;
   expect_error(errc::invalid_argument, "then: the function",
                [&] { rt_.with().launch(nothing).then(callback); });
   expect_error(errc::invalid_argument, "on_device_lost: the function", [&] { rt_.on_device_lost(handler); });
-  expect_error(errc::invalid_argument, "for_each: the function",
-               [&] { rt_.with().launch([&](stream s) { for_each(s, 1, element); }); });
-  expect_error(errc::invalid_argument, "per_block: the function", [&] { const per_block each(block); });
 
   void (*const no_release)() = nullptr;
   EXPECT_FALSE(adopt_options{.on_release = no_release}.on_release);
@@ -91,6 +86,11 @@ TEST_F(arguments, an_empty_std_function) {
   expect_error(errc::invalid_argument, "null or empty", [&] { writing.submit(body); });
   expect_error(errc::invalid_argument, "null or empty",
                [&] { rt_.with().launch(nothing).then(std::function<void(std::error_code)>()); });
+  const std::function<void(std::size_t)> element;
+  const std::function<void(const mix_job&, thread_block)> block;
+  expect_error(errc::invalid_argument, "for_each: the function",
+               [&] { rt_.with().launch([&](stream s) { for_each(s, 1, element); }); });
+  expect_error(errc::invalid_argument, "per_block: the function", [&] { const per_block each(block); });
   EXPECT_FALSE(adopt_options{.on_release = std::function<void()>()}.on_release);
   EXPECT_NO_THROW(static_cast<void>(data_.host_read()));
 }

@@ -48,3 +48,9 @@ refuses(graph_on_a_foreign_stream "for launch or submit" "call.launch_on(nullptr
 refuses(item_too_large_for_a_launch "must fit in 4,000 bytes" [[
   struct large { char bytes[4000]; };
   const batch_kind<large> too_large(rt, per_block([](const large&, thread_block) {}));]])
+refuses(named_function_for_each "by its host address" [[
+  void element(std::size_t);
+  call.launch([](stream s, auto) { for_each(s, 1, element); });]])
+refuses(named_function_per_block "by its host address" [[
+  void one(const item&, thread_block);
+  const per_block each(one);]])
