@@ -54,3 +54,6 @@ refuses(named_function_for_each "by its host address" [[
 refuses(named_function_per_block "by its host address" [[
   void one(const item&, thread_block);
   const per_block each(one);]])
+refuses(union_as_a_proxy "no user-defined conversion" [[
+  union proxy { const int* to; operator int() const; };
+  call.submit(setting(proxy{&value}));]])

@@ -50,6 +50,8 @@ struct only {
 /// Stands for a value in asking whether it fits a parameter or member. It is converted when its job runs, and a
 /// constructor or proxy would then read what the value refers to too late.
 template <class Value>
-using kept_value = std::conditional_t<std::is_class_v<Value> || std::is_pointer_v<Value>, only<Value>, Value>;
+using kept_value =
+    std::conditional_t<std::is_class_v<Value> || std::is_union_v<Value> || std::is_pointer_v<Value>,
+                       only<Value>, Value>;
 
 }  // namespace tasuki::detail
