@@ -97,7 +97,7 @@ class batch_kind {
   static_assert(std::is_aggregate_v<Item> && std::is_trivially_copyable_v<Item> &&
                     alignof(Item) <= alignof(std::max_align_t) && detail::holds_no_reference<Item>,
                 "a batch's item is a plain struct of device spans and trivially copyable values, with no "
-                "reference and no alignment beyond std::max_align_t");
+                "reference, no alignment beyond std::max_align_t, and no const member if it has a base");
 
  public:
   /// An empty handle. Submitting a job of it throws `invalid_argument`.
@@ -107,16 +107,21 @@ class batch_kind {
   /// on several threads at a time. If it throws or gets a launch wrong, the whole batch fails. Throws
   /// `invalid_argument` for an option out of range.
   template <class F>
-    requires std::invocable<const F&, stream, batch<Item>>
   batch_kind(runtime& rt, F launch_all, const batch_options& settings = {},
              std::source_location where = std::source_location::current()) {
+    constexpr bool fits = std::invocable<const F&, stream, batch<Item>>;
+    static_assert(fits,
+                  "a kind's function takes a stream and a batch of its items, and is not mutable; wrap one "
+                  "that does a single job in per_block");
     detail::refuse_null(launch_all, "batch_kind", where);
-    state_ = detail::make_batcher(rt,
-                                  {{std::in_place, typed<F>{std::move(launch_all)}},
-                                   detail::last_error_here,
-                                   sizeof(Item),
-                                   detail::signals_its_end<F>},
-                                  settings, where);
+    if constexpr (fits) {
+      state_ = detail::make_batcher(rt,
+                                    {{std::in_place, typed<F>{std::move(launch_all)}},
+                                     detail::last_error_here,
+                                     sizeof(Item),
+                                     detail::signals_its_end<F>},
+                                    settings, where);
+    }
   }
 
   explicit operator bool() const noexcept { return state_ != nullptr; }

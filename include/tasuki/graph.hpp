@@ -89,7 +89,10 @@ struct signature_of {
 }  // namespace detail
 
 template <class Signature>
-class graph;
+class graph {
+  static_assert(!std::is_same_v<Signature, Signature>,
+                "a graph's body returns nothing, and takes a tasuki::stream first, by value");
+};
 
 /// A body of many launches that is captured once, and then replayed in one driver call:
 /// `rt.with(reads(in), overwrites(out)).launch(pipeline(gain))`, or likewise with `submit`.

@@ -8,6 +8,7 @@
 #include <string>
 #include <tasuki/batch.hpp>
 #include <tasuki/for_each.hpp>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -118,9 +119,13 @@ class per_block {
       detail::throw_unsupported("per_block runs on a GPU only where nvcc compiled the kind");
 #endif
     }
-    detail::for_each_on_cpu(where, jobs.size(), f_,
-                            [items = std::vector<Item>(jobs.begin(), jobs.end())](
-                                const auto& f, std::size_t i) { f(items[i], thread_block(0, 1)); });
+    auto one_job = [items = std::vector<Item>(jobs.begin(), jobs.end())](const auto& f, std::size_t i) {
+      // Not asked sooner, since host code finds no `__device__` lambda callable.
+      static_assert(std::is_invocable_v<decltype(f), const Item&, thread_block>,
+                    "per_block's function takes a const Item& and a thread_block, and is not mutable");
+      f(items[i], thread_block(0, 1));
+    };
+    detail::for_each_on_cpu(where, jobs.size(), f_, std::move(one_job));
     if (signal.words == nullptr) return;
     // Apart, so that the stream has destroyed its copy of `f` by then.
     detail::enqueue_loop(where, 1, [signal, count = jobs.size()](std::size_t /*begin*/, std::size_t /*end*/) {

@@ -8,6 +8,14 @@ namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 8};
 
+struct with_a_span {
+  words to;
+};
+struct with_a_base : with_a_span {
+  thread_block has_no_default_constructor;
+};
+static_assert(detail::holds_no_reference<with_a_base>);
+
 class batched : public ::testing::TestWithParam<placement> {};
 
 TEST_P(batched, jobs_of_many_threads_and_sizes_leave_in_one_launch) {

@@ -57,3 +57,13 @@ refuses(named_function_per_block "by its host address" [[
 refuses(union_as_a_proxy "no user-defined conversion" [[
   union proxy { const int* to; operator int() const; };
   call.submit(setting(proxy{&value}));]])
+refuses(item_with_a_reference_that_has_a_default "with no reference" [[
+  static const int one = 1;
+  struct borrowing { device_span<int> out; const int& value = one; };
+  const batch_kind<borrowing> none;]])
+refuses(kind_without_per_block "in per_block" "const batch_kind<item> bare(rt, [](const item&, thread_block) {});")
+refuses(kind_with_a_mutable_function "is not mutable"
+  "const batch_kind<item> counting(rt, [value](stream, batch<item>) mutable { ++value; });")
+refuses(per_block_without_its_threads "and a thread_block"
+  "const batch_kind<item> alone(rt, per_block([](const item&) {}));")
+refuses(graph_without_a_stream "a tasuki::stream first" "const graph bare(rt, [](device_span<int>) {});")
