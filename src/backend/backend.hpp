@@ -156,7 +156,8 @@ class backend {
   virtual graph_ptr instantiate(const device_graph& captured) = 0;
   /// Gives an idle executable the arguments of a capture with the same layout.
   virtual bool update(device_graph& executable, const device_graph& captured) = 0;
-  virtual void replay(stream_id stream, const device_graph& executable) = 0;
+  /// Enqueues nothing if it gives false.
+  virtual bool replay(stream_id stream, const device_graph& executable) = 0;
 
   // Other code's handles and memory. These throw `invalid_argument` for what cannot be used.
 

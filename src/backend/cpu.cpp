@@ -164,10 +164,11 @@ class cpu_backend final : public backend {
     return true;
   }
 
-  void replay(stream_id stream, const device_graph& executable) override {
+  bool replay(stream_id stream, const device_graph& executable) override {
     of(stream).enqueue([operations = operations_of(executable)] {
       for (const auto& each : *operations) each();
     });
+    return true;
   }
 
   stream_id foreign_stream(void* handle) override {

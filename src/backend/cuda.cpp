@@ -214,8 +214,8 @@ class cuda_backend final : public backend {
   bool update(device_graph& executable, const device_graph& captured) override {
     return cuda::update(context_, executable, captured);
   }
-  void replay(stream_id stream, const device_graph& executable) override {
-    cuda::replay(native(stream), executable);
+  bool replay(stream_id stream, const device_graph& executable) override {
+    return cuda::replay(native(stream), executable);
   }
 
   stream_id foreign_stream(void* handle) override {

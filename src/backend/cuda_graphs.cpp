@@ -101,8 +101,8 @@ bool update(const context& owner, device_graph& executable, const device_graph& 
                    "cudaGraphExecUpdate");
 }
 
-void replay(cudaStream_t stream, const device_graph& executable) {
-  check(cudaGraphLaunch(executable_graph::of(executable), stream), "cudaGraphLaunch");
+bool replay(cudaStream_t stream, const device_graph& executable) {
+  return succeeded(cudaGraphLaunch(executable_graph::of(executable), stream), "cudaGraphLaunch");
 }
 
 }  // namespace tasuki::detail::cuda

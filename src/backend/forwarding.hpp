@@ -96,8 +96,8 @@ class forwarding_backend : public backend {
   bool update(device_graph& executable, const device_graph& captured) override {
     return via(operation::update).update(executable, captured);
   }
-  void replay(stream_id stream, const device_graph& executable) override {
-    via(operation::replay).replay(stream, executable);
+  bool replay(stream_id stream, const device_graph& executable) override {
+    return via(operation::replay).replay(stream, executable);
   }
 
   stream_id foreign_stream(void* handle) override { return inner_->foreign_stream(handle); }

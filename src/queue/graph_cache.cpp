@@ -25,36 +25,37 @@ void graph_cache::enqueue(lane& on, const std::string& key, const backend::body&
   if (this_thread().capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
 
   shelf& kept = shelves_[on.index()];
-  entry* ready = find(kept, on, key);
-  counter& count = ready != nullptr ? runtime->counts.graph_replays : runtime->counts.graph_captures;
-  if (ready == nullptr && kept.plain_runs_left == 0) ready = capture(kept, on, key, body);
-  if (ready == nullptr) {
-    runtime->counts.graph_fallbacks.add();
-    run_plainly();  // if this throws too, the arguments were at fault and not the capture
-    if (kept.plain_runs_left == 0) kept.plain_runs_left = 1U << std::min(kept.broken_in_a_row++, max_back_off);
-    --kept.plain_runs_left;
-    return;
+  if (const auto listed = kept.index.find(key); listed != kept.index.end()) {
+    const auto found = listed->second;
+    if (is_current(*found, on) && replay(on, *found)) {
+      kept.entries.splice(kept.entries.begin(), kept.entries, found);
+      return runtime->counts.graph_replays.add();
+    }
+    kept.index.erase(listed);
+    kept.entries.erase(found);
   }
-  count.add();
-  on.last_replay = ready->last_event = on.recorded() + 1;
-  runtime->device->replay(on.stream(), *ready->executable);
+  if (kept.plain_runs_left == 0 && capture_and_replay(kept, on, key, body)) {
+    kept.broken_in_a_row = 0;
+    return runtime->counts.graph_captures.add();
+  }
+  runtime->counts.graph_fallbacks.add();
+  run_plainly();  // if this throws too, the arguments were at fault and not the capture
+  if (kept.plain_runs_left == 0) kept.plain_runs_left = 1U << std::min(kept.broken_in_a_row++, max_back_off);
+  --kept.plain_runs_left;
 }
 
-graph_cache::entry* graph_cache::find(shelf& kept, lane& on, const std::string& key) {
-  const auto listed = kept.index.find(key);
-  if (listed == kept.index.end()) return nullptr;
-  const auto found = listed->second;
-  if (take_steps(found->steps, on)) {
-    kept.entries.splice(kept.entries.begin(), kept.entries, found);
-    return &*found;
-  }
-  kept.index.erase(listed);
-  kept.entries.erase(found);
-  return nullptr;
+bool graph_cache::is_current(const entry& cached, lane& on) {
+  const auto& has_its_memory = cached.executable->has_its_memory;
+  return take_steps(cached.steps, on) && (!has_its_memory || has_its_memory());
 }
 
-graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::string& key,
-                                         const backend::body& body) {
+bool graph_cache::replay(lane& on, entry& cached) const {
+  if (!runtime->device->replay(on.stream(), *cached.executable)) return false;
+  on.last_replay = cached.last_event = on.recorded() + 1;
+  return true;
+}
+
+bool graph_cache::capture_and_replay(shelf& kept, lane& on, const std::string& key, const backend::body& body) {
   thread_record::replay_steps steps;
   graph_ptr captured;
   {
@@ -64,14 +65,14 @@ graph_cache::entry* graph_cache::capture(shelf& kept, lane& on, const std::strin
     captured = runtime->device->capture(on.stream(), body);
   }
   graph_ptr executable = captured && take_steps(steps, on) ? make_executable(kept, on, *captured) : nullptr;
-  if (!executable) return nullptr;
-  kept.broken_in_a_row = 0;
+  if (!executable) return false;
   executable->layout = std::move(captured->layout);
-  if (captured->has_its_memory)
-    steps.emplace_back([check = std::move(captured->has_its_memory)](lane&) { return check(); });
-  kept.entries.push_front({key, std::move(executable), std::move(steps)});
+  executable->has_its_memory = std::move(captured->has_its_memory);
+  entry made{key, std::move(executable), std::move(steps)};
+  if (!replay(on, made)) return false;
+  kept.entries.push_front(std::move(made));
   kept.index.emplace(kept.entries.front().key, kept.entries.begin());
-  return &kept.entries.front();
+  return true;
 }
 
 /// Makes room too.
@@ -84,7 +85,7 @@ graph_ptr graph_cache::make_executable(shelf& kept, lane& on, const device_graph
     // part at the old offset on compute capability 8.6 and 8.9 (NVIDIA bug 6090062). And CUDA does not promise
     // that an executable may be updated while it runs.
     const bool reusable = captured.layout && captured.layout == oldest.executable->layout &&
-                          oldest.last_event <= on.recorded() && on.poll(oldest.last_event);
+                          oldest.last_event <= on.recorded() && on.has_reached(oldest.last_event);
     if (reusable && runtime->device->update(*oldest.executable, captured)) return std::move(oldest.executable);
   }
   return runtime->device->instantiate(captured);

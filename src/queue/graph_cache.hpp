@@ -35,8 +35,9 @@ class graph_cache {
     unsigned plain_runs_left = 0;
   };
 
-  static entry* find(shelf& kept, lane& on, const std::string& key);
-  entry* capture(shelf& kept, lane& on, const std::string& key, const backend::body& body);
+  static bool is_current(const entry& cached, lane& on);
+  bool replay(lane& on, entry& cached) const;
+  bool capture_and_replay(shelf& kept, lane& on, const std::string& key, const backend::body& body);
   graph_ptr make_executable(shelf& kept, lane& on, const device_graph& captured);
 
   std::size_t max_per_lane_;

@@ -3,6 +3,7 @@
 #include <barrier>
 #include <stdexcept>
 
+#include "queue/engine.hpp"
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
@@ -160,6 +161,36 @@ TEST_F(graphs, a_broken_capture_falls_back_and_is_tried_ever_more_rarely) {
   run_many();
   EXPECT_EQ(rt_->stats().graph_replays, 14U);
   EXPECT_TRUE(all_equal(out_[0], 30 * 11));
+}
+
+/// Refuses as many replays as `left` says.
+class refusing_replays final : public detail::forwarding_backend {
+ public:
+  explicit refusing_replays(int& left)
+      : forwarding_backend(detail::make_backend(backend_kind::automatic, 0)), left_(left) {}
+
+  bool replay(detail::stream_id on, const detail::device_graph& executable) override {
+    return left_-- <= 0 && forwarding_backend::replay(on, executable);
+  }
+
+ private:
+  int& left_;
+};
+
+TEST_F(graphs, a_refused_replay_is_captured_again_and_then_falls_back) {
+  int refusals = 0;
+  auto rt = detail::internals::make<runtime>(
+      detail::engine::start(small, std::make_unique<refusing_replays>(refusals)));
+  const auto total = rt.make_buffer<word>(8);
+  const graph adding(rt, add);
+  for (const int next : {0, 1, 2, 0, 0}) {
+    refusals = next;
+    rt.with(writes(total)).launch(adding(word{1}));
+  }
+  EXPECT_TRUE(all_equal(total, 5));
+  EXPECT_EQ(rt.stats().graph_captures, 3U);
+  EXPECT_EQ(rt.stats().graph_fallbacks, 1U);
+  EXPECT_EQ(rt.stats().graph_replays, 1U);
 }
 
 TEST_F(graphs, a_body_that_throws_fails_its_job) {

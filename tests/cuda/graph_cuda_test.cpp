@@ -100,6 +100,19 @@ TEST_F(graphs_on_cuda, memory_that_the_body_allocates_in_stream_order_is_replaye
   EXPECT_EQ(rt_.stats().graph_replays, 4U);
 }
 
+TEST_F(graphs_on_cuda, a_body_that_keeps_what_it_allocates_runs_every_time) {
+  // The driver refuses to launch such a graph again until the memory is freed.
+  const graph keeping(rt_, [](stream s, words to, std::vector<void*>* kept) {
+    ASSERT_EQ(cudaMallocAsync(&kept->emplace_back(), 256, s), cudaSuccess);
+    add(s, to, 1);
+  });
+  std::vector<void*> kept;
+  for (int i = 0; i != 4; ++i) rt_.with(writes(data_)).launch(keeping(&kept)).wait();
+  EXPECT_TRUE(all_equal(data_, 4));
+  EXPECT_EQ(std::set(kept.begin(), kept.end()).size(), 4U);
+  for (void* each : kept) EXPECT_EQ(cudaFree(each), cudaSuccess);
+}
+
 void copy_and_add_one(stream s, const_words from, words to) {
   copy_by_cuda(s, to.data(), from.data(), to.size());
   add(s, to, 1);
