@@ -111,9 +111,10 @@ class graph<void(stream, Parameters...)> {
   graph() noexcept = default;
 
   /// Throws `invalid_argument` for a null body or an option out of range.
+  [[gnu::always_inline]]  // or the loader could pick another module's copy, with that one's last error
   graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
         std::source_location where = std::source_location::current())
-      : body_(body) {
+      : body_(body), last_error_(detail::last_error_here) {
     detail::refuse_null(body, "graph", where);
     cache_ = detail::make_graph_cache(rt, settings, where);
   }
@@ -141,10 +142,11 @@ class graph<void(stream, Parameters...)> {
     std::string key;
     (detail::append_to_key(key, arguments), ...);
     auto call = [&](stream on, const detail::view* /*views*/) { body_(on, arguments...); };
-    detail::enqueue_graph(cache_.get(), where, key, detail::borrowed_body::of(call, detail::last_error_here));
+    detail::enqueue_graph(cache_.get(), where, key, detail::borrowed_body::of(call, last_error_));
   }
 
   void (*body_)(stream, Parameters...) = nullptr;
+  detail::last_error_reader last_error_ = nullptr;
   std::shared_ptr<detail::graph_cache> cache_;
 };
 

@@ -138,6 +138,7 @@ void call_body(task& job, lane& on, const backend::body& body) {
   const named_range range(job);
   thread_record& self = job.kind == verb::launch ? *job.caller : this_thread();
   self.body_lane = &on;
+  self.body_errors = body.last_error;
   const scope_exit left([&] { self.body_lane = nullptr; });
   const checks::body_scope checked(job, &on);
   job.runtime->device->run(on.stream(), body);

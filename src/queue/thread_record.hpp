@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <tasuki/detail/borrowed_body.hpp>
 #include <vector>
 
 #include "base/block_cache.hpp"
@@ -56,8 +57,9 @@ class thread_record final : public counted, public registered {
   // Written only by the thread itself. The deadlock check reads them while it is asleep.
   const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;
-  lane* body_lane = nullptr;  ///< Set while it runs a body.
-  bool cancelled = false;     ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+  lane* body_lane = nullptr;                ///< Set while it runs a body.
+  last_error_reader body_errors = nullptr;  ///< Of the module that holds that body.
+  bool cancelled = false;                   ///< It is unwinding from a `pthread_cancel` that struck in a wait.
 
   /// Set while it captures a graph: what a replay must do in the body's stead. False means "capture again".
   using replay_steps = std::vector<std::function<bool(lane&)>>;

@@ -21,10 +21,16 @@ tasuki_configure(tasuki_unload)
 add_dependencies(tasuki_unload tasuki_plugin_static tasuki_plugin_shared)
 
 if(TASUKI_WITH_CUDA)
+  add_library(tasuki_graph_module SHARED graph_module.cu)
+  target_link_libraries(tasuki_graph_module PRIVATE tasuki_shared)
+  tasuki_configure(tasuki_graph_module)
+  target_compile_options(tasuki_graph_module PRIVATE -Xcompiler=-fno-inline)  # so that nothing is inlined by luck
+
   add_executable(tasuki_bad_launch bad_launch.cu)
   add_executable(tasuki_last_error last_error.cpp)
+  target_compile_options(tasuki_last_error PRIVATE -O0)
   foreach(test bad_launch last_error)
-    target_link_libraries(tasuki_${test} PRIVATE tasuki_shared ${CMAKE_DL_LIBS})
+    target_link_libraries(tasuki_${test} PRIVATE tasuki_graph_module tasuki_shared ${CMAKE_DL_LIBS})
     tasuki_configure(tasuki_${test})
     add_test(NAME package.${test} COMMAND tasuki_${test})
     set_tests_properties(package.${test} PROPERTIES TIMEOUT 60 SKIP_RETURN_CODE 77)

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <tasuki/tasuki.hpp>
 
+#include "graph_module.hpp"
+
 namespace {
 
 constexpr int skipped = 77;
@@ -40,5 +42,18 @@ int main() {
   ok &= ends_with({}, "the next launch", [&] { return rt.with().launch(body_with(1)); });
   ok &= ends_with(failed, "a bad submit", [&] { return rt.with().submit(body_with(too_many)); });
   ok &= ends_with({}, "the next submit", [&] { return rt.with().submit(body_with(1)); });
+
+  const launching_graph foreign = make_graph_in_module(rt);
+  const auto run_graph = [&](unsigned threads) { return rt.with().launch(foreign(threads)); };
+  const auto bad_then_graph = [&](tasuki::stream s) {
+    body_with(too_many)(s);
+    foreign(3U)(s);
+  };
+  for (int round = 0; round != 3; ++round) {
+    ok &= ends_with(failed, "a bad launch in another module's graph", [&] { return run_graph(too_many); });
+    fail_a_call_in_module();
+    ok &= ends_with({}, "that graph after an old error of its module", [&] { return run_graph(2); });
+    ok &= ends_with(failed, "a bad launch before that graph", [&] { return rt.with().launch(bad_then_graph); });
+  }
   return ok ? 0 : 1;
 }

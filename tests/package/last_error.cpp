@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <tasuki/tasuki.hpp>
 
+#include "graph_module.hpp"
+
 namespace {
 
 tasuki::detail::last_error_reader handed_over = nullptr;
@@ -35,12 +37,23 @@ tasuki::job tasuki::detail::submit(const call& /*request*/, const body_source& b
   return {};
 }
 
+void tasuki::detail::enqueue_graph(graph_cache* /*cache*/, stream /*where*/, const std::string& /*key*/,
+                                   const borrowed_body& body) {
+  handed_over = body.last_error;
+}
+
 int main() {
   tasuki::runtime rt({.backend = tasuki::backend_kind::cpu});
   rt.with().launch([](tasuki::stream) {});
   bool ok = expect(own_reader_was_handed_over(), "launch passes this program's cudaGetLastError");
   rt.with().submit([](tasuki::stream) {});
   ok &= expect(own_reader_was_handed_over(), "submit passes this program's cudaGetLastError");
+  const auto no_stream = tasuki::detail::internals::make<tasuki::stream>(tasuki::backend_kind::cpu, nullptr);
+  launching_graph(rt, [](tasuki::stream, unsigned) {})(1U)(no_stream);
+  ok &= expect(own_reader_was_handed_over(), "a graph made here passes this program's cudaGetLastError");
+  make_graph_in_module(rt)(1U)(no_stream);
+  ok &= expect(handed_over == reader_of_module() && !own_reader_was_handed_over(),
+               "a graph made in another module passes that one's");
   ok &= expect(dlsym(RTLD_NEXT, "cudaGetLastError") == nullptr, "no shared library offers another");
   return ok ? 0 : 1;
 }

@@ -1,0 +1,15 @@
+#pragma once
+
+// A shared library of a user's, which has a CUDA runtime and so a last error of its own.
+
+#include <tasuki/tasuki.hpp>
+
+using launching_graph = tasuki::graph<void(tasuki::stream, unsigned)>;
+
+/// Its body launches a block of that many threads.
+launching_graph make_graph_in_module(tasuki::runtime& rt);
+
+/// Leaves an error that belongs to no job.
+void fail_a_call_in_module();
+
+tasuki::detail::last_error_reader reader_of_module();
