@@ -215,7 +215,7 @@ class cuda_backend final : public backend {
     return cuda::update(context_, executable, captured);
   }
   bool replay(stream_id stream, const device_graph& executable) override {
-    return cuda::replay(native(stream), executable);
+    return cuda::replay(context_, native(stream), executable);
   }
 
   stream_id foreign_stream(void* handle) override {

@@ -72,6 +72,7 @@ driver::driver() {
   look_up(list_functions, "cuModuleEnumerateFunctions", 12040);
   look_up(load_function, "cuFuncLoad", 12040);
   look_up(kernel_of_node, "cuGraphKernelNodeGetParams", 12000);
+  look_up(launch_graph, "cuGraphLaunch", 10000);
 }
 
 context::context(int ordinal) : device(ordinal) {

@@ -46,6 +46,7 @@ struct driver {
   PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;
   PFN_cuFuncLoad_v12040 load_function = nullptr;
   PFN_cuGraphKernelNodeGetParams_v12000 kernel_of_node = nullptr;  // the runtime's knows only its own kernels
+  PFN_cuGraphLaunch_v10000 launch_graph = nullptr;  // the runtime's would overwrite the body's last error
 };
 
 /// One device's primary context, which like the CUDA runtime's own stays until the process ends.

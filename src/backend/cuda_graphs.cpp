@@ -101,8 +101,9 @@ bool update(const context& owner, device_graph& executable, const device_graph& 
                    "cudaGraphExecUpdate");
 }
 
-bool replay(cudaStream_t stream, const device_graph& executable) {
-  return succeeded(cudaGraphLaunch(executable_graph::of(executable), stream), "cudaGraphLaunch");
+bool replay(const context& owner, cudaStream_t stream, const device_graph& executable) {
+  // If the device is lost, the capture or the launches that come next say so.
+  return owner.calls.launch_graph(executable_graph::of(executable), stream) == CUDA_SUCCESS;
 }
 
 }  // namespace tasuki::detail::cuda

@@ -10,6 +10,6 @@ namespace tasuki::detail::cuda {
 graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body& work);
 graph_ptr instantiate(const context& owner, const device_graph& captured);
 bool update(const context& owner, device_graph& executable, const device_graph& captured);
-bool replay(cudaStream_t stream, const device_graph& executable);
+bool replay(const context& owner, cudaStream_t stream, const device_graph& executable);
 
 }  // namespace tasuki::detail::cuda

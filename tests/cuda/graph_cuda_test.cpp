@@ -110,6 +110,11 @@ TEST_F(graphs_on_cuda, a_body_that_keeps_what_it_allocates_runs_every_time) {
   for (int i = 0; i != 4; ++i) rt_.with(writes(data_)).launch(keeping(&kept)).wait();
   EXPECT_TRUE(all_equal(data_, 4));
   EXPECT_EQ(std::set(kept.begin(), kept.end()).size(), 4U);
+  const auto bad_then_refused = [&](stream s, words to) {
+    bad_launch(s);
+    keeping (&kept)(s, to);
+  };
+  EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).launch(bad_then_refused); }), errc::job_failed);
   for (void* each : kept) EXPECT_EQ(cudaFree(each), cudaSuccess);
 }
 
