@@ -4,6 +4,7 @@
 #include <string>
 #include <tasuki/error.hpp>
 #include <tasuki/stream.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace tasuki {
@@ -90,6 +91,8 @@ static bool check_residency(Kernel kernel, const launch_shape& shape) {
 template <class... Parameters, class... Arguments>
 static void launch_kernel(stream where, const launch_shape& shape, void (*kernel)(Parameters...),
                           Arguments&&... arguments) {
+  static_assert(std::is_invocable_v<void(Parameters...), Arguments...>,
+                "launch_kernel's arguments do not match the kernel's parameters");
   cudaLaunchAttribute cooperative{};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = 1;

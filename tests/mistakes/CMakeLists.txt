@@ -17,10 +17,12 @@ void mistake(runtime& rt, const buffer<int>& data, int value) {
 }
 ]])
 
+set(compiler ${CMAKE_CXX_COMPILER} -fsyntax-only)
+
 function(refuses name message code)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${program}" @ONLY)
   add_test(NAME mistake.${name}
-    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${name}.cpp)
+    COMMAND ${compiler} -std=c++20 -I${PROJECT_SOURCE_DIR}/include ${name}.cpp)
   set_tests_properties(mistake.${name} PROPERTIES TIMEOUT 120
     PASS_REGULAR_EXPRESSION "static assertion failed[^\n]*${message}")
 endfunction()
@@ -67,3 +69,10 @@ refuses(kind_with_a_mutable_function "is not mutable"
 refuses(per_block_without_its_threads "and a thread_block"
   "const batch_kind<item> alone(rt, per_block([](const item&) {}));")
 refuses(graph_without_a_stream "a tasuki::stream first" "const graph bare(rt, [](device_span<int>) {});")
+
+if(TASUKI_WITH_CUDA)
+  set(compiler ${CMAKE_CUDA_COMPILER} -x cu --ptx)
+  refuses(kernel_with_an_argument_missing "do not match the kernel" [[
+    void (*kernel)(device_span<int>, int) = nullptr;
+    call.launch([&](stream s, device_span<int> out) { launch_kernel(s, {}, kernel, out); });]])
+endif()
