@@ -1,4 +1,4 @@
-// Dynamic shared memory: in graphs, and through launch_kernel.
+// Shared memory: in graphs, through launch_kernel, and in per_block.
 
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
@@ -45,6 +45,30 @@ __global__ void count_blocks(words count) {
   if (threadIdx.x == 0 && blockIdx.x == 0) count[1] = count[0];
 }
 
+struct sum_job {
+  const_words from;
+  words total;
+};
+
+struct sum_in_block {
+  TASUKI_HOST_DEVICE void operator()(const sum_job& job, thread_block block) const {
+#ifdef __CUDA_ARCH__
+    __shared__
+#endif
+        word parts[threads];
+    word own = 0;
+    for (std::size_t i = block.rank(); i < job.from.size(); i += block.size()) own += job.from[i];
+#ifdef __CUDA_ARCH__
+    if (block.rank() >= warpSize) __nanosleep(100'000);  // so that the first warp must wait
+#endif
+    parts[block.rank()] = own;
+    block.sync();
+    if (block.rank() != 0) return;
+    for (unsigned i = 1; i != block.size(); ++i) own += parts[i];
+    job.total[0] = own;
+  }
+};
+
 class shared_memory : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -80,6 +104,11 @@ TEST_F(shared_memory, a_graph_takes_another_executable_for_each_size) {
   expect_sums(40, 77, summing(512U));
   EXPECT_EQ(rt_.calls(operation::update), 1U) << "another shape at the same size is updated in place";
   EXPECT_EQ(rt_.calls(operation::instantiate), 12U);
+}
+
+TEST_F(shared_memory, the_threads_of_a_batched_job_meet_in_it) {
+  const batch_kind<sum_job> summing(*rt_, per_block(sum_in_block{}, threads));
+  for (const std::size_t pixels : {1000U, 77U, 5000U}) expect_sums(1, pixels, summing());
 }
 
 TEST_F(shared_memory, threads_launch_one_kernel_with_different_sizes) {
