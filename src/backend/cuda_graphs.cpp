@@ -65,8 +65,9 @@ std::optional<std::vector<std::uintptr_t>> layout_of(const context& owner, cudaG
 graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body& work) {
   check(take_last_error(work.last_error), "a CUDA call or kernel launch in the body");  // before the graph's
   auto made = std::make_unique<captured_graph>(owner);
-  // This mode leaves other threads their cudaMalloc, and breaks the capture if the body makes a call that a
-  // replay would leave out.
+  // This mode leaves other threads their cudaMalloc, and breaks the capture if the body allocates or
+  // synchronises. It does not see work on the legacy stream. Capturing on a blocking stream would, but would
+  // also fail that work in every other thread.
   if (!succeeded(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture")) {
     return nullptr;
   }
