@@ -111,7 +111,6 @@ class graph<void(stream, Parameters...)> {
   graph() noexcept = default;
 
   /// Throws `invalid_argument` for a null body or an option out of range.
-  [[gnu::always_inline]]  // or the loader could pick another module's copy, with that one's last error
   graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
         std::source_location where = std::source_location::current())
       : body_(body), last_error_(detail::last_error_here) {

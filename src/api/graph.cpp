@@ -1,5 +1,5 @@
+#include <algorithm>
 #include <tasuki/graph.hpp>
-#include <utility>
 
 #include "api/entry.hpp"
 #include "base/scope_exit.hpp"
@@ -26,13 +26,18 @@ void check_graph(const graph_cache* cache, const call& request) {
 void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body) {
   if (cache == nullptr) throw error(errc::invalid_argument, "the graph is an empty handle");
   lane& on = lane_of_body(*cache->runtime, where, "a graph");
-  last_error_reader& watched = this_thread().body_errors;
-  if (watched == body.last_error) return cache->enqueue(on, key, {body});
+  thread_record& self = this_thread();
+  if (body.last_error == self.body_errors || std::ranges::count(self.graph_errors, body.last_error) != 0)
+    return cache->enqueue(on, key, {body});
 
-  // Another module made the graph, so its last error needs clearing and checking as for a body of its own.
-  const scope_exit restore([&, outer = std::exchange(watched, body.last_error)] { watched = outer; });
-  auto whole = [&](stream /*where*/, const view* /*views*/) { cache->enqueue(on, key, {body}); };
-  cache->runtime->device->run(on.stream(), {borrowed_body::of(whole, body.last_error)});
+  // Another module made the graph. Its last error needs clearing and checking too, as for a body of its own.
+  auto call = [&](stream /*none*/, const view* views) { body.invoke(body.object, where, views); };
+  auto watched = [&](stream /*where*/, const view* /*views*/) {
+    self.graph_errors.push_back(body.last_error);
+    const scope_exit left([&] { self.graph_errors.pop_back(); });
+    cache->runtime->device->run(nullptr, {borrowed_body::of(call, body.last_error)});
+  };
+  cache->enqueue(on, key, {borrowed_body::of(watched, self.body_errors)});
 }
 
 }  // namespace tasuki::detail

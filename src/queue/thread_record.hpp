@@ -64,6 +64,8 @@ class thread_record final : public counted, public registered {
   /// Set while it captures a graph: what a replay must do in the body's stead. False means "capture again".
   using replay_steps = std::vector<std::function<bool(lane&)>>;
   replay_steps* capturing = nullptr;
+  /// Of the other modules whose graphs' bodies it is in.
+  std::vector<last_error_reader> graph_errors;
 
   struct title {
     std::shared_ptr<lane_titles> titles;

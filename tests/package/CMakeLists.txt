@@ -25,6 +25,7 @@ if(TASUKI_WITH_CUDA)
   target_link_libraries(tasuki_graph_module PRIVATE tasuki_shared)
   tasuki_configure(tasuki_graph_module)
   target_compile_options(tasuki_graph_module PRIVATE -Xcompiler=-fno-inline)  # so that nothing is inlined by luck
+  target_link_options(tasuki_graph_module PRIVATE LINKER:-Bsymbolic-functions)
 
   add_executable(tasuki_bad_launch bad_launch.cu)
   add_executable(tasuki_last_error last_error.cpp)

@@ -9,6 +9,8 @@
 namespace {
 
 constexpr int skipped = 77;
+constexpr unsigned too_many = 4096;
+const std::error_code failed = tasuki::errc::job_failed;
 
 __global__ void do_nothing() {}
 
@@ -28,6 +30,30 @@ bool ends_with(std::error_code expected, const char* what, Verb verb) {
   return outcome == expected;
 }
 
+void launch_block(tasuki::stream s, unsigned threads) { body_with(threads)(s); }
+
+bool graphs_of_another_module_work(tasuki::runtime& rt) {
+  const launching_graph own(rt, launch_block);
+  const launching_graph foreign = make_graph_in_module(rt);
+  const launching_graph with_own_body = make_graph_in_module(rt, launch_block);
+  const calling_graph calling = make_calling_graph_in_module(rt);
+  bool ok = true;
+  const auto expect = [&](std::error_code outcome, const char* what, const auto& body) {
+    for (int round = 0; round != 3; ++round)
+      ok &= ends_with(outcome, what, [&] { return rt.with().launch(body); });
+  };
+  expect(failed, "a bad launch in another module's graph", foreign(too_many));
+  expect(failed, "the same where the body is this module's", with_own_body(too_many));
+  expect(failed, "the same before it calls a graph of its module", calling(too_many, &foreign));
+  expect(failed, "a bad launch before it calls a graph of this module", [&](tasuki::stream s) {
+    launch_block(s, too_many);
+    calling(1U, &own)(s);
+  });
+  fail_a_call_in_module();
+  expect({}, "a good graph after an old error of its module", foreign(2U));
+  return ok;
+}
+
 }  // namespace
 
 int main() {
@@ -36,24 +62,9 @@ int main() {
     std::puts("skipped: this test needs a GPU");
     return skipped;
   }
-  constexpr unsigned too_many = 4096;
-  const std::error_code failed = tasuki::errc::job_failed;
   bool ok = ends_with(failed, "a bad launch", [&] { return rt.with().launch(body_with(too_many)); });
   ok &= ends_with({}, "the next launch", [&] { return rt.with().launch(body_with(1)); });
   ok &= ends_with(failed, "a bad submit", [&] { return rt.with().submit(body_with(too_many)); });
   ok &= ends_with({}, "the next submit", [&] { return rt.with().submit(body_with(1)); });
-
-  const launching_graph foreign = make_graph_in_module(rt);
-  const auto run_graph = [&](unsigned threads) { return rt.with().launch(foreign(threads)); };
-  const auto bad_then_graph = [&](tasuki::stream s) {
-    body_with(too_many)(s);
-    foreign(3U)(s);
-  };
-  for (int round = 0; round != 3; ++round) {
-    ok &= ends_with(failed, "a bad launch in another module's graph", [&] { return run_graph(too_many); });
-    fail_a_call_in_module();
-    ok &= ends_with({}, "that graph after an old error of its module", [&] { return run_graph(2); });
-    ok &= ends_with(failed, "a bad launch before that graph", [&] { return rt.with().launch(bad_then_graph); });
-  }
-  return ok ? 0 : 1;
+  return ok && graphs_of_another_module_work(rt) ? 0 : 1;
 }

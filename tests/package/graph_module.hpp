@@ -9,6 +9,14 @@ using launching_graph = tasuki::graph<void(tasuki::stream, unsigned)>;
 /// Its body launches a block of that many threads.
 launching_graph make_graph_in_module(tasuki::runtime& rt);
 
+using calling_graph = tasuki::graph<void(tasuki::stream, unsigned, const launching_graph*)>;
+
+/// The same, and then it calls the other graph with a good block.
+calling_graph make_calling_graph_in_module(tasuki::runtime& rt);
+
+/// With this body, which may be another module's.
+launching_graph make_graph_in_module(tasuki::runtime& rt, void (*body)(tasuki::stream, unsigned));
+
 /// Leaves an error that belongs to no job.
 void fail_a_call_in_module();
 
