@@ -95,6 +95,11 @@ CUresult set_context(CUcontext wanted) {
   return CUDA_SUCCESS;
 }
 
+CUresult launch_graph(CUgraphExec, CUstream) {
+  if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  note(*current, "cuGraphLaunch");
+  return CUDA_SUCCESS;
+}
 CUresult record_event(CUevent, CUstream stream) {
   if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   note(stream != nullptr ? *reinterpret_cast<CUcontext>(stream) : *current, "cuEventRecord");
@@ -159,6 +164,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
       {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
       {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
       {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+      {"cuGraphLaunch", reinterpret_cast<void*>(launch_graph)},
       {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
   *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
   return cudaSuccess;
@@ -252,7 +258,6 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t, unsigned lo
 cudaError_t cudaGraphExecUpdate(cudaGraphExec_t, cudaGraph_t, cudaGraphExecUpdateResultInfo*) {
   return use_context();
 }
-cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t) { return use_context(); }
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return use_context(); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return use_context(); }
 

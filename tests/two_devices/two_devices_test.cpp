@@ -130,7 +130,7 @@ class two_devices : public ::testing::Test {
     const auto calls = take_calls_on(device);
     for (const char* name :
          {"cuEventRecord", "cudaEventQuery", "cudaMemcpyAsync", "cudaMemcpyBatchAsync", "cudaMemPrefetchAsync",
-          "cudaGraphLaunch", "cudaStreamWaitEvent", "cudaFree", "cudaStreamDestroy"}) {
+          "cuGraphLaunch", "cudaStreamWaitEvent", "cudaFree", "cudaStreamDestroy"}) {
       EXPECT_TRUE(calls.contains(name)) << name;
     }
   }
