@@ -5,11 +5,7 @@
 #include <tasuki/stream.hpp>
 
 #include "base/text.hpp"
-
-// NOLINTBEGIN(readability-identifier-naming): ThreadSanitizer's, and null without it
-extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
-extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
-// NOLINTEND(readability-identifier-naming)
+#include "base/unseen_sync.hpp"
 
 namespace tasuki {
 namespace {
@@ -47,10 +43,8 @@ namespace detail {
 // `launch` passes a body's exception on to its caller, and the job keeps it too. The C++ runtime's reference
 // count orders the caller's handler before its destruction here, but ThreadSanitizer cannot see that count.
 failure::~failure() {
-  if (!exception || AnnotateIgnoreWritesBegin == nullptr || AnnotateIgnoreWritesEnd == nullptr) return;
-  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  const unseen_step ordered_by_the_count;
   exception = nullptr;
-  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 void throw_unsupported(const char* what) { throw error(errc::unsupported, what); }

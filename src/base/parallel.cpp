@@ -43,9 +43,12 @@ void keep_scheduler() {
 // A worker that runs out of pieces yields a hundred times before it leaves an arena, unless one of a higher
 // priority calls it away. On a busy machine that would keep a callback waiting for a hundred time slices.
 std::unique_ptr<tbb::task_arena> make_loop_arena() {
+  const unseen_step may_reuse_an_arena;  // as in `enqueue`
   keep_scheduler();
   const int concurrency = tbb::task_arena::automatic;  // oneTBB has no definition for a reference to bind to
-  return std::make_unique<tbb::task_arena>(concurrency, 1, tbb::task_arena::priority::low);
+  auto made = std::make_unique<tbb::task_arena>(concurrency, 1, tbb::task_arena::priority::low);
+  made->initialize();
+  return made;
 }
 
 thread_local bool has_helped = false;
@@ -69,6 +72,9 @@ void prepare_exit_from_tbb() {
 void start() { static_cast<void>(tbb::this_task_arena::max_concurrency()); }
 
 void enqueue(void (*run)()) {
+  // A thread's first call makes it an arena, perhaps in the memory of one whose thread has ended.
+  // ThreadSanitizer sees both being zeroed, but not oneTBB's allocator handing that memory on.
+  const unseen_step may_reuse_an_arena;
   // Isolation keeps a callback that uses oneTBB itself from picking up another callback while it waits.
   the_pool().arena.enqueue([run] { tbb::this_task_arena::isolate([run] { run(); }); });
 }
