@@ -27,8 +27,11 @@ void enqueue_graph(graph_cache* cache, stream where, const std::string& key, con
   if (cache == nullptr) throw error(errc::invalid_argument, "the graph is an empty handle");
   lane& on = lane_of_body(*cache->runtime, where, "a graph");
   thread_record& self = this_thread();
-  if (body.last_error == self.body_errors || std::ranges::count(self.graph_errors, body.last_error) != 0)
-    return cache->enqueue(on, key, {body});
+  if (body.last_error == self.body_errors) return cache->enqueue(on, key, {body});
+
+  // An outer graph already watches that module. A capture of this one alone would miss the job's last error.
+  if (std::ranges::count(self.graph_errors, body.last_error) != 0)
+    return body.invoke(body.object, where, nullptr);
 
   // Another module made the graph. Its last error needs clearing and checking too, as for a body of its own.
   auto call = [&](stream /*none*/, const view* views) { body.invoke(body.object, where, views); };

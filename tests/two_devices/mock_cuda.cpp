@@ -39,6 +39,7 @@ machine& the_machine() {
 }
 
 thread_local CUcontext current = nullptr;
+thread_local cudaError_t last_error = cudaSuccess;
 
 void note(CUctx_st& used, std::string_view name) {
   const std::lock_guard lock(the_machine().guard);
@@ -128,6 +129,8 @@ void make_current(std::optional<int> device) {
 
 void refuse_next_load() { the_machine().refuses_load = true; }
 
+void fail_a_launch() { last_error = cudaErrorInvalidConfiguration; }
+
 void keep_events_pending(bool pending) { the_machine().events_pending = pending; }
 
 }  // namespace tasuki::testing::mock_cuda
@@ -135,7 +138,7 @@ void keep_events_pending(bool pending) { the_machine().events_pending = pending;
 // The linker takes these before the real ones. A call that the backend gains fails to link until it is here.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
-cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 const char* cudaGetErrorName(cudaError_t) { return "cudaErrorOfTheMock"; }
 const char* cudaGetErrorString(cudaError_t) { return "an error of the mock"; }
 

@@ -23,4 +23,7 @@ void keep_events_pending(bool pending);
 /// The next library to be loaded finds no memory.
 void refuse_next_load();
 
+/// Leaves a last error on this thread, as a bad launch does.
+void fail_a_launch();
+
 }  // namespace tasuki::testing::mock_cuda
