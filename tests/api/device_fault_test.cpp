@@ -233,7 +233,10 @@ TEST(device_fault, may_be_reported_by_any_driver_call) {
     // The device goes on after a pretended loss, so no copy may be under way when it is reported.
     if (call != allocate && call != copy) rt->with(reads(data)).launch(nothing).wait();
 
-    rt.fail_next(call, errc::device_lost);
+    // Every time, as after a real loss. Otherwise another thread's query could find that the job has ended.
+    rt.before_calls([call](operation made) {
+      if (made == call) throw detail::failure(errc::device_lost, "an injected failure");
+    });
     EXPECT_EQ(code_of([&] { rt->with(reads(data)).launch(nothing).wait(); }), errc::device_lost);
     EXPECT_EQ(code_of([&] { queued.wait(); }), errc::device_lost);
     EXPECT_EQ(rt->health().reason, "an injected failure");
