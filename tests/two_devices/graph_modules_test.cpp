@@ -40,7 +40,7 @@ class graph_modules : public ::testing::Test {
   void expect_jobs_to_fail(const foreign_graph& body) {
     for (int round = 0; round != 4; ++round) {
       try {
-        rt.with().launch(body).wait();
+        rt_.with().launch(body).wait();
         ADD_FAILURE() << "job " << round << " succeeded";
       } catch (const error& failure) {
         EXPECT_EQ(failure.code(), errc::job_failed);
@@ -48,37 +48,37 @@ class graph_modules : public ::testing::Test {
     }
   }
 
-  runtime rt{{.backend = backend_kind::cuda}};
+  runtime rt_{{.backend = backend_kind::cuda}};
 };
 
 TEST_F(graph_modules, a_bad_launch_in_either_module_fails_every_job) {
-  expect_jobs_to_fail({rt, [](stream) { fail_a_launch_in_module(); }});
-  expect_jobs_to_fail({rt, [](stream) { mock_cuda::fail_a_launch(); }});
+  expect_jobs_to_fail({rt_, [](stream) { fail_a_launch_in_module(); }});
+  expect_jobs_to_fail({rt_, [](stream) { mock_cuda::fail_a_launch(); }});
 }
 
 TEST_F(graph_modules, an_inner_graph_keeps_no_capture_that_lost_a_launch) {
-  const foreign_graph inner(rt, [](stream) { mock_cuda::fail_a_launch(); });
-  expect_jobs_to_fail({rt, [&](stream s) { inner(s); }});
+  const foreign_graph inner(rt_, [](stream) { mock_cuda::fail_a_launch(); });
+  expect_jobs_to_fail({rt_, [&](stream s) { inner(s); }});
   expect_jobs_to_fail(inner);
 }
 
 TEST_F(graph_modules, an_inner_graph_hides_no_earlier_bad_launch) {
-  const foreign_graph inner(rt, do_nothing);
+  const foreign_graph inner(rt_, do_nothing);
   for (const auto fail : {fail_a_launch_in_module, mock_cuda::fail_a_launch}) {
     const auto outer = [&](stream s) {
       fail();
       inner(s);
     };
-    expect_jobs_to_fail({rt, outer});
+    expect_jobs_to_fail({rt_, outer});
   }
 }
 
 TEST_F(graph_modules, good_ones_are_one_capture_despite_an_old_error_of_their_module) {
   int calls = 0;
-  const foreign_graph inner(rt, [&](stream) { ++calls; });
-  const foreign_graph outer(rt, [&](stream s) { inner(s); });
+  const foreign_graph inner(rt_, [&](stream) { ++calls; });
+  const foreign_graph outer(rt_, [&](stream s) { inner(s); });
   fail_a_launch_in_module();
-  for (int round = 0; round != 3; ++round) rt.with().launch(outer).wait();
+  for (int round = 0; round != 3; ++round) rt_.with().launch(outer).wait();
   EXPECT_EQ(calls, 1);
 }
 
