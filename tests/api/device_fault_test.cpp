@@ -7,6 +7,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "base/failure.hpp"
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
