@@ -45,7 +45,7 @@ gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120
 
 if(TASUKI_WITH_CUDA)
   add_executable(tasuki_two_devices_tests two_devices/two_devices_test.cpp two_devices/graph_modules_test.cpp
-    two_devices/mock_cuda.cpp support/child.cpp support/main.cpp)
+    two_devices/mock_cuda.cpp support/child.cpp support/main.cpp support/support.cpp)
   tasuki_configure(tasuki_two_devices_tests)
   target_include_directories(tasuki_two_devices_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(tasuki_two_devices_tests PRIVATE -O0)

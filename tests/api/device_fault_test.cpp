@@ -7,7 +7,6 @@
 #include <memory>
 #include <stdexcept>
 
-#include "base/failure.hpp"
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
@@ -235,9 +234,7 @@ TEST(device_fault, may_be_reported_by_any_driver_call) {
     if (call != allocate && call != copy) rt->with(reads(data)).launch(nothing).wait();
 
     // Every time, as after a real loss. Otherwise another thread's query could find that the job has ended.
-    rt.before_calls([call](operation made) {
-      if (made == call) throw detail::failure(errc::device_lost, "an injected failure");
-    });
+    rt.fail_every(call, errc::device_lost);
     EXPECT_EQ(code_of([&] { rt->with(reads(data)).launch(nothing).wait(); }), errc::device_lost);
     EXPECT_EQ(code_of([&] { queued.wait(); }), errc::device_lost);
     EXPECT_EQ(rt->health().reason, "an injected failure");

@@ -6,6 +6,11 @@
 #include "support/kernels.hpp"
 
 namespace tasuki::testing {
+namespace {
+
+[[noreturn]] void inject_failure(errc code) { throw detail::failure(code, "an injected failure"); }
+
+}  // namespace
 
 struct spied_runtime::notes {
   std::array<std::atomic<std::size_t>, static_cast<std::size_t>(operation::preload) + 1> calls{};
@@ -82,7 +87,13 @@ void spied_runtime::before_calls(std::function<void(operation)> hook) {
 
 void spied_runtime::fail_next(operation call, errc code) {
   before_calls([call, code, armed = std::make_shared<std::atomic<bool>>(true)](operation made) {
-    if (made == call && armed->exchange(false)) throw detail::failure(code, "an injected failure");
+    if (made == call && armed->exchange(false)) inject_failure(code);
+  });
+}
+
+void spied_runtime::fail_every(operation call, errc code) {
+  before_calls([call, code](operation made) {
+    if (made == call) inject_failure(code);
   });
 }
 

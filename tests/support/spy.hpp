@@ -42,6 +42,7 @@ class spied_runtime {
   /// Runs before each call from now on, on the calling thread. It may block, or throw `detail::failure`.
   void before_calls(std::function<void(operation)> hook);
   void fail_next(operation call, errc code = errc::job_failed);
+  void fail_every(operation call, errc code);
 
  private:
   struct notes;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "mock_cuda.hpp"
+#include "support/support.hpp"
 
 namespace tasuki::testing {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 thread_local int last_error_of_module = 0;
 
 void fail_a_launch_in_module() { last_error_of_module = 1; }
-void do_nothing(stream /*where*/) {}
 
 /// What `graph` does where the other module has constructed it.
 class foreign_graph {
@@ -38,14 +38,8 @@ class graph_modules : public ::testing::Test {
  protected:
   /// Several, because a capture that lost a launch shows only when it is replayed.
   void expect_jobs_to_fail(const foreign_graph& body) {
-    for (int round = 0; round != 4; ++round) {
-      try {
-        rt_.with().launch(body).wait();
-        ADD_FAILURE() << "job " << round << " succeeded";
-      } catch (const error& failure) {
-        EXPECT_EQ(failure.code(), errc::job_failed);
-      }
-    }
+    for (int round = 0; round != 4; ++round)
+      EXPECT_EQ(code_of([&] { rt_.with().launch(body).wait(); }), errc::job_failed) << "job " << round;
   }
 
   runtime rt_{{.backend = backend_kind::cuda}};
@@ -63,7 +57,7 @@ TEST_F(graph_modules, an_inner_graph_keeps_no_capture_that_lost_a_launch) {
 }
 
 TEST_F(graph_modules, an_inner_graph_hides_no_earlier_bad_launch) {
-  const foreign_graph inner(rt_, do_nothing);
+  const foreign_graph inner(rt_, nothing);
   for (const auto fail : {fail_a_launch_in_module, mock_cuda::fail_a_launch}) {
     const auto outer = [&](stream s) {
       fail();
