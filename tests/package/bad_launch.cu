@@ -44,11 +44,19 @@ bool graphs_of_another_module_work(tasuki::runtime& rt) {
   };
   expect(failed, "a bad launch in another module's graph", foreign(too_many));
   expect(failed, "the same where the body is this module's", with_own_body(too_many));
-  expect(failed, "the same before it calls a graph of its module", calling(too_many, &foreign));
+  expect(failed, "the same before it calls a graph of its module", calling(too_many, &foreign, 1U));
   expect(failed, "a bad launch before it calls a graph of this module", [&](tasuki::stream s) {
     launch_block(s, too_many);
-    calling(1U, &own)(s);
+    calling(1U, &own, 1U)(s);
   });
+  // A new graph, because one whose captures have broken might not try another.
+  const launching_graph inner = make_graph_in_module(rt, launch_block);
+  expect(failed, "this module's bad launch inside two graphs of the other", calling(1U, &inner, too_many));
+  expect(failed, "the inner one alone afterwards", inner(too_many));
+  expect({}, "a good launch inside both", calling(1U, &inner, 1U));
+  const launching_graph own_inner(rt, launch_block_in_module);
+  expect(failed, "the other's bad launch in this module's graph, inside its own",
+         calling(1U, &own_inner, too_many));
   fail_a_call_in_module();
   expect({}, "a good graph after an old error of its module", foreign(2U));
   return ok;

@@ -4,16 +4,16 @@ namespace {
 
 __global__ void do_nothing() {}
 
-void launch_block(tasuki::stream s, unsigned threads) { do_nothing<<<1, threads, 0, s>>>(); }
-
 }  // namespace
 
-launching_graph make_graph_in_module(tasuki::runtime& rt) { return {rt, launch_block}; }
+void launch_block_in_module(tasuki::stream s, unsigned threads) { do_nothing<<<1, threads, 0, s>>>(); }
+
+launching_graph make_graph_in_module(tasuki::runtime& rt) { return {rt, launch_block_in_module}; }
 
 calling_graph make_calling_graph_in_module(tasuki::runtime& rt) {
-  return {rt, [](tasuki::stream s, unsigned threads, const launching_graph* next) {
-            launch_block(s, threads);
-            (*next)(1U)(s);
+  return {rt, [](tasuki::stream s, unsigned threads, const launching_graph* next, unsigned next_threads) {
+            launch_block_in_module(s, threads);
+            (*next)(next_threads)(s);
           }};
 }
 

@@ -6,12 +6,15 @@
 
 using launching_graph = tasuki::graph<void(tasuki::stream, unsigned)>;
 
-/// Its body launches a block of that many threads.
+/// Launches a block of that many threads.
+void launch_block_in_module(tasuki::stream s, unsigned threads);
+
+/// With that body.
 launching_graph make_graph_in_module(tasuki::runtime& rt);
 
-using calling_graph = tasuki::graph<void(tasuki::stream, unsigned, const launching_graph*)>;
+using calling_graph = tasuki::graph<void(tasuki::stream, unsigned, const launching_graph*, unsigned)>;
 
-/// The same, and then it calls the other graph with a good block.
+/// The same, and then it calls the other graph with the last number.
 calling_graph make_calling_graph_in_module(tasuki::runtime& rt);
 
 /// With this body, which may be another module's.
