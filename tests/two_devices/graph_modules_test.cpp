@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <span>
+#include <stdexcept>
 #include <tasuki/tasuki.hpp>
 #include <utility>
 #include <vector>
@@ -112,6 +113,21 @@ TEST_F(graph_modules, a_bad_launch_fails_every_job_however_graphs_nest) {
         for (const bool before : {true, false}) expect_jobs_to_fail(makers, {depth, in_module, before});
       }
     }
+  }
+}
+
+TEST_F(graph_modules, a_broken_capture_leaves_the_inner_graph_cached_unless_another_module_made_the_outer) {
+  for (const int maker : {own, other}) {
+    int calls = 0;
+    bool first = true;
+    const graph_of inner(rt_, own, [&](stream) { ++calls; });
+    const graph_of outer(rt_, maker, [&](stream s) {
+      if (std::exchange(first, false)) throw std::runtime_error("breaks the capture");
+      inner(s);
+      inner(s);
+    });
+    rt_.with().launch(outer).wait();
+    EXPECT_EQ(calls, maker == own ? 1 : 2);
   }
 }
 
