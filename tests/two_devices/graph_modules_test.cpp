@@ -30,15 +30,16 @@ template <int Id>
 constexpr fake_module another_module{[] { return std::exchange(last_error_of<Id>, 0); },
                                      [] { last_error_of<Id> = 1; }};
 
-constexpr int own = 0;  ///< The module that launches the jobs.
-constexpr int other = 1;
+using module_id = std::size_t;
+constexpr module_id own = 0;  ///< The module that launches the jobs.
+constexpr module_id other = 1;
 constexpr std::array modules{fake_module{detail::last_error_here, mock_cuda::fail_a_launch}, another_module<1>,
                              another_module<2>};
 
 /// What `graph` does where that module has constructed it.
 class graph_of {
  public:
-  graph_of(runtime& rt, int maker, std::function<void(stream)> body)
+  graph_of(runtime& rt, module_id maker, std::function<void(stream)> body)
       : cache_(detail::make_graph_cache(rt, {}, std::source_location::current())),
         reader_(modules.at(maker).take_last_error),
         body_(std::move(body)) {}
@@ -55,11 +56,11 @@ class graph_of {
 };
 
 /// The makers of one to three graphs, outermost first, in every combination.
-std::vector<std::vector<int>> all_nestings() {
-  std::vector<std::vector<int>> all{{}};
+std::vector<std::vector<module_id>> all_nestings() {
+  std::vector<std::vector<module_id>> all{{}};
   for (std::size_t next = 0; all[next].size() != 3; ++next) {
-    for (int maker = 0; maker != std::ssize(modules); ++maker) {
-      std::vector<int> longer = all[next];
+    for (module_id maker = 0; maker != modules.size(); ++maker) {
+      std::vector<module_id> longer = all[next];
       longer.push_back(maker);
       all.push_back(std::move(longer));
     }
@@ -70,12 +71,12 @@ std::vector<std::vector<int>> all_nestings() {
 
 struct bad_launch {
   std::size_t depth;  ///< Of the graph whose body has it.
-  int in_module;
+  module_id in_module;
   bool before_inner_graph;
 };
 
 /// Whether the job's module has it, or the maker of a graph around it.
-bool is_watched(const bad_launch& bad, std::span<const int> makers, std::size_t outermost) {
+bool is_watched(const bad_launch& bad, std::span<const module_id> makers, std::size_t outermost) {
   const auto around = makers.first(bad.depth + 1).subspan(outermost);
   return bad.in_module == own || std::ranges::count(around, bad.in_module) != 0;
 }
@@ -84,7 +85,7 @@ class graph_modules : public ::testing::Test {
  protected:
   /// Launches the outermost graph, and then the inner ones alone, which would show what that has left in their
   /// caches. Each several times, because a capture that lost a launch shows only when it is replayed.
-  void expect_jobs_to_fail(const std::vector<int>& makers, const bad_launch& bad) {
+  void expect_jobs_to_fail(const std::vector<module_id>& makers, const bad_launch& bad) {
     std::vector<graph_of> graphs;
     for (std::size_t depth = 0; depth != makers.size(); ++depth) {
       graphs.emplace_back(rt_, makers[depth], [&, depth](stream s) {
@@ -109,7 +110,7 @@ class graph_modules : public ::testing::Test {
 TEST_F(graph_modules, a_bad_launch_fails_every_job_however_graphs_nest) {
   for (const auto& makers : all_nestings()) {
     for (std::size_t depth = 0; depth != makers.size(); ++depth) {
-      for (int in_module = 0; in_module != std::ssize(modules); ++in_module) {
+      for (module_id in_module = 0; in_module != modules.size(); ++in_module) {
         for (const bool before : {true, false}) expect_jobs_to_fail(makers, {depth, in_module, before});
       }
     }
@@ -117,7 +118,7 @@ TEST_F(graph_modules, a_bad_launch_fails_every_job_however_graphs_nest) {
 }
 
 TEST_F(graph_modules, a_broken_capture_leaves_the_inner_graph_cached_unless_another_module_made_the_outer) {
-  for (const int maker : {own, other}) {
+  for (const module_id maker : {own, other}) {
     int calls = 0;
     bool first = true;
     const graph_of inner(rt_, own, [&](stream) { ++calls; });
