@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -16,9 +17,12 @@
 #include <chrono>
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "framing.hpp"
 
 namespace http_server {
 namespace {
@@ -32,6 +36,28 @@ using namespace std::chrono_literals;
 
 // For a client to send a request or to take a response. It also bounds how long a slow one delays the drain.
 constexpr auto io_limit = 30s;
+
+// For a header, for the line before a chunk, and for trailers. A connection holds no more unparsed input.
+constexpr std::size_t max_header_bytes = 8192;
+
+using request_parser = http::request_parser<http::string_body>;
+
+/// The answer to a header that announces a body which would not reach the handler as the client meant it.
+std::optional<response> refusal_of_coding(const request_parser& parsed) {
+  const auto all_are = [&](http::field name, beast::string_view wanted) {
+    const auto [first, last] = parsed.get().equal_range(name);
+    return std::all_of(first, last, [&](const auto& field) {
+      return field.value().empty() || beast::iequals(field.value(), wanted);
+    });
+  };
+  if (parsed.get().count(http::field::transfer_encoding) != 0 && !parsed.chunked())
+    return response{400, "malformed HTTP: Transfer-Encoding must end with chunked\n"};
+  if (!all_are(http::field::transfer_encoding, "chunked"))
+    return response{501, "the only Transfer-Encoding is chunked\n"};
+  if (!parsed.is_done() && !all_are(http::field::content_encoding, "identity"))
+    return response{415, "send the body as it is, with no Content-Encoding\n"};
+  return std::nullopt;
+}
 
 struct shared_state {
   handler handle;
@@ -47,7 +73,7 @@ class connection : public std::enable_shared_from_this<connection> {
       : work_(shared.io.get_executor()), shared_(shared), stream_(std::move(socket)) {}
 
   void start() {
-    post([](connection& self) { self.read_header(); });
+    post([](connection& self) { self.next_request(); });
     on_drain_.emplace(shared_.draining.get_token(), [weak = weak_from_this()] {
       if (const auto kept = weak.lock()) kept->post([](connection& self) { self.close_if_idle(); });
     });
@@ -65,12 +91,51 @@ class connection : public std::enable_shared_from_this<connection> {
     return beast::bind_front_handler(next, shared_from_this());
   }
 
-  void read_header() {
+  [[nodiscard]] std::string_view unparsed() const {
+    return {static_cast<const char*>(input_.data().data()), input_.size()};
+  }
+
+  void next_request() {
     parser_.emplace();
+    parser_->header_limit(max_header_bytes);
     parser_->body_limit(shared_.max_body_bytes);
+    header_bytes_ = 0;
     stream_.expires_after(io_limit);
-    http::async_read_header(stream_, input_, *parser_, then(&connection::on_header));
+    parse();
+  }
+
+  /// In place of Beast's `async_read`, which keeps any amount of input in search of a line's end.
+  void parse() {
+    if (!parser_->got_some()) input_.consume(leading_line_ends(unparsed()));
+    while (!parser_->is_done()) {
+      if (input_.size() == 0) return read_more();
+      const bool in_header = !parser_->is_header_done();
+      error_code failure;
+      const std::size_t taken = parser_->put(input_.data(), failure);
+      input_.consume(taken);
+      if (in_header) header_bytes_ += taken;
+      // Beast's own limit starts again whenever the input ends with a line.
+      if (in_header && header_bytes_ > max_header_bytes) failure = http::error::header_limit;
+      if (failure == http::error::need_more) return read_more();
+      if (failure) return refuse(failure);
+      if (in_header && parser_->is_header_done()) return on_header();
+    }
+    on_request();
+  }
+
+  void read_more() {
+    const bool in_body = parser_->is_header_done();  // where only the lines around chunks stay unparsed
+    if (in_body && !could_begin_chunk(unparsed())) return refuse(http::error::bad_chunk);
+    const std::size_t room = max_header_bytes - input_.size();
+    if (room == 0) return refuse(in_body ? http::error::buffer_overflow : http::error::header_limit);
+    stream_.async_read_some(input_.prepare(room), then(&connection::on_input));
     if (shared_.draining.stop_requested()) close_if_idle();
+  }
+
+  void on_input(error_code failure, std::size_t bytes) {
+    input_.commit(bytes);
+    if (!failure) return parse();
+    if (failure == asio::error::eof && parser_->got_some()) refuse(http::error::partial_message);
   }
 
   void close_if_idle() {
@@ -79,22 +144,20 @@ class connection : public std::enable_shared_from_this<connection> {
       stream_.cancel();
   }
 
-  void on_header(error_code failure, std::size_t /*bytes*/) {
-    if (failure) return refuse(failure);
+  void on_header() {
+    if (auto answer = refusal_of_coding(*parser_)) return refuse(std::move(*answer));
     const auto& header = parser_->get();
-    if (header.version() < 11 || !beast::iequals(header[http::field::expect], "100-continue")) {
-      return read_body({}, 0);
-    }
+    if (header.version() < 11 || !beast::iequals(header[http::field::expect], "100-continue")) return parse();
     output_ = {http::status::continue_, 11};
-    http::async_write(stream_, output_, then(&connection::read_body));
+    http::async_write(stream_, output_, then(&connection::on_continue_sent));
   }
 
-  void read_body(error_code failure, std::size_t /*bytes*/) {
-    if (!failure) http::async_read(stream_, input_, *parser_, then(&connection::on_request));
+  void on_continue_sent(error_code failure, std::size_t /*bytes*/) {
+    if (!failure) parse();
   }
 
-  void on_request(error_code failure, std::size_t /*bytes*/) {
-    if (failure) return refuse(failure);
+  void on_request() {
+    input_.consume(leading_line_ends(unparsed()));
     auto& message = parser_->get();
     const auto target = message.target();
     const request asked{
@@ -119,7 +182,9 @@ class connection : public std::enable_shared_from_this<connection> {
     if (failure || !handling_) return;
     char byte = 0;
     const auto got = recv(stream_.socket().native_handle(), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-    if (got < 0 && errno == EAGAIN) {
+    const bool stray = got > 0 && input_.size() == 0 && leading_line_ends({&byte, 1}) != 0;
+    if (stray) recv(stream_.socket().native_handle(), &byte, 1, MSG_DONTWAIT);
+    if (stray || (got < 0 && errno == EAGAIN)) {
       stream_.socket().async_wait(tcp::socket::wait_read, then(&connection::watch_client));
     } else if (got <= 0) {  // more would be a pipelined request, which has to wait its turn
       client_left_.request_stop();
@@ -127,12 +192,20 @@ class connection : public std::enable_shared_from_this<connection> {
   }
 
   void refuse(error_code why) {
-    if (why == http::error::body_limit) {
-      send({413, "the body is over the limit of " + std::to_string(shared_.max_body_bytes) + " bytes\n"});
-    } else if (why != http::error::end_of_stream &&
-               why.category() == make_error_code(http::error::bad_method).category()) {
-      send({400, "malformed HTTP: " + why.message() + '\n'});
-    }
+    const auto over = [](const std::string& part, std::size_t limit) {
+      return part + " is over the limit of " + std::to_string(limit) + " bytes\n";
+    };
+    if (why == http::error::body_limit) return refuse({413, over("the body", shared_.max_body_bytes)});
+    if (why == http::error::header_limit) return refuse({431, over("the header", max_header_bytes)});
+    if (why == http::error::buffer_overflow)
+      return refuse({400, over("a chunk's first line or the trailer", max_header_bytes)});
+    refuse({400, "malformed HTTP: " + why.message() + '\n'});
+  }
+
+  /// Answers and closes, since there is no telling where the next request would begin.
+  void refuse(response answer) {
+    refused_ = true;
+    send(std::move(answer));
   }
 
   void send(response answer) {
@@ -142,21 +215,23 @@ class connection : public std::enable_shared_from_this<connection> {
     output_.result(answer.status);
     if (!answer.body.empty()) output_.set(http::field::content_type, answer.content_type);
     if (!answer.allow.empty()) output_.set(http::field::allow, answer.allow);
+    if (answer.status == 415) output_.set(http::field::accept_encoding, "identity");
     output_.body() = std::move(answer.body);
     if (answer.status != 204) output_.prepare_payload();
     if (parser_->get().method() == http::verb::head) output_.body().clear();
     if (parser_->is_done()) output_.version(parser_->get().version());
-    output_.keep_alive(parser_->is_done() && parser_->keep_alive() && !shared_.draining.stop_requested());
+    output_.keep_alive(!refused_ && parser_->keep_alive() && !shared_.draining.stop_requested());
     stream_.expires_after(io_limit);
     http::async_write(stream_, output_, then(&connection::on_sent));
   }
 
   void on_sent(error_code failure, std::size_t /*bytes*/) {
     if (failure) return;
-    if (output_.keep_alive()) return read_header();
+    if (output_.keep_alive()) return next_request();
     // Closing with input unread would reset the connection, and the client might lose the response.
     stream_.socket().shutdown(tcp::socket::shutdown_send, failure);  // NOLINT(bugprone-unused-return-value)
     stream_.expires_after(2s);
+    input_.clear();
     discard_input(failure, 0);
   }
 
@@ -168,9 +243,11 @@ class connection : public std::enable_shared_from_this<connection> {
   shared_state& shared_;
   beast::tcp_stream stream_;
   beast::flat_buffer input_;
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::optional<request_parser> parser_;
+  std::size_t header_bytes_ = 0;
   http::response<http::string_body> output_;
   bool handling_ = false;
+  bool refused_ = false;
   std::stop_source client_left_;
   std::optional<std::stop_callback<std::function<void()>>> on_drain_;
 };

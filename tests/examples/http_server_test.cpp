@@ -40,6 +40,18 @@ std::string header_expecting(std::size_t bytes) {
          std::to_string(bytes) + "\r\n\r\n";
 }
 
+std::string header_with(const std::string& fields) {
+  return "POST /filter HTTP/1.1\r\nHost: localhost\r\n" + fields + "\r\n\r\n";
+}
+
+std::string chunked_header() { return header_with("Transfer-Encoding: chunked"); }
+
+std::string repeated(const std::string& part, std::size_t times) {
+  std::string all;
+  while (times-- != 0) all += part;
+  return all;
+}
+
 testing::AssertionResult contains(const std::string& text, const std::string& part) {
   if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
   return testing::AssertionFailure() << text << "\nlacks: " << part;
@@ -63,6 +75,25 @@ bool eventually(const std::function<bool()>& condition) {
 bool shows(std::uint16_t port, const std::string& line) {
   client observer(port);
   return eventually([&] { return !!contains(observer.ask("GET", "/metrics").body, '\n' + line + '\n'); });
+}
+
+/// Sends the bytes on a new connection, which stays open, and expects the server to answer and close it.
+reply last_answer_to(std::uint16_t port, const std::string& bytes) {
+  client user(port);
+  user.send_bytes(bytes);
+  reply got = user.receive();
+  EXPECT_TRUE(contains(got.header, "Connection: close\r\n"));
+  EXPECT_TRUE(user.closed());
+  return got;
+}
+
+/// Sends each piece by itself. A whole exchange on another connection lets the server read the one before.
+void send_apart(std::uint16_t port, const client& user, const std::vector<std::string>& pieces) {
+  client other(port);
+  for (const std::string& piece : pieces) {
+    user.send_bytes(piece);
+    other.ask("GET", "/healthz");
+  }
 }
 
 server_options on_any_port() { return {.threads = 2, .max_body_bytes = max_body_bytes}; }
@@ -226,6 +257,110 @@ TEST(http_protocol, holds_a_chunked_body_to_the_same_limit) {
   EXPECT_EQ(user.receive().status, 413);
 }
 
+TEST(http_protocol, gives_400_at_once_for_raw_samples_that_are_said_to_be_chunked) {
+  const site running;
+  // 0.7 is "333?", which begins as a chunk's size does.
+  for (const std::string& raw : {floats({16}), floats({0.7F}), floats({0.1F, 0.2F}), "1;" + floats({16}),
+                                 "4\r\n" + floats({16, 0.7F}), std::string(100 * max_body_bytes, '\0')}) {
+    EXPECT_TRUE(is(last_answer_to(running.port, chunked_header() + raw), 400, "bad chunk"));
+  }
+}
+
+TEST(http_protocol, gives_400_for_a_chunk_line_or_trailers_that_do_not_end) {
+  const site running;
+  for (const std::string& endless :
+       {repeated("0", 100'000), "4;name=" + repeated("x", 100'000), "0\r\nName: " + repeated("x", 100'000),
+        "4\r\n1234\r\n0\r\n" + repeated("Name: value\r\n", 10'000)}) {
+    EXPECT_TRUE(is(last_answer_to(running.port, chunked_header() + endless), 400, "8192 bytes"));
+  }
+}
+
+TEST(http_protocol, gives_431_for_a_header_that_does_not_end_however_it_arrives) {
+  const site running;
+  const std::string start = "GET /healthz HTTP/1.1\r\n";
+  const std::string field = "Name: " + repeated("x", 1000) + "\r\n";
+  for (const std::string& endless : {"GET /" + repeated("x", 100'000),
+                                     start + "Name: " + repeated("x", 100'000), start + repeated(field, 100)}) {
+    EXPECT_TRUE(is(last_answer_to(running.port, endless), 431, "8192 bytes"));
+  }
+  client user(running.port);
+  user.send_bytes(start + repeated(field, 8) + "\r\n");
+  EXPECT_EQ(user.receive().status, 200);
+  send_apart(running.port, user, {start});
+  send_apart(running.port, user, std::vector(9, field));
+  EXPECT_EQ(user.receive().status, 431);
+}
+
+TEST(http_protocol, takes_chunks_with_extensions_and_trailers_a_byte_at_a_time) {
+  const site running;
+  const auto answer_to = [&](const std::string& body) {
+    std::vector<std::string> pieces{chunked_header()};
+    for (const char each : body) pieces.emplace_back(1, each);
+    client user(running.port);
+    send_apart(running.port, user, pieces);
+    return user.receive();
+  };
+  EXPECT_EQ(
+      answer_to("4;a=\"b c\"\r\n" + floats({16}) + "\r\n04\r\n" + floats({32}) + "\r\n0\r\nSum: 1\r\n\r\n")
+          .body,
+      floats({1, 3}));
+  EXPECT_TRUE(is(answer_to("0\r\n\r\n"), 400, "not 0 bytes"));
+}
+
+TEST(http_protocol, gives_415_for_any_content_coding) {
+  const site running;
+  for (const std::string coding :
+       {"gzip", "br", "identity, GZIP", "identity\r\nContent-Encoding: zstd", "gzip\r\nExpect: 100-continue"}) {
+    const reply got = last_answer_to(
+        running.port, header_with("Content-Length: 4\r\nContent-Encoding: " + coding) + floats({16}));
+    EXPECT_TRUE(is(got, 415, "Content-Encoding")) << coding;
+    EXPECT_TRUE(contains(got.header, "Accept-Encoding: identity\r\n"));
+  }
+  client user(running.port);
+  user.send_bytes(header_with("Content-Length: 4\r\nContent-Encoding: Identity") + floats({16}));
+  EXPECT_EQ(user.receive().body, floats({1}));
+}
+
+TEST(http_protocol, refuses_any_transfer_coding_but_chunked) {
+  const site running;
+  const auto answer_to = [&](const std::string& coding) {
+    return last_answer_to(running.port, header_with("Transfer-Encoding: " + coding) + "4\r\n1234\r\n0\r\n\r\n");
+  };
+  for (const std::string coding : {"gzip, chunked", "gzip\r\nTransfer-Encoding: chunked"})
+    EXPECT_TRUE(is(answer_to(coding), 501, "Transfer-Encoding")) << coding;
+  for (const std::string coding : {"gzip", "chunked, gzip", "gzip\r\nContent-Length: 4"})
+    EXPECT_TRUE(is(answer_to(coding), 400, "Transfer-Encoding")) << coding;
+}
+
+TEST(http_protocol, ignores_line_ends_between_requests) {
+  const site running;
+  client user(running.port);
+  const std::string whole = header_with("Content-Length: 4") + floats({16});
+  send_apart(running.port, user,
+             {"\r\n" + whole + "\r\n" + whole + "\n", "\r", "\n", repeated("\r\n", 10'000) + whole});
+  for (int i = 0; i != 3; ++i) EXPECT_EQ(user.receive().body, floats({1}));
+}
+
+TEST(http_protocol, sees_a_client_leave_after_a_stray_line_end) {
+  const site running(in_pairs);
+  std::optional<client> user(running.port);
+  user->send("POST", "/filter", floats({16}));
+  ASSERT_TRUE(shows(running.port, "tasuki_jobs_queued 1"));
+  user->send_bytes("\r\n");
+  user.reset();
+  EXPECT_TRUE(shows(running.port, "tasuki_jobs_cancelled_total 1"));
+}
+
+TEST(http_protocol, serves_a_pipeline_that_is_longer_than_its_buffer) {
+  const site running;
+  client user(running.port);
+  std::string all;
+  for (int i = 0; i != 300; ++i)
+    all += header_with("Content-Length: 4") + floats({16.0F * static_cast<float>(i)});
+  user.send_bytes(all);
+  for (int i = 0; i != 300; ++i) ASSERT_EQ(user.receive().body, floats({static_cast<float>(i)}));
+}
+
 TEST(http_protocol, says_continue_only_to_a_body_that_fits) {
   const site running;
   client user(running.port);
@@ -289,6 +424,7 @@ TEST(http_program, answers_what_has_begun_after_sigterm) {
     client queued(port);
     client arriving(port);
     ASSERT_EQ(idle.ask("GET", "/healthz").status, 200);
+    idle.send_bytes("\r\n");
     queued.send("POST", "/filter", floats({16}));
     ASSERT_TRUE(shows(port, "tasuki_jobs_queued 1"));
     arriving.send_bytes(header_expecting(4));
