@@ -12,7 +12,9 @@ tasuki_add_program(filter_service
   arguments.cpp
   chunk_reader.cpp
   chunk_writer.cpp
+  foreign_format.cpp
   kernels.cu
+  looks_like_text.cpp
   main.cpp
   service.cpp
   signal_source.cpp

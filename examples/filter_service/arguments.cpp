@@ -28,6 +28,9 @@ set of coefficients that it saw.
 Files are streamed, and may be pipes such as /dev/stdin and /dev/stdout. A run that fails part of
 the way leaves an incomplete output. TASUKI_BACKEND=cuda or cpu chooses the backend.
 
+An input that is text, or has the header of a format such as WAV, .npy or gzip, is refused. Raw
+samples of another type, such as int16 or float64, have no header and are taken for float32.
+
 The filter has 33 taps and is centred. The input counts as zero beyond its ends, and the output is
 as long as the input:
 

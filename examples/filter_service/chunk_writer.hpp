@@ -16,7 +16,7 @@ namespace filter_service {
 /// do. Thread-safe. Every member throws `std::system_error` if the file fails.
 class chunk_writer {
  public:
-  /// Creates or empties the file.
+  /// Creates or empties the file. A path such as /dev/stdout is written from where its descriptor stands.
   explicit chunk_writer(std::string path);
 
   /// Waits until all earlier chunks are written, then writes this one. A stop request ends the wait, since the

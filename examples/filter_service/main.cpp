@@ -3,15 +3,19 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdio>
 #include <exception>
 #include <iomanip>
 #include <iostream>
 #include <optional>
+#include <sstream>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <tasuki/runtime.hpp>
 
 #include "arguments.hpp"
+#include "file.hpp"
 #include "service.hpp"
 
 namespace filter_service {
@@ -25,7 +29,14 @@ bool same_file(const std::string& first, const std::string& second) {
          a.st_ino == b.st_ino;
 }
 
-void print(std::ostream& out, const tasuki::runtime& rt, std::size_t threads, const report& done) {
+/// Flushes, since a failure at exit would go unnoticed.
+void print(std::FILE* to, std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), to) != text.size() || std::fflush(to) != 0)
+    throw_file_error("write to", to == stdout ? "/dev/stdout" : "/dev/stderr");
+}
+
+std::string summary(const tasuki::runtime& rt, std::size_t threads, const report& done) {
+  std::ostringstream out;
   const double seconds = done.elapsed.count();
   const double million_per_second = static_cast<double>(done.samples) / seconds / 1e6;
   out << std::fixed << "backend:        " << to_string(rt.backend()) << " (" << rt.device_name() << ")\n"
@@ -35,6 +46,7 @@ void print(std::ostream& out, const tasuki::runtime& rt, std::size_t threads, co
       << million_per_second * sizeof(float) << " MB/s)\n"
       << "replacements:   " << done.replacements << '\n'
       << "chunks checked: " << done.chunks_checked << ", no mismatch\n";
+  return out.str();
 }
 
 void run(const arguments& given) {
@@ -52,8 +64,13 @@ void run(const arguments& given) {
   const report done = filter_signal(rt, given.threads, values, input, output ? &*output : nullptr);
   if (output) output->close();
 
-  const bool samples_on_stdout = given.output && same_file(*given.output, "/dev/stdout");
-  print(samples_on_stdout ? std::cerr : std::cout, rt, given.threads, done);
+  // The report must not end up among the samples.
+  const auto has_samples = [&](const char* path) { return given.output && same_file(*given.output, path); };
+  if (!has_samples("/dev/stdout")) {
+    print(stdout, summary(rt, given.threads, done));
+  } else if (!has_samples("/dev/stderr")) {
+    print(stderr, summary(rt, given.threads, done));
+  }
 }
 
 }  // namespace
@@ -67,7 +84,7 @@ int main(int argc, char** argv) {
   try {
     const filter_service::arguments given = filter_service::parse_arguments(argc, argv);
     if (given.help) {
-      std::cout << filter_service::help_text();
+      filter_service::print(stdout, filter_service::help_text());
     } else {
       filter_service::run(given);
     }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "file.hpp"
+#include "foreign_format.hpp"
 
 namespace filter_service {
 namespace {
@@ -18,6 +19,14 @@ class input_file {
   explicit input_file(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rb")) {
     if (!file_) throw_file_error("open input", path_);
 
+    head_.resize(read_file(head_.data(), head_.size()));
+    if (head_.empty()) throw std::runtime_error("input '" + path_ + "' is empty");
+    if (const auto format = foreign_format(head_)) {
+      throw std::runtime_error("input '" + path_ + "' looks like " + std::string(*format) +
+                               "; convert it to raw little-endian float32 with no header");
+    }
+    require_whole_samples(bytes_read_);
+
     // Only a regular file's length is known before the work begins.
     struct stat status{};
     if (fstat(fileno(file_.get()), &status) == 0 && S_ISREG(status.st_mode)) {
@@ -26,17 +35,24 @@ class input_file {
   }
 
   std::size_t read(std::span<float> samples) {
-    if (ended_) return 0;
-    const std::size_t bytes = std::fread(samples.data(), 1, samples.size_bytes(), file_.get());
-    bytes_read_ += bytes;
-    ended_ = bytes != samples.size_bytes();
-    if (std::ferror(file_.get()) != 0) throw_file_error("read input", path_);
-    if (bytes_read_ == 0) throw std::runtime_error("input '" + path_ + "' is empty");
+    char* const into = reinterpret_cast<char*>(samples.data());
+    std::size_t bytes = head_.copy(into, samples.size_bytes());
+    head_.erase(0, bytes);
+    bytes += read_file(into + bytes, samples.size_bytes() - bytes);
     require_whole_samples(bytes_read_);
     return bytes / sizeof(float);
   }
 
  private:
+  std::size_t read_file(char* into, std::size_t wanted) {
+    if (ended_) return 0;
+    const std::size_t bytes = std::fread(into, 1, wanted, file_.get());
+    bytes_read_ += bytes;
+    ended_ = bytes != wanted;
+    if (std::ferror(file_.get()) != 0) throw_file_error("read input", path_);
+    return bytes;
+  }
+
   void require_whole_samples(std::uint64_t bytes) const {
     if (bytes % sizeof(float) == 0) return;
     throw std::runtime_error("input '" + path_ + "' is truncated: its size, " + std::to_string(bytes) +
@@ -45,6 +61,7 @@ class input_file {
 
   std::string path_;
   file file_;
+  std::string head_ = std::string(head_bytes, '\0');  // read ahead and kept, since a pipe cannot go back
   std::uint64_t bytes_read_ = 0;
   bool ended_ = false;
 };

@@ -12,8 +12,8 @@ namespace filter_service {
 /// Not thread-safe.
 using signal_source = std::function<std::size_t(std::span<float>)>;
 
-/// Raw little-endian float32 from a file or a pipe. An input that is unreadable, empty or cut off within a
-/// sample throws: from this call where that is known already, and otherwise from the source.
+/// Raw little-endian float32 from a file or a pipe. An input that is unreadable, empty, in another format or
+/// cut off within a sample throws: from this call where that is known already, and otherwise from the source.
 [[nodiscard]] signal_source file_signal(const std::string& path);
 
 /// `length` samples of noise between -1 and 1, the same on every run.

@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <limits>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sandbox.hpp"
@@ -16,6 +19,7 @@
 namespace example_tests {
 namespace {
 
+using namespace std::string_literals;
 using testing::IsSubstring;
 using limits = std::numeric_limits<float>;
 
@@ -163,6 +167,129 @@ TEST(filter_service, refuses_a_bad_input_and_leaves_the_output_alone) {
   EXPECT_TRUE(refused(box.run(command + "."), 1, "'.': Is a directory"));
   EXPECT_TRUE(refused(box.run("true | " + command + "/dev/stdin"), 1, "is empty"));
   EXPECT_EQ(box.read("out"), "precious");
+}
+
+std::string repeated(const std::string& part, std::size_t times) {
+  std::string all;
+  while (times-- != 0) all += part;
+  return all;
+}
+
+std::string utf16(const std::string& ascii, bool big_endian) {
+  std::string wide;
+  for (const char each : ascii) wide += big_endian ? std::string{'\0', each} : std::string{each, '\0'};
+  return wide;
+}
+
+/// Each file's bytes, and the name that the message must have. Also tries each through a pipe.
+void expect_named(const std::vector<std::pair<std::string, std::string>>& files) {
+  const sandbox box;
+  box.write("out", "precious");
+  for (const auto& [bytes, name] : files) {
+    box.write("in", bytes);
+    for (const char* command : {"filter_service --input in --output out",
+                                "dd if=in bs=3 2>/dev/null | filter_service --input /dev/stdin --output out"}) {
+      EXPECT_TRUE(refused(box.run(command), 1, name)) << testing::PrintToString(bytes.substr(0, 24));
+    }
+  }
+  EXPECT_EQ(box.read("out"), "precious");
+}
+
+TEST(filter_service, names_a_format_with_a_header) {
+  const auto file = [](std::string start) {
+    start.resize(8000, '\1');
+    return start;
+  };
+  const std::string frame_at_128_kbits = "\xFF\xFB\x90\x64" + std::string(413, '\0');
+  const std::string padded_mpeg2_frame = "\xFF\xF3\x82\xC4" + std::string(205, '\0');
+  expect_named({{file("RIFF\x24\x1F\0\0WAVEfmt "s), "WAV"},
+                {file("RIFF\x24\x1F\0\0WAVEfmt "s) + "odd", "WAV"},
+                {file("RF64\xFF\xFF\xFF\xFFWAVEds64"), "WAV"},
+                {file("\x93NUMPY\1\0v\0{'descr': '<f4'"s), ".npy"},
+                {file("FORM\0\0\x1F\x38"s + "AIFC"), "AIFF"},
+                {file("fLaC\0\0\0\x22"s), "FLAC"},
+                {file("OggS\0\2"s), "Ogg"},
+                {file("ID3\4\0\0"s), "MP3"},
+                {repeated(frame_at_128_kbits, 20), "MP3"},
+                {repeated(padded_mpeg2_frame, 20), "MP3"},
+                {file("\0\0\0 ftypM4A "s), "M4A"},
+                {file("\x89HDF\r\n\x1A\n"), "HDF5"},
+                {file("MATLAB 5.0 MAT-file"), "MATLAB"},
+                {file("\x1F\x8B\x08\0"s), "gzip"},
+                {file("\x1F\x8B\x08\x08"), "gzip"},
+                {file("PK\3\4"), ".npz"},
+                {file(std::string(257, '\0') + "ustar"), "tar"}});
+}
+
+TEST(filter_service, names_text) {
+  std::string table = "time,volts\r\n";
+  std::string russian;
+  for (int row = 0; row != 1000; ++row) {
+    table += std::to_string(row) + ',' + std::to_string(std::sin(row)) + "\r\n";
+    russian += "строка " + std::to_string(row) + '\n';
+  }
+  expect_named({{table, "CSV"},
+                {"\xEF\xBB\xBF" + table, "text"},
+                {"µV," + table, "text"},
+                {"\xB5V," + table, "text"},
+                {russian, "text"},
+                {"1\n", "text"},
+                {"1.5\n", "text"},
+                {"hello", "text"},
+                {"hello world\n", "text"},
+                {"[1.0, 2.0, 3.25]", "text"},
+                {repeated("0.5\n", 5000), "text"},
+                {repeated("0.000000000000000000e+00\n", 400), "text"},
+                {"\xFF\xFE" + utf16("1\r\n", false), "UTF-16"},
+                {"\xFF\xFE" + utf16(table, false), "UTF-16"},
+                {"\xFE\xFF" + utf16(table, true), "UTF-16"},
+                {utf16(table, false), "UTF-16"}});
+}
+
+TEST(filter_service, takes_samples_that_resemble_another_format) {
+  const auto with_bytes = [](std::uint32_t bits) { return std::bit_cast<float>(bits); };
+  std::vector<std::vector<float>> signals;
+  // As bytes, 0.7 is "333?" and 0.54 is "q=\n?". The others spell the start of a header or a byte order mark.
+  for (const float constant : {0.0F, -0.0F, 1.0F, 0.7F, 0.54F, with_bytes(0x46464952), with_bytes(0x3F088B1F),
+                               with_bytes(0x3F94FBFF), with_bytes(0x3F33FEFF), with_bytes(0x3F334449)}) {
+    signals.emplace_back(1, constant);
+    signals.emplace_back(2000, constant);
+  }
+  signals.push_back({0.7F, 0.9F, 0.54F, 0.7F, 0.9F, 0.54F});
+  std::vector<float>& drifting = signals.emplace_back();
+  for (std::uint32_t low = ' '; low <= '~'; ++low) drifting.push_back(with_bytes(0x3F333300 + low));
+
+  const sandbox box;
+  for (const std::vector<float>& signal : signals) {
+    box.write_samples("in", signal);
+    ASSERT_TRUE(succeeded(box.run("TASUKI_BACKEND=cpu filter_service --threads 1 --input in --output out")));
+    EXPECT_TRUE(is_convolution_of(signal, box.read_samples("out")));
+  }
+}
+
+TEST(filter_service, appends_where_the_shell_was_told_to) {
+  const sandbox box;
+  box.write_samples("in", noise(100));
+  ASSERT_TRUE(succeeded(box.run("filter_service --input in --output alone && ln -s /dev/stdout link")));
+  for (const std::string output : {"/dev/stdout >>f", "/dev/stdout >>f 2>&1", "/dev/stderr 2>>f",
+                                   "/dev/fd/3 3>>f", "/proc/self/fd/1 >>f", "link >>f"}) {
+    box.write("f", "precious");
+    EXPECT_TRUE(succeeded(box.run("filter_service --input in --output " + output)));
+    EXPECT_TRUE(box.read("f") == "precious" + box.read("alone")) << output;
+  }
+  EXPECT_TRUE(succeeded(box.run("{ printf a; filter_service --input in --output /dev/stdout; printf z; } >f")));
+  EXPECT_TRUE(box.read("f") == 'a' + box.read("alone") + 'z');
+}
+
+TEST(filter_service, reports_a_full_disk_under_standard_output) {
+  const sandbox box;
+  for (const std::string options :
+       {"--help", "--samples 1", "--samples 1 --output out", "--samples 1 --output /dev/stdout",
+        "--samples 1000000 --output /dev/stdout"}) {
+    EXPECT_TRUE(refused(box.run("filter_service " + options + " >/dev/full"), 1, "No space left on device"))
+        << options;
+  }
+  EXPECT_EQ(box.run("filter_service --samples 1 --output /dev/stdout >out 2>/dev/full").status, 1);
 }
 
 TEST(filter_service, notices_a_pipe_that_ends_within_a_sample) {
