@@ -76,6 +76,17 @@ void collectives::on_fabric(const call_site& call, std::function<void(fabric&)> 
   give_up.dismiss();
 }
 
+atomic_routes collectives::find_routes(const call_site& call) {
+  scope_exit out_of_step([&] { quit(); });
+  const auto found = own_->make_buffer<atomic_routes>(1, {.placement = placement::mapped});
+  own_->with(overwrites(found)).timeout(timeout).launch([&](stream on, auto into) {
+    link->find_routes(on, into);
+  });
+  const auto routes = own_->with(reads(found)).timeout(timeout).lease(call.where);
+  out_of_step.dismiss();
+  return routes[0];
+}
+
 host_lease<void> collectives::take_turn(const call_site& call) {
   check_whole(call);
   return own_->with(writes(turn_)).name(call.name).lease(call.where);

@@ -53,6 +53,9 @@ class collectives {
   /// with the thread and runtime that it is on, and the world is broken.
   void on_fabric(const call_site& call, std::function<void(fabric&)> work);
 
+  /// This process's. After an error the world is broken.
+  atomic_routes find_routes(const call_site& call);
+
   /// For an end that all have agreed on. The world counts as broken afterwards.
   void dissolve() noexcept { broken_ = true; }
   /// Breaks the world, and tells the others without waiting for them.

@@ -31,6 +31,17 @@ struct atomic_order {
   std::uint64_t* fetched;
 };
 
+/// The ways in which one process's atomics can reach all the others.
+struct atomic_routes {
+  bool native;     ///< Its GPU performs them on their memory: it is the same card, or NVLink joins them.
+  bool transport;  ///< A network transport has started, such as InfiniBand or UCX.
+};
+
+/// Notes need neither route, so a world that has none can start, and would hang or exit at its first atomic.
+[[nodiscard]] constexpr bool carries_atomics(atomic_routes routes) noexcept {
+  return routes.native || routes.transport;
+}
+
 /// Every call is made in a body, which has the device current, and throws `tasuki::error`.
 class fabric {
  public:
@@ -60,6 +71,8 @@ class fabric {
   virtual void post(stream on, std::size_t row, const note& mine) = 0;
   /// Copies this process's board. A note is whole if its sender cannot be writing the next one yet.
   virtual void collect(stream on, device_span<note> into) = 0;
+  /// Writes one element.
+  virtual void find_routes(stream on, device_span<atomic_routes> into) = 0;
   virtual void zero(stream on, device_span<std::byte> memory) = 0;
   virtual void apply(stream on, const atomic_order& order) = 0;
 };

@@ -46,6 +46,14 @@ membership::membership(runtime& owner, const options& device, std::shared_ptr<fa
                               least - notes.begin(), " has room for ", least->first));
   }
 
+  notes = peers.exchange(call, collective::join, carries_atomics(peers.find_routes(call)) ? 1 : 0);
+  if (const auto cut_off = std::ranges::find(notes, 0U, &note::first); cut_off != notes.end()) {
+    throw call.failure(errc::unsupported,
+                       concat("the atomics of process ", cut_off - notes.begin(),
+                              " cannot reach every GPU: that needs NVLink, or else InfiniBand or UCX in "
+                              "NVSHMEM_REMOTE_TRANSPORT"));
+  }
+
   const auto base = std::make_shared<std::byte*>();
   peers.on_fabric(call,
                   [base, bytes = settings.heap_bytes](fabric& started) { *base = started.make_heap(bytes); });

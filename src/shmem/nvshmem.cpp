@@ -80,6 +80,7 @@ class nvshmem_fabric final : public fabric {
     nvshmem::post(on, board_ + (row * static_cast<std::size_t>(self_.size)) + self_.rank, mine);
   }
   void collect(stream on, device_span<note> into) override { nvshmem::collect(on, board_, into); }
+  void find_routes(stream on, device_span<atomic_routes> into) override { nvshmem::find_routes(on, into); }
   void zero(stream on, device_span<std::byte> memory) override {
     cudaMemsetAsync(memory.data(), 0, memory.size(), on);
   }

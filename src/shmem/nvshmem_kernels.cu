@@ -32,6 +32,14 @@ __global__ void collect_notes(note* board, device_span<note> into) {
   }
 }
 
+// NVSHMEM has no call that tells, so this reads the word by which its own atomics choose their route. Between
+// the two comparisons lies NVSHMEMI_JOB_GPU_LDST, where it queues them for a transport that is not there.
+__global__ void read_routes(device_span<atomic_routes> into) {
+  const int connectivity = nvshmemi_device_state_d.job_connectivity;
+  into[0] = {.native = connectivity <= NVSHMEMI_JOB_GPU_LDST_ATOMICS,
+             .transport = connectivity >= NVSHMEMI_JOB_GPU_LDST_REMOTE_ATOMICS};
+}
+
 // Every type goes as the unsigned one of its size. NVSHMEM 3.4.5 has no device code to add a `long long`, and
 // adds an `unsigned long` and swaps a `long` as if they had 32 bits.
 #define TASUKI_ATOMIC(operation, ...)                                       \
@@ -82,6 +90,8 @@ void load_kernels() {
 void post(stream on, note* place, const note& mine) { post_note<<<1, 1, 0, on>>>(place, mine); }
 
 void collect(stream on, note* board, device_span<note> into) { collect_notes<<<1, 32, 0, on>>>(board, into); }
+
+void find_routes(stream on, device_span<atomic_routes> into) { read_routes<<<1, 1, 0, on>>>(into); }
 
 void apply(stream on, const atomic_order& order) {
   (order.bytes == sizeof(unsigned) ? apply_atomic<unsigned>

@@ -11,6 +11,7 @@ void load_kernels();
 
 void post(stream on, note* place, const note& mine);
 void collect(stream on, note* board, device_span<note> into);
+void find_routes(stream on, device_span<atomic_routes> into);
 void apply(stream on, const atomic_order& order);
 
 }  // namespace tasuki::detail::nvshmem

@@ -56,7 +56,8 @@ void perform_order(std::byte* target, const detail::atomic_order& order) {
 
 class thread_fabric final : public detail::fabric {
  public:
-  thread_fabric(std::shared_ptr<rank_on_thread::shared> all, int rank) : all_(std::move(all)), rank_(rank) {}
+  thread_fabric(std::shared_ptr<rank_on_thread::shared> all, int rank, detail::atomic_routes routes)
+      : all_(std::move(all)), rank_(rank), routes_(routes) {}
 
   identity start() override { return {rank_, static_cast<int>(all_->heaps.size()), 0, nullptr}; }
   std::byte* make_heap(std::size_t /*bytes*/) override { return all_->heap_of(rank_); }
@@ -75,6 +76,9 @@ class thread_fabric final : public detail::fabric {
       std::ranges::copy(all->boards[rank], into.data());
     });
   }
+  void find_routes(stream on, device_span<detail::atomic_routes> into) override {
+    for_each(on, 1, [into, routes = routes_](std::size_t) { into[0] = routes; });
+  }
   void zero(stream on, device_span<std::byte> memory) override {
     for_each(on, memory.size(), [memory](std::size_t i) { memory[i] = {}; });
   }
@@ -88,6 +92,7 @@ class thread_fabric final : public detail::fabric {
  private:
   std::shared_ptr<rank_on_thread::shared> all_;
   int rank_;
+  detail::atomic_routes routes_;
 };
 
 }  // namespace
@@ -96,7 +101,8 @@ shmem::world rank_on_thread::join(shmem::options settings) {
   const detail::call_site call{"world", std::source_location::current()};
   detail::check_options(settings, call);
   return detail::internals::make<shmem::world>(std::make_shared<detail::membership>(
-      rt, options{.backend = backend_kind::cpu}, std::make_shared<thread_fabric>(all_, rank), settings, call));
+      rt, options{.backend = backend_kind::cpu}, std::make_shared<thread_fabric>(all_, rank, routes), settings,
+      call));
 }
 
 int rank_on_thread::stopped() const { return all_->stopped.load(); }

@@ -3,6 +3,8 @@
 #include <functional>
 #include <tasuki/shmem.hpp>
 
+#include "shmem/fabric.hpp"
+
 namespace tasuki::testing {
 
 /// One process of a world that is made of threads, each with a runtime on the CPU backend.
@@ -19,6 +21,7 @@ class rank_on_thread {
 
   static constexpr std::size_t largest_heap = 1 << 20;
   const int rank;
+  detail::atomic_routes routes{.native = true, .transport = false};  ///< What the fabric will say at `join`.
   runtime rt{{.backend = backend_kind::cpu, .max_streams = 4, .dispatchers = 1}};
 
  private:

@@ -228,6 +228,33 @@ TEST(world, breaks_when_windows_close_in_different_orders) {
   });
 }
 
+TEST(world, is_refused_everywhere_if_the_atomics_of_one_process_have_no_route) {
+  for (const int first_cut_off : {0, 2}) {
+    on_ranks(3, [&](rank_on_thread& self) {
+      if (self.rank >= first_cut_off) self.routes = {.native = false, .transport = false};
+      try {
+        static_cast<void>(self.join());
+        ADD_FAILURE() << "process " << self.rank << " joined";
+      } catch (const error& refused) {
+        EXPECT_EQ(refused.code(), errc::unsupported);
+        EXPECT_TRUE(contains(refused.what(), "atomics of process " + std::to_string(first_cut_off)));
+      }
+      self.meet();
+      EXPECT_EQ(self.stopped(), 3);
+    });
+  }
+}
+
+TEST(world, needs_only_one_route_for_its_atomics) {
+  using routes = detail::atomic_routes;
+  for (const routes each : {routes{true, false}, routes{false, true}, routes{true, true}}) {
+    on_ranks(2, [&](rank_on_thread& self) {
+      self.routes = each;
+      EXPECT_EQ(self.join().size(), 2);
+    });
+  }
+}
+
 TEST(world, names_the_process_that_does_not_come) {
   on_ranks(2, [](rank_on_thread& self) {
     if (self.rank == 1) return;
