@@ -3,6 +3,7 @@ tasuki_add_program(tasuki-bench
   catalog.cpp
   json.cpp
   main.cpp
+  row.cpp
   tables.cpp
   checks/idle.cpp
   checks/memory.cpp
@@ -15,6 +16,7 @@ tasuki_add_program(tasuki-bench
   workloads/batched.cpp
   workloads/bulk.cpp
   workloads/chain.cpp
+  workloads/fresh.cpp
   workloads/mixed.cpp
   workloads/mixed_ledger.cpp
   workloads/pipeline.cpp

@@ -120,7 +120,7 @@ void print_help(std::ostream& out) {
   out << "Usage: tasuki-bench [OPTION]...\n"
          "Measures tasuki against hand-written CUDA on the first GPU, and checks every result.\n\n"
          "  --workload NAME  run only these workloads or checks; repeat it, or use commas\n"
-         "  --threads N      use these thread counts, not those with targets; repeat it, or use commas\n"
+         "  --threads N      use these thread counts, not those with floors; repeat it, or use commas\n"
          "  --rounds N       timed rounds, whose median is shown (default "
       << defaults.rounds << ", and " << defaults.close_rounds
       << " for private, weights\n"
@@ -145,7 +145,9 @@ void print_help(std::ostream& out) {
 
   out << "\np99 is the latency of a whole job in a closed loop, and of the submitting call in an open loop.\n"
          "CPU is the whole process's time per job.\n"
-         "Exit status: 0, also if a target is missed; 1 for a wrong result or an error; 2 for bad arguments.\n";
+         "The verdict is on the floor. An aim is only shown. One run can miss by noise: take the median of "
+         "three.\n"
+         "Exit status: 0; 1 for a wrong result or an error; 2 for bad arguments; 3 for a missed floor.\n";
 }
 
 }  // namespace bench

@@ -7,9 +7,9 @@ namespace bench {
 namespace {
 
 std::vector<workload> all_workloads() {
-  std::vector all{private_workload(),       weights_workload(), mixed_workload(),  request_workload(),
-                  bulk_workload(),          slice_workload(),   queued_workload(), batched_workload(),
-                  batched_async_workload(), pipeline_workload()};
+  std::vector all{private_workload(), weights_workload(),       mixed_workload(),   request_workload(),
+                  fresh_workload(),   bulk_workload(),          slice_workload(),   queued_workload(),
+                  batched_workload(), batched_async_workload(), pipeline_workload()};
 #ifdef TASUKI_BENCH_CUDASTF
   for (workload& each : all) add_cudastf(each);
 #endif

@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <iostream>
 #include <span>
@@ -14,6 +15,12 @@
 
 namespace bench {
 namespace {
+
+/// Each is an exit status.
+enum class outcome : std::uint8_t { passed = 0, failed = 1, wrong_arguments = 2, missed_floor = 3 };
+
+/// The names of the rows and checks that are below their floors.
+using misses = std::vector<std::string>;
 
 void complain(const std::string& text) { std::cerr << "tasuki-bench: " << text << '\n'; }
 
@@ -44,7 +51,7 @@ row measure(const workload& work, unsigned threads, schedule plan) {
   return measured;
 }
 
-bool run_workloads(const arguments& args) {
+bool run_workloads(const arguments& args, misses& missed) {
   std::vector<row> rows;
   // Saving at every step finds a bad path at once, and keeps the finished rows of a run that is cut short.
   const auto save = [&] {
@@ -56,9 +63,13 @@ bool run_workloads(const arguments& args) {
   if (!args.json && !args.chosen.workloads.empty()) print_row_heading(std::cout);
   for (const workload& work : args.chosen.workloads) {
     for (const unsigned threads : args.threads_for(work)) {
-      passed &= attempt(std::string(work.name) + " with --threads " + std::to_string(threads), [&] {
+      const std::string label = std::string(work.name) + " with --threads " + std::to_string(threads);
+      passed &= attempt(label, [&] {
         rows.push_back(measure(work, threads, args.plan));
         if (!args.json) print_row(std::cout, rows.back());
+        for (const comparison& each : rows.back().comparisons()) {
+          if (each.misses_floor()) missed.push_back(label + ", against " + std::string(each.rival));
+        }
       });
       save();
     }
@@ -67,27 +78,34 @@ bool run_workloads(const arguments& args) {
   return passed;
 }
 
-bool run_checks(const arguments& args) {
+bool run_checks(const arguments& args, misses& missed) {
   std::ostream& out = args.json ? std::cerr : std::cout;
   bool passed = true;
   if (!args.chosen.checks.empty()) print_finding_heading(out);
   for (const check& each : args.chosen.checks) {
     passed &= attempt(each.name, [&] {
-      for (const finding& found : each.run(args.plan)) print_finding(out, each.name, found);
+      for (const finding& found : each.run(args.plan)) {
+        print_finding(out, each.name, found);
+        if (!found.met.value_or(true)) missed.emplace_back(each.name);
+      }
     });
   }
   return passed;
 }
 
-bool run(const arguments& args) {
+outcome run(const arguments& args) {
   if (args.help) {
     print_help(std::cout);
-    return true;
+    return outcome::passed;
   }
   const std::string gpu = open_gpu();
   if (!args.json) print_title(std::cout, gpu, args.plan);
-  const bool workloads_passed = run_workloads(args);
-  return run_checks(args) && workloads_passed;
+  misses missed;
+  const bool workloads_passed = run_workloads(args, missed);
+  const bool checks_passed = run_checks(args, missed);
+  for (const std::string& each : missed) complain("missed the floor of " + each);
+  if (!workloads_passed || !checks_passed) return outcome::failed;
+  return missed.empty() ? outcome::passed : outcome::missed_floor;
 }
 
 }  // namespace
@@ -96,13 +114,13 @@ bool run(const arguments& args) {
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string_view> words(argv + 1, argv + argc);
-    return bench::run(bench::parse_arguments(words)) ? 0 : 1;
+    return static_cast<int>(bench::run(bench::parse_arguments(words)));
   } catch (const bench::usage_error& failure) {
     bench::complain(failure.what());
     std::cerr << "Try 'tasuki-bench --help'.\n";
-    return 2;
+    return static_cast<int>(bench::outcome::wrong_arguments);
   } catch (const std::exception& failure) {
     bench::complain(failure.what());
-    return 1;
+    return static_cast<int>(bench::outcome::failed);
   }
 }

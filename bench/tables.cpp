@@ -1,13 +1,14 @@
 #include "tables.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <iomanip>
 #include <optional>
 #include <ostream>
+#include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "decimal.hpp"
 
@@ -15,7 +16,7 @@ namespace bench {
 namespace {
 
 // A negative width aligns its column to the left. The last column is as long as its text.
-constexpr std::array row_widths{-13, 7, 9, 9, 5, 6, 10, 9, 10, 8, 0};
+constexpr std::array row_widths{-13, 7, 9, 9, 6, 5, 5, 10, 9, 10, 8, 0};
 constexpr std::array finding_widths{-13, -16, -8, -7, 0};
 
 template <std::size_t Columns>
@@ -33,24 +34,22 @@ std::string verdict(std::optional<bool> met) {
   return *met ? "met" : "MISSED";
 }
 
-std::string verdict(const target& goal, double rate_ratio, double p99_ratio) {
-  const bool fast_enough = rate_ratio >= goal.min_rate;
-  if (!goal.max_p99) return verdict(fast_enough);
-  return verdict(fast_enough && p99_ratio <= *goal.max_p99) + " (p99 ratio " + decimal(p99_ratio, 2) +
-         ", at most " + decimal(*goal.max_p99, 2) + ')';
+std::string verdict(const comparison& pair) {
+  if (pair.goal == nullptr) return "-";
+  std::string text = verdict(!pair.misses_floor());
+  if (const auto most = pair.goal->max_p99)
+    text += " (p99 ratio " + decimal(pair.p99_ratio(), 2) + ", at most " + decimal(*most, 2) + ')';
+  if (const auto aim = pair.goal->aim_cpu_us) text += " (the aim for CPU is " + decimal(*aim, 1) + ')';
+  return text;
 }
 
-/// tasuki's figures beside another implementation's.
-void print_pair(std::ostream& out, std::string_view label, const row& measured, const figures& other,
-                const target* goal) {
-  const figures& ours = measured.with_tasuki;
-  const double ratio = ours.per_second / other.per_second;
-  print_line(
-      out, row_widths,
-      {label, std::to_string(measured.threads), decimal(ours.per_second, 0), decimal(other.per_second, 0),
-       decimal(ratio, 3), goal != nullptr ? decimal(goal->min_rate, 2) : "-", decimal(ours.p99_us, 1),
-       decimal(other.p99_us, 1), decimal(ours.cpu_us, 1), decimal(other.cpu_us, 1),
-       goal != nullptr ? verdict(*goal, ratio, ours.p99_us / other.p99_us) : "-"});
+void print_pair(std::ostream& out, std::string_view label, unsigned threads, const comparison& pair) {
+  const auto& [rival, ours, theirs, goal] = pair;
+  print_line(out, row_widths,
+             {label, std::to_string(threads), decimal(ours.per_second, 0), decimal(theirs.per_second, 0),
+              decimal(pair.rate_ratio(), 3), goal != nullptr ? decimal(goal->floor, 2) : "-",
+              goal != nullptr && goal->aim ? decimal(*goal->aim, 2) : "-", decimal(ours.p99_us, 1),
+              decimal(theirs.p99_us, 1), decimal(ours.cpu_us, 1), decimal(theirs.cpu_us, 1), verdict(pair)});
 }
 
 }  // namespace
@@ -66,24 +65,20 @@ void print_title(std::ostream& out, std::string_view gpu, const schedule& plan) 
 void print_row_heading(std::ostream& out) {
   out << '\n';
   print_line(out, row_widths,
-             {"workload", "threads", "tasuki/s", "hand/s", "ratio", "target", "tasuki p99", "hand p99",
+             {"workload", "threads", "tasuki/s", "hand/s", "ratio", "floor", "aim", "tasuki p99", "hand p99",
               "tasuki CPU", "hand CPU", "verdict"});
 }
 
 void print_row(std::ostream& out, const row& measured) {
-  const auto goal_among = [&](const std::vector<target>& targets) {
-    const auto goal = std::ranges::find(targets, measured.threads, &target::threads);
-    return goal != targets.end() ? &*goal : nullptr;
-  };
-  print_pair(out, measured.work->name, measured, measured.by_hand, goal_among(measured.work->targets));
-  for (const auto& [other, result] : measured.peers) {
-    print_pair(out, "  vs " + std::string(other->name), measured, result, goal_among(other->targets));
-  }
+  const std::vector<comparison> all = measured.comparisons();
+  print_pair(out, measured.work->name, measured.threads, all.front());
+  for (const comparison& each : std::span(all).subspan(1))
+    print_pair(out, "  vs " + std::string(each.rival), measured.threads, each);
 }
 
 void print_finding_heading(std::ostream& out) {
   out << '\n';
-  print_line(out, finding_widths, {"check", "measured", "target", "verdict", "details"});
+  print_line(out, finding_widths, {"check", "measured", "floor", "verdict", "details"});
 }
 
 void print_finding(std::ostream& out, std::string_view name, const finding& found) {

@@ -13,7 +13,7 @@ struct schedule {
   /// Copies of each rival, with their own streams and memory, which share its rounds. Two copies of the same
   /// code can differ by 2% for as long as they live, however many rounds they get.
   unsigned copies = 1;
-  /// These replace the two above for the rows that are near their targets.
+  /// These replace the two above for the rows that are near their floors.
   unsigned close_rounds = 61;
   unsigned close_copies = 8;
   std::chrono::milliseconds round_time{70};

@@ -164,7 +164,7 @@ class stf_requester : public client {
 
 void add_cudastf(workload& work) {
   const auto add = [&](std::string_view name, team_factory make) {
-    if (work.name == name) work.peers.push_back({"cudastf", std::move(make), {{8, 3.0}, {64, 3.0}}});
+    if (work.name == name) work.peers.push_back({"cudastf", std::move(make), {{8, 5.0}, {64, 5.0}}});
   };
   add("private", team_of<context, stf_chain>());
   add("weights", team_of<stf_model, stf_reader>());

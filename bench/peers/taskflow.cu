@@ -46,7 +46,7 @@ class taskflow_requester : public client {
 
 void add_taskflow(workload& work) {
   if (work.name != "pipeline") return;
-  work.peers.push_back({"taskflow", team_of<nothing, taskflow_requester>(), {{1, 0.85}, {8, 0.85}}});
+  work.peers.push_back({"taskflow", team_of<nothing, taskflow_requester>(), {{1, 0.8}, {8, 1.0}}});
 }
 
 }  // namespace bench

@@ -114,7 +114,7 @@ workload batched_workload() {
   return {.name = "batched",
           .summary = "request as a batched job on mapped buffers, closed loop",
           .latencies = sampling::every_job,
-          .targets = {{1, 0.8}, {8, 1.0}, {.threads = 64, .min_rate = 2.5, .max_p99 = 0.25}},
+          .targets = {{1, 0.8}, {8, 1.0}, {.threads = 64, .floor = 2.3, .aim = 3.4, .max_p99 = 0.25}},
           .with_tasuki = team_of<batching_service, batched_ring>(std::size_t{1}),
           .by_hand = team_of<nothing, hand_ring>(std::size_t{1})};
 }
@@ -123,7 +123,7 @@ workload batched_async_workload() {
   return {.name = "batched_async",
           .summary = "batched, with 32 requests in flight for each thread",
           .latencies = sampling::sparse,
-          .targets = {{1, 2.0}, {8, 4.0}},
+          .targets = {{1, 2.0}, {8, 4.5, 10.0}},
           .with_tasuki = team_of<batching_service, batched_ring>(in_flight),
           .by_hand = team_of<nothing, hand_ring>(in_flight)};
 }

@@ -8,7 +8,7 @@ workload bulk_workload() {
   return {.name = "bulk",
           .summary = "request, with 16 MiB",
           .latencies = sampling::every_job,
-          .targets = {{1, 0.95}, {8, 0.95}},
+          .targets = {{1, 0.85, 1.0}, {8, 0.85, 1.0}},
           .max_threads = 32,
           .with_tasuki = team_of<tasuki::runtime, tasuki_requester>(count),
           .by_hand = team_of<nothing, hand_requester>(count)};

@@ -83,7 +83,7 @@ workload mixed_workload() {
   return {.name = "mixed",
           .summary = "reads 2 and writes 1 of 64 shared buffers at random, open loop",
           .latencies = sampling::sparse,
-          .targets = {{1, 0.8}, {8, 1.2}, {64, 0.8}},
+          .targets = {{1, 0.72}, {8, 2.0}, {.threads = 64, .floor = 1.2, .aim_cpu_us = 34.0}},
           .close_on_one_thread = true,
           .with_tasuki = team_of<tasuki_cells, tasuki_mixer>(),
           .by_hand = team_of<hand_cells, hand_mixer>()};

@@ -37,7 +37,7 @@ workload pipeline_workload() {
   return {.name = "pipeline",
           .summary = "request with 16 chained kernels, replayed as a graph",
           .latencies = sampling::every_job,
-          .targets = {{1, 2.0}, {8, 2.0}},
+          .targets = {{1, 1.7}, {8, 3.0}},
           .with_tasuki = team_of<replaying_service, replaying_requester>(),
           .by_hand = team_of<nothing, hand_requester>(request_samples, launch_pipeline, pipeline_steps)};
 }

@@ -40,7 +40,7 @@ workload slice_workload() {
   return {.name = "slice",
           .summary = "request, on slices at moving offsets in the thread's own 256 MiB buffer",
           .latencies = sampling::every_job,
-          .targets = {{1, 0.8}, {8, 0.8}},
+          .targets = {{1, 0.7, 1.0}, {8, 0.8, 1.0}},
           .max_threads = 16,
           .with_tasuki = team_of<tasuki::runtime, tasuki_slicer>(),
           .by_hand = team_of<nothing, hand_requester>(request_samples)};

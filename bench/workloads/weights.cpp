@@ -56,7 +56,7 @@ workload weights_workload() {
   return {.name = "weights",
           .summary = "private, also reading one buffer that all threads share",
           .latencies = sampling::sparse,
-          .targets = {{1, 0.85}, {8, 0.85}, {64, 0.85}},
+          .targets = {{1, 0.75, 0.95}, {8, 0.8, 0.95}, {64, 0.8, 0.95}},
           .close_on_one_thread = true,
           .with_tasuki = team_of<tasuki_model, tasuki_reader>(),
           .by_hand = team_of<hand_model, hand_reader>()};

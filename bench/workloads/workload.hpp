@@ -10,11 +10,14 @@
 
 namespace bench {
 
-/// What tasuki should reach at one thread count, as ratios to other code.
+/// What tasuki should reach at one thread count. A missed floor is a regression, and fails the run. An aim is
+/// only shown.
 struct target {
   unsigned threads;
-  double min_rate;
-  std::optional<double> max_p99 = std::nullopt;
+  double floor;  ///< For the rate. Like the next two, a ratio to the other code.
+  std::optional<double> aim = std::nullopt;
+  std::optional<double> max_p99 = std::nullopt;     ///< Part of the floor.
+  std::optional<double> aim_cpu_us = std::nullopt;  ///< For tasuki's own CPU time per job.
 };
 
 /// Another library's version of a workload.
@@ -40,6 +43,7 @@ workload private_workload();
 workload weights_workload();
 workload mixed_workload();
 workload request_workload();
+workload fresh_workload();
 workload bulk_workload();
 workload slice_workload();
 workload queued_workload();
