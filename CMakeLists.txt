@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tasuki VERSION 0.1.0 DESCRIPTION "Share a GPU safely between threads" LANGUAGES CXX)
+project(tasuki VERSION 0.2.0 DESCRIPTION "Share a GPU safely between threads" LANGUAGES CXX)
 
 set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever nvcc is found")
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
@@ -41,6 +41,7 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.74 REQUIRED COMPONENTS thread)
 find_package(TBB 2021 REQUIRED)
 
+include(cmake/hooks.cmake)
 add_subdirectory(src)
 add_subdirectory(src/shmem)
 if(TASUKI_INSTALL)

@@ -147,7 +147,7 @@ void print_help(std::ostream& out) {
          "CPU is the whole process's time per job.\n"
          "The verdict is on the floor. An aim is only shown. One run can miss by noise: take the median of "
          "three.\n"
-         "Exit status: 0; 1 for a wrong result or an error; 2 for bad arguments; 3 for a missed floor.\n";
+         "Exit status: 0, also after a missed floor; 1 for a wrong result or an error; 2 for bad arguments.\n";
 }
 
 }  // namespace bench

@@ -7,7 +7,7 @@ set(generated ${PROJECT_BINARY_DIR}/installed)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tasuki)
 get_target_property(library_type tasuki TYPE)
 
-install(TARGETS tasuki EXPORT tasuki INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS tasuki tasuki_hooks EXPORT tasuki INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tasuki TYPE INCLUDE)
 
 install(EXPORT tasuki NAMESPACE tasuki:: FILE tasuki-targets.cmake DESTINATION ${package_folder})
@@ -37,6 +37,12 @@ block()
     set(cflags " -DTASUKI_WITH_CUDA -isystem \${cudaincludedir}")
     string(APPEND libs " -L\${cudalibdir} -lcudart_static -lrt")
   endif()
+  # nvcc takes no -Wl, and tools that read this file drop a repeated -Xlinker. So there is one, and the host
+  # compiler puts the words of a response file after it.
+  set(flags ${tasuki_hook_flags})
+  list(JOIN flags "\n-Wl," flags)
+  file(CONFIGURE OUTPUT ${generated}/tasuki-hooks.rsp CONTENT "${flags}\n")
+  install(FILES ${generated}/tasuki-hooks.rsp DESTINATION ${CMAKE_INSTALL_LIBDIR})
   configure_file(${CMAKE_CURRENT_LIST_DIR}/tasuki.pc.in ${generated}/tasuki.pc.in @ONLY)
   file(GENERATE OUTPUT ${generated}/tasuki-$<CONFIG>.pc INPUT ${generated}/tasuki.pc.in)
   install(FILES ${generated}/tasuki-$<CONFIG>.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig RENAME tasuki.pc)

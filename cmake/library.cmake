@@ -2,7 +2,7 @@
 function(tasuki_make_library target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE Boost::thread TBB::tbb ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PUBLIC tasuki_hooks Threads::Threads PRIVATE Boost::thread TBB::tbb ${CMAKE_DL_LIBS})
   # CMake 3.25 cannot ask nvcc for C++20, and for_each needs lambdas that run on the device. Without the last flag
   # nvcc only warns of std::max or std::array in one, and drops the code. A program's .cu files need all three
   # even where the library has no CUDA backend.
@@ -10,7 +10,7 @@ function(tasuki_make_library target)
     "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--extended-lambda;--expt-relaxed-constexpr>")
   if(TASUKI_WITH_CUDA)
     target_compile_definitions(${target} PUBLIC TASUKI_WITH_CUDA)
-    # Public for a shared library too: the headers read the last error of the calling module's own CUDA runtime.
+    # Public for a shared library too, since each module's hooks call a CUDA runtime of its own.
     target_link_libraries(${target} PUBLIC CUDA::cudart_static)
   endif()
   tasuki_configure(${target})

@@ -11,6 +11,7 @@ set(sources
   api/per_stream.cpp
   api/runtime.cpp
 
+  queue/adoptions.cpp
   queue/at_once.cpp
   queue/batcher.cpp
   queue/batches.cpp
@@ -25,7 +26,6 @@ set(sources
   queue/execution.cpp
   queue/fault.cpp
   queue/graph_cache.cpp
-  queue/kernel_download.cpp
   queue/lane.cpp
   queue/lane_pool.cpp
   queue/launch_line.cpp
@@ -43,6 +43,7 @@ set(sources
   queue/trace_file.cpp
   queue/tracked_buffer.cpp
   queue/transfers.cpp
+  queue/unseen_failures.cpp
   queue/wait_analysis.cpp
   queue/waiting.cpp
   queue/workers.cpp
@@ -75,7 +76,9 @@ set(sources
 
 set(cuda_sources
   backend/cuda.cpp
+  backend/cuda_body.cpp
   backend/cuda_context.cpp
   backend/cuda_graph_memory.cpp
   backend/cuda_graphs.cpp
-  backend/cuda_kernels.cpp)
+  backend/cuda_kernels.cpp
+  backend/cuda_memory.cpp)

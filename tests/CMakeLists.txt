@@ -24,6 +24,7 @@ if(TASUKI_MERGE_SOURCES)
 endif()
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
+  set_source_files_properties(cuda/strays_per_thread.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
 else()
   set(cuda_sources without_cuda.cpp)
 endif()
@@ -44,12 +45,16 @@ endif()
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 if(TASUKI_WITH_CUDA)
-  add_executable(tasuki_two_devices_tests two_devices/two_devices_test.cpp two_devices/graph_modules_test.cpp
+  add_executable(tasuki_two_devices_tests two_devices/two_devices_test.cpp two_devices/hooks_test.cpp
     two_devices/mock_cuda.cpp support/child.cpp support/main.cpp support/support.cpp)
   tasuki_configure(tasuki_two_devices_tests)
   target_include_directories(tasuki_two_devices_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(tasuki_two_devices_tests PRIVATE -O0)
   target_link_libraries(tasuki_two_devices_tests PRIVATE tasuki_static GTest::gtest)
+  # The linker wraps only calls between objects.
+  set_source_files_properties(two_devices/mock_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # The hooks name more of CUDA than the mock has, so the real one is linked too. The first definition counts.
+  target_link_options(tasuki_two_devices_tests PRIVATE LINKER:--allow-multiple-definition)
   gtest_discover_tests(tasuki_two_devices_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endif()
 

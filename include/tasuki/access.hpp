@@ -70,7 +70,7 @@ template <detail::accessible Target>
 }
 
 /// The work replaces the contents, so nothing is copied in and an earlier failure is forgotten. What it leaves
-/// unwritten is unspecified, and may be another request's data.
+/// unwritten holds zeros or this buffer's own earlier bytes.
 template <detail::accessible Target>
 [[nodiscard]] auto overwrites(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
   return detail::make_access<detail::access_mode::overwrite>(target);

@@ -46,7 +46,6 @@ struct batch_view {
 
 struct batch_function {
   unique_function<stream, batch_view&> call;
-  last_error_reader last_error;
   std::size_t item_bytes;
   bool signals;
 };
@@ -115,12 +114,9 @@ class batch_kind {
                   "that does a single job in per_block");
     detail::refuse_null(launch_all, "batch_kind", where);
     if constexpr (fits) {
-      state_ = detail::make_batcher(rt,
-                                    {{std::in_place, typed<F>{std::move(launch_all)}},
-                                     detail::last_error_here,
-                                     sizeof(Item),
-                                     detail::signals_its_end<F>},
-                                    settings, where);
+      state_ = detail::make_batcher(
+          rt, {{std::in_place, typed<F>{std::move(launch_all)}}, sizeof(Item), detail::signals_its_end<F>},
+          settings, where);
     }
   }
 

@@ -19,8 +19,8 @@ namespace tasuki {
 /// Tells an event loop which jobs have ended, through a descriptor for `epoll`, `poll` or `io_uring`.
 ///
 /// Every member is thread-safe, and none waits for a job. One queue may watch jobs of several runtimes, and may
-/// be destroyed before they end: they go on, and nobody is told. In a forked child `watch` and `drain` throw
-/// `forked`, and the destructor does nothing.
+/// be destroyed before they end: they go on, and errors that were not drained are unseen failures. In a forked
+/// child `watch` and `drain` throw `forked`, and the destructor does nothing.
 class completion_queue {
  public:
   struct entry {
@@ -40,6 +40,7 @@ class completion_queue {
     if (getpid() != process_) return;
     const exclusive turn(*state_);
     close(std::exchange(state_->descriptor, -1));
+    state_->ended.clear();
   }
 
   completion_queue(const completion_queue&) = delete;
@@ -52,11 +53,11 @@ class completion_queue {
   /// Adds one entry when the job has ended, or soon if it already has. Tags need not be unique. Throws
   /// `invalid_argument` for an empty handle.
   void watch(const job& watched, std::uint64_t tag) {
-    watched.then([shared = state_, tag](std::error_code status) {
+    detail::internals::when_ended(watched, [shared = state_, tag, watched] {
       const exclusive turn(*shared);
       if (shared->descriptor < 0) return;  // the number may be another file's by now
-      shared->entries.push_back({tag, status});
-      if (shared->entries.size() == 1) eventfd_write(shared->descriptor, 1);
+      shared->ended.emplace_back(tag, watched);
+      if (shared->ended.size() == 1) eventfd_write(shared->descriptor, 1);
     });
   }
 
@@ -64,17 +65,20 @@ class completion_queue {
   [[nodiscard]] std::vector<entry> drain() {
     // The child shares the descriptor, and would take away its parent's wake-up.
     if (getpid() != process_) throw error(errc::forked, "completion_queue::drain in a forked child");
-    const exclusive turn(*state_);
-    eventfd_t ignored = 0;
-    if (!state_->entries.empty()) eventfd_read(state_->descriptor, &ignored);
-    return std::exchange(state_->entries, {});
+    const job_list ended = take_ended();
+    std::vector<entry> entries;
+    entries.reserve(ended.size());
+    for (const auto& [tag, watched] : ended) entries.push_back({tag, watched.status()});
+    return entries;
   }
 
  private:
+  using job_list = std::vector<std::pair<std::uint64_t, job>>;
+
   struct state {
     std::mutex guard;
     int descriptor = -1;  // its count is 1 while there are entries, so reading and writing it cannot fail
-    std::vector<entry> entries;
+    job_list ended;
   };
 
   /// Holds the lock, and holds off `pthread_cancel`, which would act in `read`, `write` and `close`.
@@ -91,6 +95,13 @@ class completion_queue {
     std::lock_guard<std::mutex> lock_;
     int before_ = 0;
   };
+
+  job_list take_ended() {
+    const exclusive turn(*state_);
+    eventfd_t ignored = 0;
+    if (!state_->ended.empty()) eventfd_read(state_->descriptor, &ignored);
+    return std::exchange(state_->ended, {});
+  }
 
   std::shared_ptr<state> state_ = std::make_shared<state>();
   pid_t process_ = getpid();

@@ -22,7 +22,9 @@
 #include <tasuki/detail/null_function.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/request.hpp>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 namespace tasuki {
 
@@ -32,7 +34,6 @@ namespace detail {
 struct suspension {
   std::recursive_mutex guard;         // recursive, for an executor that resumes on the spot
   std::coroutine_handle<> coroutine;  // null once it is resumed or destroyed
-  std::exception_ptr failure;
 
   std::coroutine_handle<> take() {
     const std::lock_guard lock(guard);
@@ -64,10 +65,9 @@ class [[nodiscard]] job_awaiter {
     state_ = std::make_shared<suspension>();
     state_->coroutine = coroutine;
     const job awaited = job_;  // this awaiter may be gone before `then` returns
-    awaited.then([this, awaited, state = state_](std::error_code) {
+    internals::when_ended(awaited, [this, state = state_] {
       const std::lock_guard lock(state->guard);
       if (!state->coroutine) return;  // and `this` is gone
-      state->failure = awaited.exception();
       // It may own a part of the loop, so it must end under the lock; and resuming on the spot destroys `this`.
       Executor executor = std::move(executor_);
       static_cast<void>(executor(resumer{state}));
@@ -75,7 +75,7 @@ class [[nodiscard]] job_awaiter {
   }
 
   void await_resume() {
-    if (state_->failure) std::rethrow_exception(std::exchange(state_->failure, nullptr));
+    if (const std::exception_ptr failure = job_.exception()) std::rethrow_exception(failure);
   }
 
  private:
@@ -84,19 +84,49 @@ class [[nodiscard]] job_awaiter {
   std::shared_ptr<suspension> state_;
 };
 
+/// Leases on their way to a coroutine, which may be gone before it has them.
+template <class Leases>
+class lease_parcel {
+ public:
+  explicit lease_parcel(Leases granted) : leases_(std::move(granted)) {}
+  lease_parcel(lease_parcel&&) noexcept = default;
+  ~lease_parcel() { abandon(leases_); }
+
+  Leases take() { return std::move(leases_); }
+
+ private:
+  template <class T>
+  static void abandon(const host_lease<T>& lease) noexcept {
+    internals::of(lease).abandon();
+  }
+  template <class T>
+  static void abandon(const std::vector<T>& range) noexcept {
+    for (const T& each : range) abandon(each);
+  }
+  template <class... Parts>
+  static void abandon(const std::tuple<Parts...>& parts) noexcept {
+    std::apply([](const Parts&... each) { (abandon(each), ...); }, parts);
+  }
+
+  Leases leases_;
+};
+
+template <class Leases>
+using lease_slot = std::optional<lease_parcel<Leases>>;
+
 template <class Executor, class Leases>
 class [[nodiscard]] lease_awaiter : public job_awaiter<Executor> {
  public:
-  lease_awaiter(job granting, Executor executor, std::shared_ptr<std::optional<Leases>> slot)
+  lease_awaiter(job granting, Executor executor, std::shared_ptr<lease_slot<Leases>> slot)
       : job_awaiter<Executor>(std::move(granting), std::move(executor)), slot_(std::move(slot)) {}
 
   Leases await_resume() {
     job_awaiter<Executor>::await_resume();
-    return std::move(**slot_);
+    return (*slot_)->take();
   }
 
  private:
-  std::shared_ptr<std::optional<Leases>> slot_;
+  std::shared_ptr<lease_slot<Leases>> slot_;
 };
 
 }  // namespace detail
@@ -116,16 +146,17 @@ template <std::invocable<detail::resumer> Executor>
 /// The call takes its place in the order at once and never waits: it throws `overloaded` if the queue is full,
 /// and whatever else `try_lease_then` refuses with. Later errors, such as `timed_out`, are thrown on resuming,
 /// and mark only what the request `overwrites`. Await the result once; it is not thread-safe. If it or its
-/// coroutine is destroyed first, the leases end untouched as soon as they are granted.
+/// coroutine is destroyed first, the leases end as soon as they are granted, and mark what they overwrite.
 template <class... Accesses, std::invocable<detail::resumer> Executor>
 [[nodiscard]] auto async_lease(request<Accesses...> wanted, Executor executor,
                                std::source_location where = std::source_location::current()) {
   detail::refuse_null(executor, "async_lease", where);
   using leases = typename request<Accesses...>::leases;
-  auto slot = std::make_shared<std::optional<leases>>();
+  auto slot = std::make_shared<detail::lease_slot<leases>>();
   // Only the awaiter owns the slot, so that the leases end with it rather than stay in a stopped loop's queue.
   const auto deliver = [weak = std::weak_ptr(slot)](leases granted) {
-    if (const auto kept = weak.lock()) *kept = std::move(granted);
+    detail::lease_parcel parcel(std::move(granted));
+    if (const auto kept = weak.lock()) kept->emplace(std::move(parcel));
   };
   job granting = wanted.droppable().try_lease_then(deliver, where).value();
   return detail::lease_awaiter<Executor, leases>(std::move(granting), std::move(executor), std::move(slot));

@@ -6,6 +6,8 @@
 /// Marks a function or lambda that runs on either backend.
 #ifdef __CUDACC__
 #define TASUKI_HOST_DEVICE __host__ __device__
+// nvcc only warns when such a function calls one of the host's, and leaves that code out of the kernel.
+#pragma nv_diag_error 20011, 20014
 #else
 #define TASUKI_HOST_DEVICE
 #endif

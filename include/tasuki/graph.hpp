@@ -3,14 +3,13 @@
 #include <cstddef>
 #include <memory>
 #include <source_location>
-#include <string>
+#include <tasuki/detail/graph_key.hpp>
 #include <tasuki/detail/null_function.hpp>
 #include <tasuki/per_stream.hpp>
 #include <tasuki/runtime.hpp>
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace tasuki {
 
@@ -30,26 +29,7 @@ std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& 
 void check_graph(const graph_cache* cache, const call& request);
 
 /// Enqueues what `body` would, given that equal keys mean equal work.
-void enqueue_graph(graph_cache* cache, stream where, const std::string& key, const borrowed_body& body);
-
-template <class T>
-void append_to_key(std::string& key, const T& argument) {
-  static_assert(plain_value<T>,
-                "a graph compares its arguments byte by byte, so pass plain values and no view of host data; a "
-                "range of buffers is a std::vector of spans");
-  key.append(reinterpret_cast<const char*>(&argument), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
-}
-
-template <class T>
-void append_to_key(std::string& key, const std::vector<device_span<T>>& spans) {
-  append_to_key(key, spans.size());
-  for (const device_span<T>& each : spans) append_to_key(key, each);
-}
-
-template <class T>
-void append_to_key(std::string& key, const per_stream<T>& objects) {
-  append_to_key(key, internals::of(objects).get());
-}
+void enqueue_graph(graph_cache* cache, stream where, const graph_key& key, const borrowed_body& body);
 
 /// The body of one job of a `graph`.
 template <class Graph, class... Values>
@@ -57,7 +37,7 @@ struct graph_call {
   Graph of;
   std::tuple<Values...> values;
 
-  void check(const call& request) const { check_graph(of.cache_.get(), request); }
+  void check(const call& request) const { check_graph(of.state_.get(), request); }
 
   template <class... Spans>
   void operator()(stream where, const Spans&... spans) const {
@@ -98,10 +78,13 @@ class graph {
 /// `rt.with(reads(in), overwrites(out)).launch(pipeline(gain))`, or likewise with `submit`.
 ///
 /// The body is a function or a lambda without captures. Its work must follow from its arguments alone: a
-/// stream, a span per access, and then the values, which are plain data or `per_stream` handles. A stream
-/// replays a capture only for the very same addresses, sizes and values, and captures again for others. Nothing
-/// sees a change in a global, in a `per_stream` object or in host memory behind a pointer. Where a capture
-/// breaks, the body is called a second time for plain launches.
+/// stream, a span per access, and then the values. Those are plain data, `per_stream` handles, or pointers to
+/// a graph or a `per_stream`. A stream replays a capture only for the very same addresses, sizes, values and
+/// handles, and captures again for others. Nothing can see a change in a global that the body reads.
+///
+/// A job runs as plain launches if a value points to ordinary host memory. So does the rest of a body that uses
+/// a default stream, calls a `try_` verb, or uses a graph or `per_stream` that is not among its values. Where a
+/// capture breaks, nothing of it runs, and the body is called a second time for plain launches.
 ///
 /// A copyable, thread-safe handle. It may be dropped while its jobs run.
 template <class... Parameters>
@@ -113,12 +96,12 @@ class graph<void(stream, Parameters...)> {
   /// Throws `invalid_argument` for a null body or an option out of range.
   graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
         std::source_location where = std::source_location::current())
-      : body_(body), last_error_(detail::last_error_here) {
+      : body_(body) {
     detail::refuse_null(body, "graph", where);
-    cache_ = detail::make_graph_cache(rt, settings, where);
+    state_ = detail::make_graph_cache(rt, settings, where);
   }
 
-  explicit operator bool() const noexcept { return cache_ != nullptr; }
+  explicit operator bool() const noexcept { return state_ != nullptr; }
 
   /// The body of one job, with copies of these values. A verb refuses it with `invalid_argument` if the graph
   /// is empty or another runtime's. Another body may also call it, with its own stream and spans, except in
@@ -131,6 +114,7 @@ class graph<void(stream, Parameters...)> {
   }
 
  private:
+  friend detail::internals;
   template <class, class...>
   friend struct detail::graph_call;
 
@@ -138,15 +122,14 @@ class graph<void(stream, Parameters...)> {
   static constexpr bool takes = std::is_invocable_v<void(Parameters...), const Arguments&...>;
 
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
-    std::string key;
-    (detail::append_to_key(key, arguments), ...);
+    detail::graph_key key;
+    (key.add(arguments), ...);
     auto call = [&](stream on, const detail::view* /*views*/) { body_(on, arguments...); };
-    detail::enqueue_graph(cache_.get(), where, key, detail::borrowed_body::of(call, last_error_));
+    detail::enqueue_graph(state_.get(), where, key, detail::borrowed_body::of(call));
   }
 
   void (*body_)(stream, Parameters...) = nullptr;
-  detail::last_error_reader last_error_ = nullptr;
-  std::shared_ptr<detail::graph_cache> cache_;
+  std::shared_ptr<detail::graph_cache> state_;
 };
 
 template <class F>

@@ -17,7 +17,8 @@ class task;
 }
 
 /// A handle to accepted work. It keeps the outcome for ever, also after its runtime has gone, and holds no
-/// buffers once the work has ended. Dropping it neither waits nor cancels.
+/// buffers once the work has ended. Dropping it neither waits nor cancels. An error that nobody has got from
+/// `wait`, `status`, `exception` or `then` goes to `runtime::on_unseen_failure` when the last handle has gone.
 ///
 /// Copies name the same job; any thread may call the const members at once. On an empty handle they throw
 /// `invalid_argument`, and in a forked child `forked`.
@@ -59,11 +60,11 @@ class job {
   bool cancel() const;  // NOLINT(modernize-use-nodiscard): cancelling without looking is common
 
   /// Calls `f(status())` once when the job has ended, on a worker thread and never inside `then`. The callback
-  /// may use the whole API but `shutdown`. If it throws, `statistics::callback_errors` counts that.
+  /// may use the whole API but `shutdown`. Its exception goes to `runtime::on_unseen_failure`.
   template <std::invocable<std::error_code> F>
   void then(F&& f) const {
     detail::refuse_null(f, "then");
-    add_callback({std::in_place, std::forward<F>(f)});
+    add_callback({std::in_place, std::forward<F>(f)}, true);
   }
 
  private:
@@ -72,9 +73,14 @@ class job {
 
   [[nodiscard]] bool wait_before(std::chrono::steady_clock::time_point deadline,
                                  std::source_location where) const;
-  void add_callback(detail::unique_function<std::error_code> callback) const;
+  void add_callback(detail::unique_function<std::error_code> callback, bool reads_error) const;
 
   detail::task* state_ = nullptr;
 };
+
+template <class F>
+void detail::internals::when_ended(const job& watched, F f) {
+  watched.add_callback({std::in_place, [f = std::move(f)](std::error_code) mutable { f(); }}, false);
+}
 
 }  // namespace tasuki

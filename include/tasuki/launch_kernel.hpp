@@ -37,19 +37,19 @@ struct launch_shape {
 
 namespace detail {
 
-// These have internal linkage because only the CUDA runtime of the caller's own module knows its kernels. A
-// call that fails leaves the thread's last error set, which fails the job.
+// These have internal linkage because only the CUDA runtime of the caller's own module knows its kernels. If
+// a call fails they leave it to the launch, which then fails the job.
 
 template <class Kernel>
-static bool allow_shared_bytes(Kernel kernel, std::size_t bytes) {
+static void allow_shared_bytes(Kernel kernel, std::size_t bytes) {
   cudaFuncAttributes now{};
-  if (cudaFuncGetAttributes(&now, kernel) != cudaSuccess) return false;
-  if (bytes <= static_cast<std::size_t>(now.maxDynamicSharedSizeBytes)) return true;
+  if (cudaFuncGetAttributes(&now, kernel) != cudaSuccess) return;
+  if (bytes <= static_cast<std::size_t>(now.maxDynamicSharedSizeBytes)) return;
   int device = 0;
   int per_block = 0;
   if (cudaGetDevice(&device) != cudaSuccess ||
       cudaDeviceGetAttribute(&per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin, device) != cudaSuccess) {
-    return false;
+    return;
   }
   const int most = per_block - static_cast<int>(now.sharedSizeBytes);
   if (bytes > static_cast<std::size_t>(most)) {
@@ -59,11 +59,11 @@ static bool allow_shared_bytes(Kernel kernel, std::size_t bytes) {
                                             std::to_string(most));
   }
   // Every thread sets the same value, so none can lower the limit under another's launch.
-  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most) == cudaSuccess;
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
 }
 
 template <class Kernel>
-static bool check_residency(Kernel kernel, const launch_shape& shape) {
+static void check_residency(Kernel kernel, const launch_shape& shape) {
   int device = 0;
   int processors = 0;
   int per_processor = 0;
@@ -72,12 +72,11 @@ static bool check_residency(Kernel kernel, const launch_shape& shape) {
       cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device) != cudaSuccess ||
       cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kernel, threads, shape.shared_bytes) !=
           cudaSuccess) {
-    return false;
+    return;
   }
   const std::size_t asked = std::size_t{shape.grid.x} * shape.grid.y * shape.grid.z;
   const auto largest = static_cast<std::size_t>(processors * per_processor);
   if (asked > largest) throw grid_too_large(asked, largest, shape.shared_bytes);
-  return true;
 }
 
 }  // namespace detail
@@ -98,8 +97,8 @@ static void launch_kernel(stream where, const launch_shape& shape, void (*kernel
   cooperative.val.cooperative = 1;
   const cudaLaunchConfig_t config{shape.grid, shape.block,  shape.shared_bytes,
                                   where,      &cooperative, shape.cooperative ? 1U : 0U};
-  if (shape.shared_bytes != 0 && !detail::allow_shared_bytes(kernel, shape.shared_bytes)) return;
-  if (shape.cooperative && !detail::check_residency(kernel, shape)) return;
+  if (shape.shared_bytes != 0) detail::allow_shared_bytes(kernel, shape.shared_bytes);
+  if (shape.cooperative) detail::check_residency(kernel, shape);
   cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...);
 }
 

@@ -47,10 +47,17 @@ struct item_pack {
 template <class Item, std::size_t Capacity, class F>
 __global__ void per_block_kernel(const __grid_constant__ item_pack<Item, Capacity> items, F f,
                                  end_signal signal) {
+  // The last thread to finish signals. A barrier after `f` would pair with one that other threads reach inside
+  // it.
+  __shared__ unsigned finished;
+  if (signal.words != nullptr) {
+    if (threadIdx.x == 0) finished = 0;
+    __syncthreads();
+  }
   f(reinterpret_cast<const Item*>(items.bytes)[blockIdx.x], thread_block(threadIdx.x, blockDim.x));
   if (signal.words == nullptr) return;
-  __syncthreads();
-  if (threadIdx.x != 0) return;
+  __threadfence_block();
+  if (atomicAdd(&finished, 1U) != blockDim.x - 1) return;
   __threadfence_system();
   static_cast<volatile std::uint64_t*>(signal.words)[blockIdx.x] = signal.value;
 }

@@ -50,8 +50,8 @@ class per_stream {
   /// The object of a body's stream, for that body and its work. Passes on what `make` throws, and tries again
   /// the next time. Throws `invalid_argument` outside a body of this runtime, and for any other stream.
   ///
-  /// While a graph is captured it throws `unsupported` in place of making the object. The graph then calls its
-  /// body again, so that body must not be `noexcept`.
+  /// A graph's capture ends here if the object has yet to be made. If that capture is broken this throws
+  /// `unsupported`, and the graph calls its body again.
   T& operator[](stream where) const { return *static_cast<T*>(detail::object_for(state_.get(), where)); }
 
  private:

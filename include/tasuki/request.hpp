@@ -250,7 +250,7 @@ class request {
     using bound = detail::bound_body<true, Body&&, Accesses...>;
     static_assert(bound::check_signature());
     bound borrowed{std::forward<Body>(body), shapes(accesses_)};
-    return verb(detail::borrowed_body::of(borrowed, detail::last_error_here));
+    return verb(detail::borrowed_body::of(borrowed));
   }
 
   template <bool OnDevice, class F>
@@ -289,7 +289,7 @@ class request {
                                        const std::shared_ptr<detail::batcher>* batch = nullptr) {
     return {&take,
             [](void* object) { return detail::owned_body(std::in_place, (*static_cast<Take*>(object))()); },
-            detail::last_error_here, trivial_destructor, batch};
+            trivial_destructor, batch};
   }
 
   [[nodiscard]] leases lease_as(location where, detail::refusal* refused) const {

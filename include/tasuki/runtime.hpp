@@ -57,7 +57,8 @@ class runtime {
 
   /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
   /// `on_release`, reach it only through the buffer. It counts against no limit. Throws `invalid_argument` if
-  /// it is not the memory that `settings` says; after any throw the callback is destroyed uncalled.
+  /// it is not the memory that `settings` says, is longer than its allocation, or overlaps memory that is
+  /// adopted and in use. After any throw the callback is destroyed uncalled.
   template <class T>
   [[nodiscard]] buffer<T> adopt(T* data, std::size_t count, CUstream_st* after, adopt_options settings = {},
                                 location where = location::current()) {
@@ -74,8 +75,8 @@ class runtime {
   }
 
   // Other code's streams and events, on this runtime's device. These calls wait as `launch` does, and not for
-  // the GPU. A stream that is being captured gives `invalid_argument`. The CPU backend takes only the null
-  // stream.
+  // the GPU. A stream that is being captured gives `invalid_argument`, and so does a default stream on a thread
+  // that is in a CUDA context of its own. The CPU backend takes only the null stream.
 
   /// A job that ends when the work now on that stream has, for `.after`, `then` or `wait`.
   job follow_stream(CUstream_st* foreign, location where = location::current());
@@ -101,12 +102,13 @@ class runtime {
     return shutdown_before(detail::deadline_after(detail::saturate(limit)), where);
   }
 
-  // The next three make no driver call, so they answer while one is stuck.
+  // The next three make no driver call on this thread, so they answer while one is stuck.
 
   [[nodiscard]] statistics stats() const;
   /// Who holds and who awaits each buffer, and what each stream and blocked thread is doing. For people to
   /// read.
   [[nodiscard]] std::string dump() const;
+  /// Has the device asked, and waits up to a quarter of a second for the answer.
   [[nodiscard]] health_report health() const;
 
   /// Calls `handler(health())` once, on a worker, when the device is lost; at once if it already is.
@@ -114,6 +116,18 @@ class runtime {
   void on_device_lost(F&& handler) {
     detail::refuse_null(handler, "on_device_lost");
     add_fault_handler({std::in_place, std::forward<F>(handler)});
+  }
+
+  /// Calls `handler(error)` once for each failure that nobody can still ask about: a job whose handles have
+  /// gone with its error unread, or a callback that threw. Expiry and cancellation are not reported. It runs on
+  /// workers, perhaps on several at once, and `shutdown` waits for it.
+  ///
+  /// It replaces the last handler. Before the first, and once the runtime has gone, a line is written to stderr
+  /// instead: up to ten at once, and then one a second.
+  template <std::invocable<const error&> F>
+  void on_unseen_failure(F&& handler) {
+    detail::refuse_null(handler, "on_unseen_failure");
+    set_unseen_handler({std::in_place, std::forward<F>(handler)});
   }
 
  private:
@@ -133,6 +147,7 @@ class runtime {
                                  CUstream_st* after, adopt_options settings, location where);
   bool shutdown_before(std::chrono::steady_clock::time_point deadline, location where);
   void add_fault_handler(detail::unique_function<const health_report&> handler);
+  void set_unseen_handler(detail::unique_function<const error&> handler);
 
   std::shared_ptr<detail::engine> state_;
 };

@@ -42,8 +42,8 @@ class world {
 
  public:
   /// Collective. Joins the processes that `mpirun` started, or stands alone without a launcher. Throws
-  /// `unsupported` on the CPU backend, for a second world, and if NVSHMEM cannot start; and `out_of_memory` if
-  /// the heap does not fit.
+  /// `unsupported` on the CPU backend, for a second world, if NVSHMEM cannot start, and if the cards have
+  /// neither native atomics nor a transport; and `out_of_memory` if the heap does not fit.
   explicit world(runtime& rt, const options& settings = {}, location where = location::current());
 
   /// The same with no launcher, as number `rank` of `size` processes.

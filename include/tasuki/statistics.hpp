@@ -23,7 +23,7 @@ struct statistics {
   std::uint64_t jobs_timed_out = 0;
   std::uint64_t leases = 0;
   std::uint64_t deadlocks_refused = 0;
-  std::uint64_t callback_errors = 0;  ///< Exceptions that left a `then` callback or the fault handler.
+  std::uint64_t callback_errors = 0;  ///< Exceptions that left a callback or a handler.
 
   std::size_t jobs_queued = 0;            ///< From `submit` and `on_host`, and not yet entered.
   std::size_t jobs_in_flight = 0;         ///< On a stream, and not yet seen to finish.

@@ -50,6 +50,12 @@ void buffer_ref::clear_error(std::source_location where) const {
 
 bool buffer_ref::is_last_handle() const noexcept { return target_->handles() == 1; }
 
-void buffer_ref::keep_from_host() const noexcept { target_->device_only = true; }
+buffer_ref buffer_ref::alias(std::string_view name, std::source_location where) const {
+  std::byte* const base = target_->data.home(side::device).data();
+  auto* const made = new tracked_buffer(target_->runtime, std::string(name), placement::device, bytes_, false,
+                                        where, base != nullptr ? base + offset_ : nullptr);
+  made->device_only = true;
+  return {made, 0, bytes_};
+}
 
 }  // namespace tasuki::detail

@@ -27,6 +27,18 @@ void check_size(const char* name, const call& request, const buffer_ref& buffer,
   });
 }
 
+/// A copy needs none of its target's contents. But a `droppable` one that only `writes` must leave them usable.
+access_mode mode_of_target(const call& request) {
+  const bool spared = request.options.droppable && request.accesses.front().mode == access_mode::write;
+  return spared ? access_mode::write : access_mode::overwrite;
+}
+
+/// For several calls that share one time limit.
+call_options with_one_deadline(call_options options) {
+  options.deadline = std::min(options.deadline, deadline_after(options.timeout));
+  return options;
+}
+
 /// One copy between a buffer and ordinary memory. Where a lease would pin much, it goes in chunks through the
 /// two halves of a small buffer, so that the bus works on one while this thread works on the other.
 class host_copy {
@@ -34,13 +46,11 @@ class host_copy {
   host_copy(const char* name, const call& request, access_mode mode, std::size_t bytes)
       : name_(name),
         request_(request),
-        options_(request.options),
+        options_(with_one_deadline(request.options)),
         access_{request.accesses.front().buffer, mode},
         bytes_(bytes),
         chunk_(std::clamp<std::size_t>(request.runtime.memory.limit(side::host) / 8, 256, max_chunk_bytes)) {
     check_size(name, request, *access_.buffer, bytes);
-    options_.deadline =
-        std::min(options_.deadline, deadline_after(options_.timeout));  // for all its calls together
   }
 
   [[nodiscard]] bool goes_in_chunks() const {
@@ -110,7 +120,7 @@ std::span<std::byte> bytes_of(const view& memory) {
 }  // namespace
 
 void copy_from_host(const call& request, std::span<const std::byte> from) {
-  const host_copy copy("copy_from", request, access_mode::overwrite, from.size());
+  const host_copy copy("copy_from", request, mode_of_target(request), from.size());
   if (copy.goes_in_chunks()) {
     copy.in_chunks(side::device, [&](const host_copy::part& each) {
       std::memcpy(each.pinned, &from[each.offset], each.bytes);
@@ -140,25 +150,22 @@ job submit_copy_from(const call& request, const buffer_ref& from) {
   // orders at once, where copies in opposite directions could deadlock.
   const auto between = std::make_shared<std::vector<std::byte>>();
   const flat_access source{&from, access_mode::read};
-  const flat_access target{&to, access_mode::overwrite};
-  const job reading = queue_with(on_host,
-                                 {*from.target()->runtime,
-                                  {&source, 1},
-                                  request.options,
-                                  request.where,
-                                  nullptr,
-                                  "the read for submit_copy_from"},
-                                 [between](stream, const view* views) {
-                                   between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
-                                 });
+  const flat_access target{&to, mode_of_target(request)};
+  call_options options = with_one_deadline(request.options);
+  const job reading = queue_with(
+      on_host,
+      {*from.target()->runtime, {&source, 1}, options, request.where, nullptr, "the read for submit_copy_from"},
+      [between](stream, const view* views) {
+        between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
+      });
+  internals::of(reading)->error_read = true;  // it carries over to the job that the caller gets
   scope_exit refused([&] { reading.cancel(); });
-  call_options options = request.options;
   options.after.push_back(reading);
   job writing = queue_with(
       on_host, {request.runtime, {&target, 1}, options, request.where, nullptr, name},
       [between](stream, const view* views) { std::ranges::copy(*between, bytes_of(*views).data()); });
   refused.dismiss();
-  writing.then([reading](std::error_code) { reading.cancel(); });  // in case the copy ended without it
+  internals::when_ended(writing, [reading] { reading.cancel(); });  // in case the copy ended without it
   return writing;
 }
 

@@ -6,6 +6,8 @@
 
 #include "api/entry.hpp"
 #include "api/own_bodies.hpp"
+#include "queue/adoptions.hpp"
+#include "queue/describe.hpp"
 
 namespace tasuki {
 namespace detail {
@@ -43,6 +45,33 @@ memory_kind kind_of(placement where) {
   throw failure(errc::invalid_argument, "adopted memory is device, mapped or managed");
 }
 
+/// Whether a buffer without handles has had its last use. That may be moments away, or over and not yet
+/// noticed.
+bool falls_idle(tracked_buffer& dropped, std::source_location where) {
+  const buffer_ref none_of_it(&dropped, 0, 0);
+  const flat_access turn{&none_of_it, access_mode::write};
+  call_options options;
+  options.timeout = std::chrono::milliseconds(250);
+  options.in_place = true;
+  try {
+    lease_ref granted;
+    lease({*dropped.runtime, {&turn, 1}, options, where, nullptr, "adopt"}, {&granted, 1});
+    return true;
+  } catch (const error& why) {
+    return dropped.runtime->admissions.empty() || why.code() == errc::device_lost;
+  }
+}
+
+void list_as_adopted(tracked_buffer& adopted, std::source_location where) {
+  while (const buffer_ptr earlier = adoptions::try_add(adopted)) {
+    if (earlier->handles() != 0 || !falls_idle(*earlier, where)) {
+      throw failure(errc::invalid_argument, "the memory overlaps " + describe(*earlier) +
+                                                ", which is adopted and still in use; take a slice of that");
+    }
+    adoptions::remove(*earlier);
+  }
+}
+
 }  // namespace
 
 job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body) {
@@ -50,14 +79,14 @@ job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& bo
   const auto on_other = [&](lane& on, const view* views) {
     on.bridge(on.stream(), other);
     try {
-      body.invoke(body.object, {request.runtime.info.kind, other}, views);
+      request.runtime.device->run(other, {body, views});
     } catch (...) {
       rejoin(on, other);
       throw;
     }
     rejoin(on, other);
   };
-  return launch_aside("launch_on", request, other, on_other, body.last_error);
+  return launch_aside("launch_on", request, other, on_other);
 }
 
 }  // namespace detail
@@ -91,11 +120,15 @@ detail::buffer_ref runtime::adopt_bytes(const void* data, std::size_t count, std
     const std::size_t bytes =
         detail::checked_size(*state_, count, element_size, settings.name, settings.placement);
     if (bytes != 0 && data == nullptr) throw detail::failure(errc::invalid_argument, "the memory is null");
-    if (bytes != 0) device.check_foreign_memory(kind, data);
+    if (bytes > UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(data))
+      throw detail::failure(errc::invalid_argument, "the memory reaches past the last address");
+    if (bytes != 0) device.check_foreign_memory(kind, data, bytes);
     auto* const memory = static_cast<std::byte*>(const_cast<void*>(data));  // its handles keep it const
-    return detail::buffer_ref(new detail::tracked_buffer(state_, std::move(settings.name), settings.placement,
-                                                         bytes, false, where, memory),
-                              0, bytes);
+    detail::buffer_ref adopted(new detail::tracked_buffer(state_, std::move(settings.name), settings.placement,
+                                                          bytes, false, where, memory),
+                               0, bytes);
+    detail::list_as_adopted(*adopted.target(), where);
+    return adopted;
   });
   const detail::flat_access whole{&made, detail::access_mode::write};
   detail::follow("adopt", {*state_, {&whole, 1}, {}, where, nullptr}, after);

@@ -18,12 +18,22 @@ detail::task& checked(detail::task* state) {
 
 job handle_for(detail::task_ptr accepted) { return detail::internals::make<job>(accepted.detach()); }
 
+/// For a job that has ended.
+const detail::failure_ptr& read_outcome(detail::task& ended) {
+  if (ended.outcome) ended.error_read = true;
+  return ended.outcome;
+}
+
 }  // namespace
 
-job::job(const job& other) noexcept : state_(detail::task_ptr(other.state_).detach()) {}
+job::job(const job& other) noexcept : state_(detail::task_ptr(other.state_).detach()) {
+  if (state_ != nullptr) ++state_->askers;
+}
 
 [[gnu::hot]] job::~job() {
-  if (state_ != nullptr) intrusive_ptr_release(state_);
+  if (state_ == nullptr) return;
+  detail::drop_asker(*state_);
+  intrusive_ptr_release(state_);
 }
 
 void job::wait(std::source_location where) const { static_cast<void>(wait_before(detail::never, where)); }
@@ -31,7 +41,7 @@ void job::wait(std::source_location where) const { static_cast<void>(wait_before
 bool job::wait_before(std::chrono::steady_clock::time_point deadline, std::source_location where) const {
   detail::task& awaited = checked(state_);
   if (!detail::await_job(awaited, deadline, where)) return false;
-  if (awaited.outcome) throw awaited.outcome->to_error();
+  if (read_outcome(awaited)) throw awaited.outcome->to_error();
   return true;
 }
 
@@ -40,10 +50,13 @@ bool job::done() const {
   return detail::poll_job(checked(state_));
 }
 
-std::error_code job::status() const { return done() ? detail::status_of(*state_) : errc::pending; }
+std::error_code job::status() const {
+  if (!done()) return errc::pending;
+  return read_outcome(*state_) ? detail::status_of(*state_) : std::error_code();
+}
 
 std::exception_ptr job::exception() const {
-  return done() && state_->outcome ? std::make_exception_ptr(state_->outcome->to_error()) : nullptr;
+  return done() && read_outcome(*state_) ? std::make_exception_ptr(state_->outcome->to_error()) : nullptr;
 }
 
 bool job::cancel() const {
@@ -56,8 +69,9 @@ bool job::cancel() const {
   return true;
 }
 
-void job::add_callback(detail::unique_function<std::error_code> callback) const {
+void job::add_callback(detail::unique_function<std::error_code> callback, bool reads_error) const {
   const detail::no_cancellation uncancellable;
+  if (reads_error) checked(state_).error_read = true;
   detail::add_callback(checked(state_), std::move(callback));
 }
 

@@ -24,6 +24,15 @@ void lease_ref::detach() noexcept {
   detach_lease(*state_.owner, state_.owner->holds[state_.hold]);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void lease_ref::abandon() const noexcept {
+  if (!held() || process::forked()) return;
+  detail::hold& part = state_.owner->holds[state_.hold];
+  if (part.uses[state_.use].mode == access_mode::overwrite)
+    fail_lease(*state_.owner, part, part.uses[state_.use],
+               "it was abandoned before it could overwrite its range");
+}
+
 void lease_ref::end_with_scope() noexcept {
   const bool unwinding = std::uncaught_exceptions() > state_.exceptions_at_start ||
                          (!process::forked() && this_thread().cancelled && !state_.cancelled_at_start);
@@ -36,7 +45,8 @@ void lease_ref::end(const char* failed_because) noexcept {
   if (process::forked()) return;
   const task_ptr owner(ended.owner, false);
   hold& held = owner->holds[ended.hold];
-  end_lease(*owner, held, held.uses[ended.use], ended.detached, failed_because);
+  if (failed_because != nullptr) fail_lease(*owner, held, held.uses[ended.use], failed_because);
+  end_lease(*owner, held, ended.detached);
 }
 
 void lease(const call& request, std::span<lease_ref> granted) {

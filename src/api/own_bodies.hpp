@@ -13,13 +13,12 @@ namespace tasuki::detail {
 /// Launches `body(lane&, views)` on a borrowed lane, since it may hold that lane for long, waiting for
 /// `awaited`. That is only a hint, and counts for this thread alone.
 template <class Body>
-job launch_aside(const char* name, const call& request, const void* awaited, Body body,
-                 last_error_reader last_error = nullptr) {
+job launch_aside(const char* name, const call& request, const void* awaited, Body body) {
   call_options options = request.options;
   options.stalls_for = (reinterpret_cast<std::uintptr_t>(awaited) << 16U) + this_thread().number;
   auto on_lane = [&](stream /*where*/, const view* views) { body(*this_thread().body_lane, views); };
   return launch({request.runtime, request.accesses, options, request.where, nullptr, name},
-                borrowed_body::of(on_lane, last_error));
+                borrowed_body::of(on_lane));
 }
 
 /// Queues `body(stream, views)` by `submit` or `on_host`.
@@ -28,7 +27,7 @@ job queue_with(job (*verb)(const call&, const body_source&), const call& request
   const auto take = [](void* object) {
     return owned_body(std::in_place, std::move(*static_cast<Body*>(object)));
   };
-  return verb(request, {&body, take, nullptr, std::is_trivially_destructible_v<Body>});
+  return verb(request, {&body, take, std::is_trivially_destructible_v<Body>});
 }
 
 }  // namespace tasuki::detail

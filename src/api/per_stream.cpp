@@ -3,6 +3,7 @@
 
 #include "api/entry.hpp"
 #include "queue/execution.hpp"
+#include "queue/graph_cache.hpp"
 #include "queue/workers.hpp"
 
 namespace tasuki::detail {
@@ -19,7 +20,7 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   ~stream_objects() {
     auto destroy = [this](stream, const view*) { objects_.clear(); };
     try {
-      runtime->device->run(nullptr, {borrowed_body::of(destroy, nullptr)});
+      runtime->device->run(nullptr, {borrowed_body::of(destroy)});
     } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
     }
   }
@@ -27,18 +28,8 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   void* object_for(stream where) {
     lane& on = lane_of_body(*runtime, where, "a per_stream");
     std::shared_ptr<void>& object = objects_[on.index()];
-    if (thread_record::replay_steps* const steps = this_thread().capturing) {
-      // The graph would take the work that sets the object up for its own, so the body must run plainly once.
-      if (!object) {
-        steps->emplace_back([](lane&) { return false; });  // spoils the capture even if the body catches this
-        throw error(errc::unsupported, "a per_stream object cannot be made during a capture");
-      }
-      steps->emplace_back([objects = weak_from_this()](lane& replaying) {
-        const auto alive = objects.lock();
-        if (alive) replaying.retain(alive);
-        return alive != nullptr;
-      });
-    }
+    if (!object) leave_capture("a per_stream object cannot be made");  // or each replay would set it up again
+    use_in_capture(shared_from_this());
     on.retain(shared_from_this());
     if (!object) make_(where, object);
     return object.get();

@@ -101,11 +101,18 @@ std::string runtime::dump() const {
 }
 
 health_report runtime::health() const {
-  return perform("health", {}, [&] { return state_->fault.report(); });
+  return perform("health", {}, [&] {
+    state_->completer.probe_device();
+    return state_->fault.report();
+  });
 }
 
 void runtime::add_fault_handler(detail::unique_function<const health_report&> handler) {
   perform("on_device_lost", {}, [&] { state_->fault.add_handler(std::move(handler)); });
+}
+
+void runtime::set_unseen_handler(detail::unique_function<const error&> handler) {
+  perform("on_unseen_failure", {}, [&] { state_->unseen.set_handler(std::move(handler)); });
 }
 
 void detail::preload(runtime& rt, const void* kernel, kernel_finder find, bool whole_module) {

@@ -5,16 +5,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <tasuki/detail/borrowed_body.hpp>
-#include <tasuki/detail/end_signal.hpp>
 #include <tasuki/options.hpp>
 #include <tasuki/stream.hpp>
-#include <vector>
 
-#include "base/scope_exit.hpp"
+#include "base/failure.hpp"
 
 namespace tasuki::detail {
 
@@ -48,15 +45,17 @@ struct device_graph {
   device_graph& operator=(const device_graph&) = delete;
   virtual ~device_graph() = default;
 
-  /// What an update must leave as it is, step by step: each kernel, and its dynamic shared memory. None for a
-  /// graph that is not a plain chain of kernels.
-  std::optional<std::vector<std::uintptr_t>> layout;
-
   /// Set for a capture that is tied to allocations. False once one has been freed, and then an executable made
   /// from it must not be replayed. For use inside `run`.
   std::function<bool()> has_its_memory;
 };
 using graph_ptr = std::unique_ptr<device_graph>;
+
+/// With neither member set, the body has enqueued nothing and must be called again.
+struct capture_result {
+  graph_ptr captured{};
+  bool has_run = false;  ///< The capture was left, and all the body's work is enqueued.
+};
 
 /// Finds the driver's handle for a kernel, in the module that holds it. Gives a CUDA status.
 using kernel_finder = int (*)(void** function, const void* kernel);
@@ -84,6 +83,10 @@ class backend {
   virtual bool has_happened(event_id event) = 0;
   /// Blocks until the stream is empty. Only for when an event could not be recorded.
   virtual void drain(stream_id stream) = 0;
+  /// Throws if the device is lost, even by another code's work.
+  virtual void probe() = 0;
+  /// Replaces what is called, on the thread that resets the device, before that happens.
+  virtual void on_reset(std::function<void(const failure&)> /*handler*/) {}
 
   /// Aligned to 256 bytes at least, and usable on any stream. Null if there is not that much.
   virtual void* allocate(memory_kind kind, std::size_t bytes) = 0;
@@ -113,49 +116,25 @@ class backend {
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
 
-  static constexpr std::size_t max_pieces = 16;
-  static constexpr std::size_t max_piece_bytes = 4096;
-  /// Like `copy_all` to the host, for at least one piece, in a kernel. The end of each piece sets its word of
-  /// `signal`, if that has words. False, with nothing enqueued, if only `copy_all` can do it.
-  virtual bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) = 0;
-
   /// A user's body with its arguments.
   struct body : borrowed_body {
     const view* views = nullptr;
 
     void operator()(tasuki::stream where) const { invoke(object, where, views); }
   };
-  /// Calls the body with the device current. Passes on its exception, and throws for a launch that it got
-  /// wrong. A body that enqueues nothing needs no stream.
-  ///
-  /// It is inline because a kernel launch goes deeper than the processor's stack of return addresses, so the
-  /// return from every frame above the body is mispredicted.
-  [[gnu::always_inline]] void run(stream_id stream, const body& work) {
-    const body_entry entered = enter_body(stream, work.last_error);
-    scope_exit unwinding([&] { leave_body(entered, work.last_error, true); });
-    work({entered.kind, stream});
-    unwinding.dismiss();
-    leave_body(entered, work.last_error, false);
-  }
-
-  // The steps of `run`.
-
-  struct body_entry {
-    backend_kind kind;
-    void* callers_context = nullptr;
-  };
-  virtual body_entry enter_body(stream_id stream, last_error_reader last_error) = 0;
-  /// Throws nothing if the body has.
-  virtual void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) = 0;
+  /// Calls the body with the device current, and makes its work on a default stream part of `stream`. Passes on
+  /// its exception, and throws for a launch that it got wrong. A body that enqueues nothing needs no stream.
+  virtual void run(stream_id stream, const body& work) = 0;
 
   // These four are for use inside `run`. Null or false means that plain launches may still work.
 
-  /// Calls the body and keeps its work instead of running it. Null if the body threw or anything else went
-  /// wrong.
-  virtual graph_ptr capture(stream_id stream, const body& work) = 0;
+  /// Calls the body and keeps its work instead of running it. Passes on its exception only if it has run.
+  virtual capture_result capture(stream_id stream, const body& work) = 0;
+  /// For a body in `capture` that is about to do what no replay would repeat. It enqueues what has been
+  /// captured so far, and the rest of the body runs plainly. If false, the body will be called again, and must
+  /// not do it.
+  virtual bool leave_capture(stream_id stream) = 0;
   virtual graph_ptr instantiate(const device_graph& captured) = 0;
-  /// Gives an idle executable the arguments of a capture with the same layout.
-  virtual bool update(device_graph& executable, const device_graph& captured) = 0;
   /// Enqueues nothing if it gives false.
   virtual bool replay(stream_id stream, const device_graph& executable) = 0;
 
@@ -163,7 +142,10 @@ class backend {
 
   virtual stream_id foreign_stream(void* handle) = 0;
   virtual event_id foreign_event(void* handle) = 0;
-  virtual void check_foreign_memory(memory_kind kind, const void* memory) = 0;
+  virtual void check_foreign_memory(memory_kind kind, const void* memory, std::size_t bytes) = 0;
+
+  /// Whether the address is in memory that the driver has allocated or pinned.
+  virtual bool knows_memory(const void* address) = 0;
 
   virtual void preload(const void* kernel, kernel_finder find, bool whole_module) = 0;
 

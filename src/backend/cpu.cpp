@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -12,6 +13,7 @@
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "hooks/state.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -46,6 +48,27 @@ struct cpu_graph final : device_graph {
 };
 
 const auto& operations_of(const device_graph& graph) { return static_cast<const cpu_graph&>(graph).operations; }
+
+/// Keeps a body's work off CUDA's default streams, where it would never run or run on memory of the host's.
+struct cpu_body final : hooks::body {
+  std::optional<int> before_default_stream(void* /*stream*/, hooks::call_kind /*kind*/) override {
+    constexpr int not_supported = 801;
+    used_cuda = true;
+    return not_supported;
+  }
+
+  void call_failed(int /*status*/, hooks::call_kind /*kind*/, hooks::error_reader /*of_its_module*/) override {
+    cuda_failed = true;
+  }
+
+  bool used_cuda = false;
+  bool cuda_failed = false;  ///< Without a GPU, Thrust throws before it comes to a launch.
+};
+
+[[noreturn]] void refuse_cuda_work() {
+  throw failure(errc::unsupported,
+                "the body has CUDA work, which the CPU backend cannot run; use tasuki::for_each");
+}
 
 cpu_stream& of(stream_id id) { return *reinterpret_cast<cpu_stream*>(id); }
 cpu_event& of(event_id id) { return *reinterpret_cast<cpu_event*>(id); }
@@ -90,6 +113,7 @@ class cpu_backend final : public backend {
   }
 
   void drain(stream_id stream) override { of(stream).wait_for(of(stream).enqueued()); }
+  void probe() override { fault_.report(); }
 
   void* allocate(memory_kind /*kind*/, std::size_t bytes) override {
     void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -110,12 +134,6 @@ class cpu_backend final : public backend {
     });
   }
 
-  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
-    copy_all(stream, pieces, side::host);
-    if (signal.words != nullptr) of(stream).enqueue([signal, count = pieces.size()] { signal.raise(count); });
-    return true;
-  }
-
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     of(stream).enqueue([=] { std::memset(device_memory, value, bytes); });
   }
@@ -133,35 +151,46 @@ class cpu_backend final : public backend {
 
   void prefetch(stream_id /*stream*/, void* /*memory*/, std::size_t /*bytes*/, side /*destination*/) override {}
 
-  body_entry enter_body(stream_id /*stream*/, last_error_reader /*last_error*/) override {
-    return {backend_kind::cpu};
+  void run(stream_id stream, const body& work) override {
+    cpu_body running;
+    const hooks::body_scope watched(&running);
+    try {
+      work({backend_kind::cpu, stream});
+    } catch (const std::exception&) {
+      if (running.used_cuda || running.cuda_failed) refuse_cuda_work();
+      throw;
+    }
+    if (running.used_cuda) refuse_cuda_work();
   }
-  void leave_body(body_entry /*entered*/, last_error_reader /*last_error*/, bool /*body_threw*/) override {}
 
-  graph_ptr capture(stream_id stream, const body& work) override {
+  capture_result capture(stream_id stream, const body& work) override {
     auto operations = std::make_shared<cpu_stream::operation_list>();
     of(stream).capturing = operations.get();
     const scope_exit end([&] { of(stream).capturing = nullptr; });
+    const auto has_left = [&] { return of(stream).capturing == nullptr; };
     try {
       run(stream, work);
     } catch (...) {
-      return nullptr;
+      if (has_left()) throw;
+      return {};
     }
+    if (has_left()) return {.has_run = true};
     auto made = std::make_unique<cpu_graph>();
-    made->layout.emplace(operations->size());
     made->operations = std::move(operations);
-    return made;
+    return {.captured = std::move(made)};
+  }
+
+  bool leave_capture(stream_id stream) override {
+    if (auto* const so_far = std::exchange(of(stream).capturing, nullptr)) {
+      for (auto& each : *so_far) of(stream).enqueue(std::move(each));
+    }
+    return true;
   }
 
   graph_ptr instantiate(const device_graph& captured) override {
     auto made = std::make_unique<cpu_graph>();
     made->operations = operations_of(captured);
     return made;
-  }
-
-  bool update(device_graph& executable, const device_graph& captured) override {
-    static_cast<cpu_graph&>(executable).operations = operations_of(captured);
-    return true;
   }
 
   bool replay(stream_id stream, const device_graph& executable) override {
@@ -175,7 +204,8 @@ class cpu_backend final : public backend {
     return handle == nullptr ? null_stream_ : static_cast<stream_id>(find(streams_, handle));
   }
   event_id foreign_event(void* handle) override { return static_cast<event_id>(find(events_, handle)); }
-  void check_foreign_memory(memory_kind /*kind*/, const void* /*memory*/) override {}
+  void check_foreign_memory(memory_kind /*kind*/, const void* /*memory*/, std::size_t /*bytes*/) override {}
+  bool knows_memory(const void* /*address*/) override { return false; }
 
   void preload(const void* /*kernel*/, kernel_finder /*find*/, bool /*whole_module*/) override {}
   void begin_range(const std::string& /*name*/) noexcept override {}

@@ -5,13 +5,16 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/cuda_body.hpp"
 #include "backend/cuda_context.hpp"
 #include "backend/cuda_graphs.hpp"
 #include "backend/cuda_kernels.hpp"
+#include "backend/cuda_memory.hpp"
 #include "base/failure.hpp"
-#include "base/scope_exit.hpp"
+#include "base/process.hpp"
 #include "base/sync.hpp"
 #include "base/text.hpp"
+#include "hooks/intercept.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -23,28 +26,27 @@ using cuda::context_scope;
 cudaStream_t native(stream_id id) { return reinterpret_cast<cudaStream_t>(id); }
 cudaEvent_t native(event_id id) { return reinterpret_cast<cudaEvent_t>(id); }
 
-bool was_granted(cudaError_t status) {
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return false;
-  }
-  check(status, "allocating memory");
-  return true;
-}
+/// A body may be waiting for the thread that resets the device, and that must not become a deadlock.
+constexpr std::chrono::seconds longest_wait_for_bodies(10);
 
-class cuda_backend final : public backend {
+class cuda_backend final : public backend, hooks::device_user {
  public:
-  explicit cuda_backend(int device) : context_(device) {}
+  explicit cuda_backend(int device) : context_(device) {
+    const std::lock_guard lock(hooks::shared->guard);
+    hooks::shared->users.push_back(this);
+  }
   cuda_backend(const cuda_backend&) = delete;
   cuda_backend& operator=(const cuda_backend&) = delete;
 
-  // Nothing can be done about an error here, and after a fault every call gives one.
   ~cuda_backend() override {
-    const capture_safe_scope scope(context_);
-    for (cudaEvent_t event : events_) cudaEventDestroy(event);
-    for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
-    if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
-    cudaGetLastError();
+    cuda::call_quietly(context_, [&] {
+      for (cudaEvent_t event : events_) cudaEventDestroy(event);
+      for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
+      memory_.stop();
+      return cudaGetLastError();
+    });
+    const std::lock_guard lock(hooks::shared->guard);
+    std::erase(hooks::shared->users, static_cast<device_user*>(this));
   }
 
   /// Apart from the constructor, so that the destructor cleans up after a failure.
@@ -55,13 +57,8 @@ class cuda_backend final : public backend {
     info_ = {backend_kind::cuda, properties.name, properties.totalGlobalMem,
              properties.concurrentManagedAccess != 0};
     check(cudaDeviceGetStreamPriorityRange(nullptr, &urgent_priority_), "cudaDeviceGetStreamPriorityRange");
-    pool_stream_ = native(create_stream(priority::urgent));
-    if (properties.memoryPoolsSupported != 0) {
-      cudaMemPoolProps pool{};
-      pool.allocType = cudaMemAllocationTypePinned;
-      pool.location = {cudaMemLocationTypeDevice, context_.device};
-      check(cudaMemPoolCreate(&pool_, &pool), "cudaMemPoolCreate");
-    }
+    idle_stream_ = native(create_stream(priority::urgent));
+    memory_.start(properties, idle_stream_);
     kernels_.load();
   }
 
@@ -86,6 +83,7 @@ class cuda_backend final : public backend {
   }
 
   [[gnu::hot]] void record(event_id event, stream_id stream) override {
+    const cuda::context_use used(context_);
     // The stream names the context, so looking at the current one is needed only by a thread that has none.
     if (context_.calls.record_event(native(event), native(stream)) == CUDA_SUCCESS) return;
     const context_scope scope(context_);
@@ -110,26 +108,22 @@ class cuda_backend final : public backend {
     check(cudaStreamSynchronize(native(stream)), "cudaStreamSynchronize");
   }
 
-  void* allocate(memory_kind kind, std::size_t bytes) override {
+  void probe() override {
     const capture_safe_scope scope(context_);
-    void* memory = nullptr;
-    return was_granted(allocate_into(memory, kind, bytes)) ? memory : nullptr;
+    const cudaError_t status = cudaStreamQuery(idle_stream_);
+    if (status != cudaErrorNotReady) cuda::succeeded(status, "cudaStreamQuery");
   }
 
-  void release(memory_kind kind, void* memory, std::size_t /*bytes*/) noexcept override {
-    const capture_safe_scope scope(context_);
+  void on_reset(std::function<void(const failure&)> handler) override {
+    const std::lock_guard lock(hooks::shared->guard);
+    on_reset_ = std::move(handler);
+  }
+
+  void* allocate(memory_kind kind, std::size_t bytes) override { return memory_.allocate(kind, bytes); }
+
+  void release(memory_kind kind, void* memory, std::size_t bytes) noexcept override {
     may_unmap();
-    cudaError_t status = cudaSuccess;
-    if (kind == memory_kind::pinned) {
-      status = cudaFreeHost(memory);
-    } else if (kind == memory_kind::managed || pool_ == nullptr) {
-      status = cudaFree(memory);
-    } else {
-      status = cudaFreeAsync(memory, pool_stream_);
-      // The pool's release threshold is zero, so this hands the memory back to the device.
-      if (status == cudaSuccess) status = cudaStreamSynchronize(pool_stream_);
-    }
-    if (status != cudaSuccess) cudaGetLastError();
+    memory_.release(kind, memory, bytes);
   }
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
@@ -154,32 +148,18 @@ class cuda_backend final : public backend {
           "cudaMemcpyBatchAsync");
   }
 
-  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
-    const context_scope scope(context_);
-    // Urgent, so that on a full device it waits for one block of another kernel and not for all of them.
-    return kernels_.try_copy(native(stream), pieces, signal, urgent_priority_);
-  }
-
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     const context_scope scope(context_);
     check(cudaMemsetAsync(device_memory, value, bytes, native(stream)), "cudaMemsetAsync");
   }
 
-  bool pin(void* memory, std::size_t bytes) override {
-    const capture_safe_scope scope(context_);
-    return was_granted(cudaHostRegister(memory, bytes, cudaHostRegisterMapped));
-  }
-
-  void unpin(void* memory) noexcept override {
-    const capture_safe_scope scope(context_);
-    if (cudaHostUnregister(memory) != cudaSuccess) cudaGetLastError();
-  }
+  bool pin(void* memory, std::size_t bytes) override { return memory_.pin(memory, bytes); }
+  void unpin(void* memory) noexcept override { memory_.unpin(memory); }
 
   void halt() noexcept override { halted_ = true; }
 
   bool may_unmap() noexcept override {
-    const capture_safe_scope scope(context_);
-    if (halted_.load() && cudaDeviceSynchronize() != cudaSuccess) cudaGetLastError();
+    if (halted_.load()) cuda::call_quietly(context_, cudaDeviceSynchronize);
     return true;
   }
 
@@ -195,30 +175,25 @@ class cuda_backend final : public backend {
     check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, native(stream)), "cudaMemPrefetchAsync");
   }
 
-  [[gnu::hot]] body_entry enter_body(stream_id /*stream*/, last_error_reader last_error) override {
-    CUcontext callers = context_.enter();
-    cuda::take_last_error(last_error);  // whatever this thread left there earlier is not this job's
-    return {backend_kind::cuda, callers};
+  [[gnu::hot]] void run(stream_id stream, const body& work) override {
+    cuda::running_body(context_, native(stream)).run(work);
   }
 
-  [[gnu::hot]] void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) override {
-    const scope_exit restore([&] { context_.leave(static_cast<CUcontext>(entered.callers_context)); });
-    const cudaError_t status = cuda::take_last_error(last_error);
-    if (!body_threw) check(status, "a CUDA call or kernel launch in the body");
+  capture_result capture(stream_id /*stream*/, const body& work) override {
+    return cuda::running_body::current().capture(work);
   }
-
-  graph_ptr capture(stream_id stream, const body& work) override {
-    return cuda::capture(context_, native(stream), work);
-  }
+  bool leave_capture(stream_id /*stream*/) override { return cuda::running_body::current().leave_capture(); }
   graph_ptr instantiate(const device_graph& captured) override { return cuda::instantiate(context_, captured); }
-  bool update(device_graph& executable, const device_graph& captured) override {
-    return cuda::update(context_, executable, captured);
-  }
   bool replay(stream_id stream, const device_graph& executable) override {
     return cuda::replay(context_, native(stream), executable);
   }
 
   stream_id foreign_stream(void* handle) override {
+    if (hooks::is_default(handle) && context_.has_rival_current()) {
+      throw failure(errc::invalid_argument,
+                    "this thread is in a CUDA context of its own, whose default stream the runtime cannot "
+                    "follow: name a stream that was created in that context");
+    }
     const capture_safe_scope scope(context_);
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     if (!cuda::succeeded(cudaStreamIsCapturing(static_cast<cudaStream_t>(handle), &status),
@@ -240,22 +215,10 @@ class cuda_backend final : public backend {
     return static_cast<event_id>(handle);
   }
 
-  void check_foreign_memory(memory_kind kind, const void* memory) override {
-    const capture_safe_scope scope(context_);
-    cudaPointerAttributes found{};
-    cuda::succeeded(cudaPointerGetAttributes(&found, memory), "cudaPointerGetAttributes");
-    const auto expect = [](bool holds, const std::string& what) {
-      if (!holds)
-        throw failure(errc::invalid_argument, "the memory is not " + what + ", as its placement says");
-    };
-    if (kind == memory_kind::managed) return expect(found.type == cudaMemoryTypeManaged, "managed");
-    if (kind == memory_kind::pinned) {
-      return expect(found.type == cudaMemoryTypeHost && found.devicePointer == memory,
-                    "pinned and mapped at the same address");
-    }
-    expect(found.type == cudaMemoryTypeDevice && found.device == context_.device,
-           concat("on device ", context_.device));
+  void check_foreign_memory(memory_kind kind, const void* memory, std::size_t bytes) override {
+    memory_.check_foreign(kind, memory, bytes);
   }
+  bool knows_memory(const void* address) override { return memory_.is_known(address); }
 
   void preload(const void* kernel, kernel_finder find, bool whole_module) override {
     const capture_safe_scope scope(context_);
@@ -278,21 +241,26 @@ class cuda_backend final : public backend {
   void end_range() noexcept override { nvtxRangePop(); }
 
  private:
-  cudaError_t allocate_into(void*& memory, memory_kind kind, std::size_t bytes) {
-    if (kind == memory_kind::pinned) return cudaHostAlloc(&memory, bytes, cudaHostAllocMapped);
-    if (kind == memory_kind::managed) return cudaMallocManaged(&memory, bytes, cudaMemAttachGlobal);
-    if (pool_ == nullptr) return cudaMalloc(&memory, bytes);
-    // Unlike cudaMalloc and cudaFree, a stream-ordered pool stalls no other thread. Its stream carries no work,
-    // so the wait that makes the memory usable everywhere is short.
-    const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, pool_stream_);
-    return status == cudaSuccess ? cudaStreamSynchronize(pool_stream_) : status;
+  bool prepare_for_reset(int device) override {
+    if (device != context_.device || process::forked()) return true;
+    const no_cancellation uncancellable;
+    context_.close();
+    if (on_reset_) on_reset_(cuda::context::reset_failure());
+    const time_point end = clock::now() + longest_wait_for_bodies;
+    while (context_.in_use()) {
+      if (clock::now() > end) return false;
+      nap();
+    }
+    if (!context_.was_replaced()) memory_.free_pool_for_reset();
+    return true;
   }
 
   cuda::context context_;
+  cuda::memory memory_{context_};
   device_info info_;
   int urgent_priority_ = 0;
-  cudaMemPool_t pool_ = nullptr;
-  cudaStream_t pool_stream_ = nullptr;
+  cudaStream_t idle_stream_ = nullptr;
+  std::function<void(const failure&)> on_reset_;  // under the hooks' guard
   cuda::own_kernels kernels_;
   std::atomic<bool> halted_{false};
   mutex guard_;

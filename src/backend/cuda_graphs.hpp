@@ -7,9 +7,11 @@
 
 namespace tasuki::detail::cuda {
 
-graph_ptr capture(const context& owner, cudaStream_t stream, const backend::body& work);
+bool begin_capture(cudaStream_t stream);
+/// Null if the capture is broken, or a replay would not do what the plain calls do.
+graph_ptr end_capture(const context& owner, cudaStream_t stream);
+
 graph_ptr instantiate(const context& owner, const device_graph& captured);
-bool update(const context& owner, device_graph& executable, const device_graph& captured);
 bool replay(const context& owner, cudaStream_t stream, const device_graph& executable);
 
 }  // namespace tasuki::detail::cuda

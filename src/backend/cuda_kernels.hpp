@@ -3,9 +3,6 @@
 #include <cuda_runtime_api.h>
 
 #include <chrono>
-#include <span>
-
-#include "backend/backend.hpp"
 
 namespace tasuki::detail::cuda {
 
@@ -13,21 +10,16 @@ namespace tasuki::detail::cuda {
 class own_kernels {
  public:
   /// May wait for every running kernel, so that no launch has to. Where the driver cannot compile them, `stall`
-  /// will throw and `try_copy` decline.
+  /// will throw.
   void load();
 
   /// Only lets time pass. Host functions will not do, since the driver runs those of all streams one after
   /// another.
   void stall(cudaStream_t stream, std::chrono::nanoseconds time) const;
 
-  /// As `backend::download_by_kernel`. It declines pieces that are not whole 4-byte words.
-  [[nodiscard]] bool try_copy(cudaStream_t stream, std::span<const copy_order> pieces, end_signal signal,
-                              int stream_priority) const;
-
  private:
   cudaError_t load_status_ = cudaSuccess;
   cudaKernel_t stall_ = nullptr;
-  cudaKernel_t copy_ = nullptr;
 };
 
 }  // namespace tasuki::detail::cuda

@@ -18,13 +18,11 @@ enum class operation : std::uint8_t {
   drain,
   allocate,
   copy,
-  download_by_kernel,
   fill,
   prefetch,
   run,
   capture,
   instantiate,
-  update,
   replay,
   preload,
 };
@@ -44,6 +42,8 @@ class forwarding_backend : public backend {
   void wait(stream_id stream, event_id event) override { via(operation::wait).wait(stream, event); }
   bool has_happened(event_id event) override { return via(operation::query).has_happened(event); }
   void drain(stream_id stream) override { via(operation::drain).drain(stream); }
+  void probe() override { inner_->probe(); }
+  void on_reset(std::function<void(const failure&)> handler) override { inner_->on_reset(std::move(handler)); }
 
   void* allocate(memory_kind kind, std::size_t bytes) override {
     return via(operation::allocate).allocate(kind, bytes);
@@ -70,9 +70,6 @@ class forwarding_backend : public backend {
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
     via(operation::copy).copy_all(stream, copies, destination);
   }
-  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override {
-    return via(operation::download_by_kernel).download_by_kernel(stream, pieces, signal);
-  }
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     via(operation::fill).fill(stream, device_memory, value, bytes);
   }
@@ -80,21 +77,14 @@ class forwarding_backend : public backend {
     via(operation::prefetch).prefetch(stream, managed_memory, bytes, destination);
   }
 
-  body_entry enter_body(stream_id stream, last_error_reader last_error) override {
-    return via(operation::run).enter_body(stream, last_error);
-  }
-  void leave_body(body_entry entered, last_error_reader last_error, bool body_threw) override {
-    inner_->leave_body(entered, last_error, body_threw);
-  }
+  void run(stream_id stream, const body& work) override { via(operation::run).run(stream, work); }
 
-  graph_ptr capture(stream_id stream, const body& work) override {
+  capture_result capture(stream_id stream, const body& work) override {
     return via(operation::capture).capture(stream, work);
   }
+  bool leave_capture(stream_id stream) override { return inner_->leave_capture(stream); }
   graph_ptr instantiate(const device_graph& captured) override {
     return via(operation::instantiate).instantiate(captured);
-  }
-  bool update(device_graph& executable, const device_graph& captured) override {
-    return via(operation::update).update(executable, captured);
   }
   bool replay(stream_id stream, const device_graph& executable) override {
     return via(operation::replay).replay(stream, executable);
@@ -102,9 +92,10 @@ class forwarding_backend : public backend {
 
   stream_id foreign_stream(void* handle) override { return inner_->foreign_stream(handle); }
   event_id foreign_event(void* handle) override { return inner_->foreign_event(handle); }
-  void check_foreign_memory(memory_kind kind, const void* memory) override {
-    inner_->check_foreign_memory(kind, memory);
+  void check_foreign_memory(memory_kind kind, const void* memory, std::size_t bytes) override {
+    inner_->check_foreign_memory(kind, memory, bytes);
   }
+  bool knows_memory(const void* address) override { return inner_->knows_memory(address); }
 
   void preload(const void* kernel, kernel_finder find, bool whole_module) override {
     via(operation::preload).preload(kernel, find, whole_module);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -108,6 +109,14 @@ void abandon(const void* object) noexcept {  // NOLINT(bugprone-exception-escape
   auto& abandoned = immortal<list>();
   const std::lock_guard lock(abandoned.guard);
   abandoned.all.push_back(object);
+}
+
+bool is_mapped(const void* address) noexcept {
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(address) / page * page;
+  unsigned char resident = 0;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return start != 0 && mincore(reinterpret_cast<void*>(start), 1, &resident) == 0;
 }
 
 unsigned cores() noexcept {

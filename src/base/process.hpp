@@ -53,6 +53,9 @@ class activity {
 /// LeakSanitizer would fail any program whose last callback ends as it exits.
 void abandon(const void* object) noexcept;
 
+/// Whether a page of this process is there.
+bool is_mapped(const void* address) noexcept;
+
 /// The cores that this process may use.
 unsigned cores() noexcept;
 

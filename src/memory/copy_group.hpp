@@ -20,26 +20,17 @@ class copy_group {
 
   void add(storage& data, byte_range range) { parts_.push_back({&data, range}); }
 
-  [[nodiscard]] std::vector<copy_order> copies() const {
-    std::vector<copy_order> all;
-    all.reserve(parts_.size());
-    for (const auto& [data, range] : parts_) {
-      all.push_back({data->home(destination_).data() + range.begin,
-                     data->home(opposite(destination_)).data() + range.begin, range.size()});
-    }
-    return all;
-  }
-
   void send(const copy_channel& channel) {
     if (parts_.empty()) return;
-    channel.device.copy_all(channel.stream, copies(), destination_);
-    note_sent(channel);
-  }
-
-  /// For a caller that has enqueued the `copies` itself.
-  void note_sent(const copy_channel& channel) noexcept {
+    std::vector<copy_order> copies;
+    copies.reserve(parts_.size());
     std::size_t bytes = 0;
-    for (const part& each : parts_) bytes += each.range.size();
+    for (const auto& [data, range] : parts_) {
+      copies.push_back({data->home(destination_).data() + range.begin,
+                        data->home(opposite(destination_)).data() + range.begin, range.size()});
+      bytes += range.size();
+    }
+    channel.device.copy_all(channel.stream, copies, destination_);
     channel.count(destination_, parts_.size(), bytes);
     parts_.clear();
   }

@@ -12,6 +12,10 @@ window::window(heap& memory, byte_range covered) noexcept
   pinned.set_returning();
 }
 
+void window::scrub() const noexcept {
+  if (!current) std::memset(pinned.data(), 0, range.size());
+}
+
 storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* foreign)
     : heap_(memory),
       kind_(kind),
@@ -20,7 +24,8 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
             foreign == nullptr && (kind == placement::mirrored || kind == placement::mapped) ? bytes : 0),
       device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
               foreign != nullptr || kind == placement::mapped ? 0 : bytes),
-      residency_(bytes) {
+      residency_(bytes),
+      scrubbed_(bytes) {
   if (foreign != nullptr) {
     home(side::device).point_at(foreign);
     residency_.written({0, bytes}, side::device);
@@ -113,6 +118,25 @@ void storage::zero_on_host(byte_range range) {
     std::memset(host_.data() + part.begin, 0, part.size());
     residency_.filled(part, side::host);
   }
+}
+
+template <class Zero>
+void storage::scrub_with(byte_range range, side where, Zero zero) {
+  for (const residency::gap& unscrubbed : scrubbed_.missing(range, where)) {
+    for (const residency::gap& stale : residency_.missing(unscrubbed.range, where))
+      zero(home(where).data() + stale.range.begin, stale.range.size());
+    scrubbed_.filled(unscrubbed.range, where);
+  }
+}
+
+void storage::scrub(const copy_channel& channel, byte_range range) {
+  scrub_with(range, side::device,
+             [&](std::byte* from, std::size_t bytes) { channel.device.fill(channel.stream, from, 0, bytes); });
+}
+
+void storage::scrub_on_host(byte_range range) {
+  if (kind_ != placement::mirrored) return;
+  scrub_with(range, side::host, [](std::byte* from, std::size_t bytes) { std::memset(from, 0, bytes); });
 }
 
 void storage::write_back(const copy_channel& channel, const window& from, byte_range range) {

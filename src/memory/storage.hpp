@@ -21,6 +21,9 @@ namespace tasuki::detail {
 struct window {
   window(heap& memory, byte_range covered) noexcept;
 
+  /// Zeroes it unless it is current. Needs the storage locked.
+  void scrub() const noexcept;
+
   const byte_range range;
   region pinned;
   bool current = false;  ///< Guarded by the storage.
@@ -109,6 +112,11 @@ class storage {
   /// Supplies the zeros that the host lacks, which needs no stream.
   void zero_on_host(byte_range range);
 
+  /// These come before an overwrite, which copies nothing in. They zero what may still be the bytes of the
+  /// memory's last owner, so each byte pays once.
+  void scrub(const copy_channel& channel, byte_range range);
+  void scrub_on_host(byte_range range);
+
   void write_back(const copy_channel& channel, const window& from, byte_range range);
 
   /// That side, or that window, now has the only current copy of the range.
@@ -119,6 +127,9 @@ class storage {
 
   [[nodiscard]] bool tracks_copies() const noexcept { return kind_ != placement::mapped && bytes_ != 0; }
 
+  template <class Zero>
+  void scrub_with(byte_range range, side where, Zero zero);
+
   heap& heap_;
   placement kind_;
   std::size_t bytes_;
@@ -126,6 +137,7 @@ class storage {
   region device_;
   std::atomic<settled> settled_{settled::no};
   residency residency_;
+  residency scrubbed_;  // "current" stands for "has been scrubbed"
   mark_set to_host_;
   mark_set to_device_;
   std::vector<std::weak_ptr<window>> windows_;

@@ -113,7 +113,6 @@ void run(task& job, lane& on, const borrowed_body& body) {
     if (!is_steady(each, on.index())) return run_in_full(job, body);
   }
   job.caller->body_lane = &on;
-  job.caller->body_errors = body.last_error;
   try {
     job.runtime->device->run(on.stream(), {body, views.data()});
   } catch (...) {

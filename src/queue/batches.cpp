@@ -72,6 +72,7 @@ bool enqueue_shared_prelude(task& carrier, lane& on) {
     if (!std::ranges::all_of(jobs, [](const task_ptr& job) { return job->settled; }))
       start_uploads(carrier, on);
     for (const task_ptr& job : jobs) follow_predecessors(*job, on);
+    scrub_on_device(jobs, on);
   } catch (const failure& refused) {
     for (const task_ptr& job : jobs) fail_unrun(*job, refused.in(describe(carrier)));
     return false;
@@ -98,7 +99,7 @@ std::vector<failure_ptr> call_function(task& carrier, lane& on) {
   batch_view given{items.data(), jobs.size(), signal};
   try {
     auto invoke = [&](stream where, const view*) { function.call(where, given); };
-    call_body(carrier, on, {borrowed_body::of(invoke, function.last_error)});
+    call_body(carrier, on, {borrowed_body::of(invoke)});
     if (!download_results(carrier, on) && signal.words != nullptr) on.flags.expect(signal.value, jobs.size());
   } catch (...) {
     const failure_ptr cause = failure_from_body(carrier);

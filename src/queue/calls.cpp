@@ -11,6 +11,7 @@
 #include "queue/endings.hpp"
 #include "queue/engine.hpp"
 #include "queue/execution.hpp"
+#include "queue/graph_cache.hpp"
 #include "queue/leases.hpp"
 #include "queue/progress.hpp"
 #include "queue/trace.hpp"
@@ -61,6 +62,7 @@ class open_call {
       throw failure(errc::unsupported,
                     "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then");
     }
+    if (self.in_body() && allowed_in_body) leave_capture("no job can be queued");  // no replay would queue it
     request_.runtime.admit(self);
     admitted_ = true;
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
@@ -220,7 +222,6 @@ task_ptr enqueue(const call& request, verb kind, const body_source& body) {
   give_back.dismiss();
 
   task_ptr job = opened.hand_on(true);
-  job->last_error = body.last_error;
   if (body.batch != nullptr) job->batch = *body.batch;
   if (!body.trivial_destructor) job->disposal = task::disposal_state::due;
   const bool granted = place(*job);

@@ -93,8 +93,8 @@ void body_scope::end() noexcept {
 
 void touch(const void* data, std::size_t bytes, bool writes, std::source_location where) {
   if (current.job == nullptr) return;
-  if (thread_record::replay_steps* const steps = this_thread().capturing) {
-    steps->emplace_back([=](lane&) {
+  if (graph_capture* const capture = this_thread().capturing) {
+    capture->steps.emplace_back([=](lane&) {
       touch(data, bytes, writes, where);
       return true;
     });

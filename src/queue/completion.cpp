@@ -59,6 +59,26 @@ void completion::hurry_for_room() noexcept {
   if (is_cramped(engine_.queue_room)) hurry();
 }
 
+void completion::probe_device() {
+  constexpr std::chrono::milliseconds patience(250);
+  if (engine_.fault.lost() || process::exiting()) return;
+  const std::uint64_t number = ++probes_asked_;
+  demand();
+  probed_.wait_until(clock::now() + patience, [&] { return probes_answered_.load() >= number; });
+}
+
+void completion::answer_probes() {
+  const std::uint64_t asked = probes_asked_.load();
+  if (asked == probes_answered_.load()) return;
+  try {
+    engine_.device->probe();
+  } catch (const failure& why) {
+    engine_.fault.declare_if_fatal(why);
+  }
+  probes_answered_ = asked;
+  probed_.ring_all();
+}
+
 void completion::demand() noexcept {
   last_demand_ = clock::now();
   if (pace_.load() != pace::quick) changed_.ring_one();
@@ -122,6 +142,7 @@ void completion::run() {
         hurried = stalled || ((wants_room || !engine_.memory_waits.empty()) && has_work());
       }
       wanted = poll_wanted() || hurried;
+      answer_probes();
       engine_.fault.deal_with_loss();
     }
 

@@ -37,6 +37,10 @@ class completion {
   void hurry() noexcept;
   void hurry_for_room() noexcept;
 
+  /// Has the thread ask whether the device still works, which with no work in flight nothing would show. The
+  /// wait for that is short, so that the caller goes on while the driver is stuck.
+  void probe_device();
+
  private:
   enum class pace : std::uint8_t { quick, lazy, asleep };
   struct last_look {
@@ -47,6 +51,7 @@ class completion {
 
   void demand() noexcept;
   void run();
+  void answer_probes();
   bool poll_lazily();
   bool poll_wanted();
   bool has_work();
@@ -56,6 +61,9 @@ class completion {
   alignas(cache_line) std::atomic<time_point> last_demand_{};
   std::atomic<bool> wants_all_{false};
   std::atomic<bool> stopped_{false};
+  std::atomic<std::uint64_t> probes_asked_{0};
+  std::atomic<std::uint64_t> probes_answered_{0};
+  bell probed_;
   bell changed_;
   std::vector<last_look> seen_;  // per lane, as of the last lazy round
   service_thread thread_;

@@ -96,7 +96,10 @@ bool deadlock_watch::check() {
   if (wait_.what == wait::goal::turn || wait_.what == wait::goal::room)
     wait_.subject->control.doom(errc::would_deadlock);
   wait_.runtime.counts.deadlocks.add();
-  throw failure(errc::would_deadlock, spell_out(cycle));
+  const char* const hint = self_.leases.load() != 0
+                               ? "\n  (a lease is its thread's until detach(), even after a move to another)"
+                               : "";
+  throw failure(errc::would_deadlock, spell_out(cycle) + hint);
 }
 
 std::vector<task_ptr> jobs_stuck_on_memory(engine& runtime) {

@@ -20,7 +20,7 @@ constexpr std::chrono::microseconds max_search(50);
 
 void run_body(task& job, ready_parties& ready) {
   try {
-    run_on_device(task_ptr(&job), borrowed_body::of(job.body, job.last_error), ready);
+    run_on_device(task_ptr(&job), borrowed_body::of(job.body), ready);
   } catch (...) {  // NOLINT(bugprone-empty-catch): it is the job's outcome now
   }
 }

@@ -8,7 +8,7 @@
 
 namespace tasuki::detail {
 
-/// Pinned words through which the blocks of a small `per_block` batch, or of a download by kernel, tell the
+/// Pinned words through which the blocks of a small `per_block` batch tell the
 /// host themselves that they have ended. Reading those takes no lock in the driver, which an event query shares
 /// with every launch. They are only ever a quicker yes: the work has its event too, and after a fault only that
 /// answers.

@@ -100,6 +100,7 @@ void leave_queue(task& job) {
     job.finished.store(true, awaited ? std::memory_order_seq_cst : std::memory_order_release);
   }
   if (awaited) job.changed.ring_all();
+  if (job.outcome) drop_asker(job);
   for (const task_ptr& each : followers) resume(*each);
   for (auto& each : callbacks) post_callback(job, std::move(each));
 }
@@ -221,6 +222,7 @@ void finish_on_device(task_ptr retired, buffer_releases& buffers) {
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
   if (job.unique() && (!job.awaited || job.callbacks.empty())) {
     count_outcome(job);
+    if (job.outcome) drop_asker(job);
     task::discard(std::move(retired), buffers);
   } else {
     buffers.flush();  // whoever hears of this end may count on the earlier jobs' memory
@@ -232,6 +234,13 @@ void finish_on_host(task& job) {
   finish(job);
   job.runtime->queue_room.serve();
   job.runtime->admissions.leave();
+}
+
+void drop_asker(task& job) noexcept {
+  if (--job.askers != 0) [[likely]]
+    return;
+  const bool asked_for = job.outcome->code == errc::cancelled || job.outcome->code == errc::timed_out;
+  if (!asked_for && !job.error_read.load() && !process::forked()) job.runtime->unseen.report(job.outcome);
 }
 
 void dispose(task& job) {

@@ -36,6 +36,9 @@ void resume_all(const ready_parties& ready);
 void finish_on_host(task& job);
 void finish_on_device(task_ptr retired, buffer_releases& buffers);
 
+/// Counts one of the job's `askers` away.
+void drop_asker(task& job) noexcept;
+
 /// Destroys the callable of a finished job, unless another thread has begun to.
 void dispose(task& job);
 

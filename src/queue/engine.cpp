@@ -61,7 +61,11 @@ engine::engine(const options& checked, std::unique_ptr<backend> backend_to_use)
       checker(checked.check ? static_cast<checking_backend*>(device.get()) : nullptr),
       info(device->info()),
       memory(*device, settings, [this] { memory_waits.serve(); }),
-      queue_room(settings.max_pending_jobs) {}
+      queue_room(settings.max_pending_jobs) {
+  device->on_reset([this](const failure& why) { fault.declare(why); });
+}
+
+engine::~engine() { device->on_reset(nullptr); }
 
 std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<backend> device) {
   if (process::exiting()) process::refuse_for_exit();
@@ -131,6 +135,8 @@ void engine::stop() {
   spares.clear();
   memory.trim();
   fault.drop_handlers();
+  unseen.set_handler({});
+  unseen.print_left_out();
   shares_ = {};
 }
 

@@ -15,6 +15,7 @@
 #include "queue/room.hpp"
 #include "queue/timers.hpp"
 #include "queue/turnstile.hpp"
+#include "queue/unseen_failures.hpp"
 #include "queue/wake_line.hpp"
 
 namespace tasuki::detail {
@@ -28,6 +29,8 @@ class engine : public std::enable_shared_from_this<engine> {
   /// Checks the options, makes the streams and starts the threads. `device` replaces the backend that the
   /// options name. Throws `failure`.
   static std::shared_ptr<engine> start(const options& settings, std::unique_ptr<backend> device = nullptr);
+
+  ~engine();
 
   /// Throws if no new call may begin.
   void check_open() const;
@@ -62,6 +65,7 @@ class engine : public std::enable_shared_from_this<engine> {
   checking_backend* const checker;  ///< The same object as `device`, or null unless checking.
   const device_info info;
   fault_state fault{*this};
+  unseen_failures unseen{*this};
   std::atomic<errc> fate_of_queued{};
   admission admissions;
   counters counts;

@@ -44,6 +44,8 @@ bool needs_no_prelude(const task& job, const lane& on) {
     note_if_settled(job);
     if (!job.settled) start_copies(job, on);
     follow_predecessors(job, on);
+    const task_ptr alone(&job);
+    scrub_on_device({&alone, 1}, on);
   } catch (const failure& refused) {
     throw fail_unrun(job, refused)->to_error();
   }
@@ -138,7 +140,6 @@ void call_body(task& job, lane& on, const backend::body& body) {
   const named_range range(job);
   thread_record& self = job.kind == verb::launch ? *job.caller : this_thread();
   self.body_lane = &on;
-  self.body_errors = body.last_error;
   const scope_exit left([&] { self.body_lane = nullptr; });
   const checks::body_scope checked(job, &on);
   job.runtime->device->run(on.stream(), body);

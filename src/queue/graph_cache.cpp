@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/scope_exit.hpp"
+#include "base/text.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 /// A body that can never be captured is tried once in 2 to this power of its jobs.
 constexpr unsigned max_back_off = 10;
 
-bool take_steps(const thread_record::replay_steps& steps, lane& on) {
+bool take_steps(const replay_steps& steps, lane& on) {
   return std::ranges::all_of(steps, [&](const auto& step) { return step(on); });
 }
 
@@ -20,26 +21,26 @@ bool take_steps(const thread_record::replay_steps& steps, lane& on) {
 graph_cache::graph_cache(std::shared_ptr<engine> owner, std::size_t max_per_lane)
     : runtime(std::move(owner)), max_per_lane_(max_per_lane), shelves_(runtime->lanes.size()) {}
 
-void graph_cache::enqueue(lane& on, const std::string& key, const backend::body& body) {
+void graph_cache::enqueue(lane& on, const graph_key& key, const backend::body& body) {
   const auto run_plainly = [&] { body({runtime->info.kind, on.stream()}); };
-  if (this_thread().capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
+  if (const thread_record& self = this_thread(); self.capturing != nullptr) {
+    use_in_capture(shared_from_this());
+    if (self.capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
+  }
 
   shelf& kept = shelves_[on.index()];
-  if (const auto listed = kept.index.find(key); listed != kept.index.end()) {
-    const auto found = listed->second;
-    if (is_current(*found, on) && replay(on, *found)) {
-      kept.entries.splice(kept.entries.begin(), kept.entries, found);
-      return runtime->counts.graph_replays.add();
-    }
-    kept.index.erase(listed);
-    kept.entries.erase(found);
+  if (replay_cached(kept, on, key)) return runtime->counts.graph_replays.add();
+  if (points_to_host(key)) {
+    runtime->counts.graph_fallbacks.add();
+    return run_plainly();
   }
-  if (kept.plain_runs_left == 0 && capture_and_replay(kept, on, key, body)) {
+  const attempt made = kept.plain_runs_left == 0 ? capture_and_replay(kept, on, key, body) : attempt::broken;
+  if (made == attempt::cached) {
     kept.broken_in_a_row = 0;
     return runtime->counts.graph_captures.add();
   }
   runtime->counts.graph_fallbacks.add();
-  run_plainly();  // if this throws too, the arguments were at fault and not the capture
+  if (made == attempt::broken) run_plainly();  // if this throws too, the arguments were at fault
   if (kept.plain_runs_left == 0) kept.plain_runs_left = 1U << std::min(kept.broken_in_a_row++, max_back_off);
   --kept.plain_runs_left;
 }
@@ -49,46 +50,74 @@ bool graph_cache::is_current(const entry& cached, lane& on) {
   return take_steps(cached.steps, on) && (!has_its_memory || has_its_memory());
 }
 
-bool graph_cache::replay(lane& on, entry& cached) const {
-  if (!runtime->device->replay(on.stream(), *cached.executable)) return false;
-  on.last_replay = cached.last_event = on.recorded() + 1;
-  return true;
+/// Forgets an entry that cannot be replayed.
+bool graph_cache::replay_cached(shelf& kept, lane& on, const graph_key& key) const {
+  const auto listed = kept.index.find(key.bytes);
+  if (listed == kept.index.end()) return false;
+  const auto found = listed->second;
+  if (is_current(*found, on) && runtime->device->replay(on.stream(), *found->executable)) {
+    kept.entries.splice(kept.entries.begin(), kept.entries, found);
+    return true;
+  }
+  kept.index.erase(listed);
+  kept.entries.erase(found);
+  return false;
 }
 
-bool graph_cache::capture_and_replay(shelf& kept, lane& on, const std::string& key, const backend::body& body) {
-  thread_record::replay_steps steps;
-  graph_ptr captured;
+/// The body may read through such a value, and the key would not change with what it finds there.
+bool graph_cache::points_to_host(const graph_key& key) const {
+  return std::ranges::any_of(key.addresses, [&](const void* each) {
+    return process::is_mapped(each) && !runtime->device->knows_memory(each);
+  });
+}
+
+graph_cache::attempt graph_cache::capture_and_replay(shelf& kept, lane& on, const graph_key& key,
+                                                     const backend::body& body) const {
+  backend& device = *runtime->device;
+  graph_capture capture{key.handles};
+  capture_result result;
   {
     thread_record& self = this_thread();
-    self.capturing = &steps;
+    self.capturing = &capture;
     const scope_exit end([&] { self.capturing = nullptr; });
-    captured = runtime->device->capture(on.stream(), body);
+    result = device.capture(on.stream(), body);
   }
-  graph_ptr executable = captured && take_steps(steps, on) ? make_executable(kept, on, *captured) : nullptr;
-  if (!executable) return false;
-  executable->layout = std::move(captured->layout);
-  executable->has_its_memory = std::move(captured->has_its_memory);
-  entry made{key, std::move(executable), std::move(steps)};
-  if (!replay(on, made)) return false;
-  kept.entries.push_front(std::move(made));
-  kept.index.emplace(kept.entries.front().key, kept.entries.begin());
-  return true;
-}
-
-/// Makes room too.
-graph_ptr graph_cache::make_executable(shelf& kept, lane& on, const device_graph& captured) {
+  if (result.has_run) {
+    take_steps(capture.steps, on);
+    return attempt::ran_plainly;
+  }
+  if (!result.captured || !take_steps(capture.steps, on)) return attempt::broken;
+  graph_ptr executable = device.instantiate(*result.captured);
+  if (!executable || !device.replay(on.stream(), *executable)) return attempt::broken;
+  executable->has_its_memory = std::move(result.captured->has_its_memory);
   if (kept.entries.size() == max_per_lane_) {
     kept.index.erase(kept.entries.back().key);
-    entry oldest = std::move(kept.entries.back());
     kept.entries.pop_back();
-    // Before CUDA 13.4, an update that changes a kernel's dynamic shared memory leaves the driver's reserved
-    // part at the old offset on compute capability 8.6 and 8.9 (NVIDIA bug 6090062). And CUDA does not promise
-    // that an executable may be updated while it runs.
-    const bool reusable = captured.layout && captured.layout == oldest.executable->layout &&
-                          oldest.last_event <= on.recorded() && on.has_reached(oldest.last_event);
-    if (reusable && runtime->device->update(*oldest.executable, captured)) return std::move(oldest.executable);
   }
-  return runtime->device->instantiate(captured);
+  kept.entries.push_front({key.bytes, std::move(executable), std::move(capture.steps)});
+  kept.index.emplace(kept.entries.front().key, kept.entries.begin());
+  return attempt::cached;
+}
+
+void leave_capture(const char* refused) {
+  thread_record& self = this_thread();
+  if (self.capturing == nullptr) return;
+  if (!self.body_lane->runtime().device->leave_capture(self.body_lane->stream()))
+    throw error(errc::unsupported, concat(refused, " in a graph's capture that is being discarded"));
+  self.capturing = nullptr;
+}
+
+void use_in_capture(const std::shared_ptr<const void>& handle) {
+  graph_capture* const capture = this_thread().capturing;
+  if (capture == nullptr) return;
+  if (std::ranges::find(capture->handles, handle.get()) == capture->handles.end())
+    return leave_capture("a graph or per_stream that is not among the values cannot be used");
+  // Its address is in the key, and a later handle may get the same.
+  capture->steps.emplace_back([used = std::weak_ptr(handle)](lane& replaying) {
+    const auto alive = used.lock();
+    if (alive) replaying.retain(alive);
+    return alive != nullptr;
+  });
 }
 
 }  // namespace tasuki::detail

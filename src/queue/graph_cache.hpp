@@ -3,6 +3,7 @@
 #include <list>
 #include <string>
 #include <string_view>
+#include <tasuki/detail/graph_key.hpp>
 #include <unordered_map>
 #include <vector>
 
@@ -12,12 +13,12 @@ namespace tasuki::detail {
 
 /// The executables of one graph. Each lane has its own, since launches of one executable never overlap and a
 /// capture holds its stream's workspaces. That also makes taking the lane the only lock.
-class graph_cache {
+class graph_cache : public std::enable_shared_from_this<graph_cache> {
  public:
   graph_cache(std::shared_ptr<engine> owner, std::size_t max_per_lane);
 
   /// For a body on that lane.
-  void enqueue(lane& on, const std::string& key, const backend::body& body);
+  void enqueue(lane& on, const graph_key& key, const backend::body& body);
 
   const std::shared_ptr<engine> runtime;
 
@@ -25,8 +26,7 @@ class graph_cache {
   struct entry {
     std::string key;
     graph_ptr executable;
-    thread_record::replay_steps steps;
-    std::uint64_t last_event = 0;  // of the job that launched it last
+    replay_steps steps;
   };
   struct shelf {
     std::list<entry> entries;  // the last used first
@@ -36,12 +36,23 @@ class graph_cache {
   };
 
   static bool is_current(const entry& cached, lane& on);
-  bool replay(lane& on, entry& cached) const;
-  bool capture_and_replay(shelf& kept, lane& on, const std::string& key, const backend::body& body);
-  graph_ptr make_executable(shelf& kept, lane& on, const device_graph& captured);
+  bool replay_cached(shelf& kept, lane& on, const graph_key& key) const;
+  [[nodiscard]] bool points_to_host(const graph_key& key) const;
+  enum class attempt : std::uint8_t { cached, ran_plainly, broken };
+  attempt capture_and_replay(shelf& kept, lane& on, const graph_key& key, const backend::body& body) const;
 
   std::size_t max_per_lane_;
   std::vector<shelf> shelves_;
 };
+
+// These do nothing unless this thread is capturing a graph.
+
+/// Comes before something that no replay would repeat. Throws `unsupported`, saying what is `refused`, if the
+/// body is going to be called again.
+void leave_capture(const char* refused);
+
+/// The body uses this graph or `per_stream`. Unless it is in the key, no replay could tell that it was
+/// replaced.
+void use_in_capture(const std::shared_ptr<const void>& handle);
 
 }  // namespace tasuki::detail

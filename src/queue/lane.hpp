@@ -100,7 +100,6 @@ class lane {
   stall_line stalled;                         ///< Jobs that belong behind this lane's work and found it full.
   std::atomic<std::uint64_t> event_waits{0};
   std::atomic<std::uint64_t> jobs_succeeded{0};
-  std::uint64_t last_replay = 0;  ///< The event of the latest job here that replayed a graph. For the taker.
   alignas(cache_line) end_flags flags;
 
  private:

@@ -34,17 +34,18 @@ void detach_lease(task& lease, hold& held) noexcept {
   --lease.caller->leases;
 }
 
-void end_lease(task& lease, hold& held, use& used, bool detached, const char* failed_because) {
+void fail_lease(task& lease, hold& held, use& used, const char* because) {
+  if (used.mode == access_mode::read) return;
+  auto cause = std::make_shared<const failure>(errc::job_failed, describe_fully(lease) + ": " + because);
+  const std::lock_guard lock(lease.guard);
+  used.outcome = effect::mark;
+  held.inherited = std::move(cause);  // for whichever of the leases on this buffer ends last
+}
+
+void end_lease(task& lease, hold& held, bool detached) {
   failure_ptr cause;
-  if (failed_because != nullptr && used.mode != access_mode::read) {
-    cause = std::make_shared<const failure>(errc::job_failed, describe_fully(lease) + ": " + failed_because);
-  }
   {
     const std::lock_guard lock(lease.guard);
-    if (cause) {
-      used.outcome = effect::mark;
-      held.inherited = cause;  // for whichever of the leases on this buffer ends last
-    }
     if (!detached) {
       --held.attached;
       --lease.caller->leases;

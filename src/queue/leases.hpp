@@ -11,7 +11,9 @@ void grant_leases(task& lease, std::span<lease_ref> granted);
 
 void detach_lease(task& lease, hold& held) noexcept;
 
-/// A reason marks the range of a write as failed.
-void end_lease(task& lease, hold& held, use& used, bool detached, const char* failed_because);
+/// Has the end of a write lease mark its range as failed.
+void fail_lease(task& lease, hold& held, use& used, const char* because);
+
+void end_lease(task& lease, hold& held, bool detached);
 
 }  // namespace tasuki::detail

@@ -142,6 +142,8 @@ bool advance_queued(task& job, obstacle_kind goal) {
   try {
     next = advance(job);
   } catch (const failure& why) {
+    // Jobs that share a deadline all expire, although the timer ends one before it comes to the next.
+    if (job.deadline != never && clock::now() >= job.deadline) job.control.doom(errc::timed_out);
     fail_unrun(job, why);
     return false;
   }

@@ -62,6 +62,7 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   close(runtime);
   const bool drained = waiter(for_what).sleep();
   if (!drained) runtime.doom_queued_jobs(errc::cancelled, blocked_calls(runtime));
+  runtime.unseen.print_left_out();
   trace::save();
   return drained;
 }

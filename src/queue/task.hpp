@@ -140,13 +140,17 @@ class task final : public party, public registered {
 
   /// Only for queued tasks. A callable with a destructor is destroyed by whoever first moves `disposal` on.
   owned_body body;
-  last_error_reader last_error = nullptr;
   std::shared_ptr<batcher> batch;  ///< A batched job's kind. Its end clears this, under the guard.
   std::unique_ptr<batch_load> load;
   enum class disposal_state : std::uint8_t { done, due, running };
   std::atomic<disposal_state> disposal{disposal_state::done};
 
   std::atomic<bool> keeps_room{false};  ///< It has finished, and leaves the queue when its disposal begins.
+
+  /// Its handles, of which there will be a first, and one more until it fails. Whoever takes this to zero has a
+  /// failure that nobody can ask about.
+  std::atomic<std::uint32_t> askers{2};
+  std::atomic<bool> error_read{false};
 
   /// Rung for every change that a thread can be waiting for.
   bell changed;

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
-#include <tasuki/detail/borrowed_body.hpp>
 #include <vector>
 
 #include "base/block_cache.hpp"
@@ -27,6 +27,15 @@ struct lane_titles {
   std::vector<std::atomic<bool>> owned;
   std::atomic<std::size_t> count{0};
   std::atomic<bool> expired{false};
+};
+
+/// What a replay must do in the body's stead. False means "capture again".
+using replay_steps = std::vector<std::function<bool(lane&)>>;
+
+/// A graph's capture in progress.
+struct graph_capture {
+  std::span<const void* const> handles;  ///< Of its key.
+  replay_steps steps{};
 };
 
 /// What the library knows of a thread that has called it.
@@ -57,15 +66,10 @@ class thread_record final : public counted, public registered {
   // Written only by the thread itself. The deadlock check reads them while it is asleep.
   const engine* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;
-  lane* body_lane = nullptr;                ///< Set while it runs a body.
-  last_error_reader body_errors = nullptr;  ///< Of the module that holds that body.
-  bool cancelled = false;                   ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+  lane* body_lane = nullptr;  ///< Set while it runs a body.
+  bool cancelled = false;     ///< It is unwinding from a `pthread_cancel` that struck in a wait.
 
-  /// Set while it captures a graph: what a replay must do in the body's stead. False means "capture again".
-  using replay_steps = std::vector<std::function<bool(lane&)>>;
-  replay_steps* capturing = nullptr;
-  /// Of the other modules whose graphs' bodies it is in.
-  std::vector<last_error_reader> graph_errors;
+  graph_capture* capturing = nullptr;
 
   struct title {
     std::shared_ptr<lane_titles> titles;

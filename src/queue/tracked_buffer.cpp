@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "queue/adoptions.hpp"
 #include "queue/engine.hpp"
 #include "queue/workers.hpp"
 
@@ -37,11 +38,13 @@ tracked_buffer::tracked_buffer(std::shared_ptr<engine> owner, std::string given_
       name(std::move(given_name)),
       where(made_at),
       is_token(token),
+      is_foreign(foreign != nullptr),
       data(runtime->memory, kind, bytes, foreign) {
   runtime->buffers.add(*this, this_thread().number);
 }
 
 tracked_buffer::~tracked_buffer() {
+  if (is_foreign) adoptions::remove(*this);
   runtime->buffers.remove(*this);
   runtime->spares.forget(data);
   if (on_release) clean_up(runtime, std::move(on_release));

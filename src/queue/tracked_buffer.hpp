@@ -47,6 +47,7 @@ class tracked_buffer final : public counted, public registered {
   const std::string name;
   const std::source_location where;
   const bool is_token;
+  const bool is_foreign;
   bool device_only = false;
   std::atomic<bool> dropped{false};
   resource order;

@@ -8,7 +8,6 @@
 #include "queue/checks.hpp"
 #include "queue/describe.hpp"
 #include "queue/engine.hpp"
-#include "queue/kernel_download.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -133,15 +132,6 @@ class copy_run {
   hold_list locked_;
 };
 
-void download_behind_graph(const task& user, const hold_list& wanted, lane& on) {
-  copy_run run(on, side::host);
-  copy_group results(side::host);
-  for (const hold* held : wanted) run.add(user, *held, &results);
-  const copy_channel channel = channel_on(*user.runtime, on);
-  if (try_download_by_kernel(on, results.copies())) return results.note_sent(channel);
-  results.send(channel);
-}
-
 /// Up to here a copy costs less on the bus than in the driver.
 constexpr std::size_t max_result_bytes = std::size_t{64} << 10;
 
@@ -208,9 +198,6 @@ bool needs_download(task& user, mark_set& predecessors) {
   hold_list wanted;
   for (const hold& held : user.holds) wanted.push_back(&held);
   sort_for_locking(wanted);
-  // `.after` is the user's way to keep the download kernel away from a full device.
-  if (user.runs_on() == side::host && user.after.empty() && runs_lone_graph(on))
-    return download_behind_graph(user, wanted, on);
   copy_run run(on, user.runs_on());
   for (const hold* held : wanted) run.add(user, *held);
 }
@@ -269,6 +256,25 @@ bool download_results(task& carrier, lane& on) {
   return true;
 }
 
+void scrub_on_device(std::span<const task_ptr> jobs, lane& on) {
+  const auto scrub = [&](const task& job, const hold& held) {
+    if (!held.exclusive || is_settled(job, held)) return;
+    const storage_lock lock(held.buffer->data);
+    for (const use& used : held.uses) {
+      if (!wants_contents(held, used)) held.buffer->data.scrub(channel_for(job, held, on), used.range);
+    }
+  };
+  try {
+    for (const task_ptr& job : jobs) {
+      for (const hold& held : job->holds) scrub(*job, held);
+    }
+  } catch (const failure& refused) {
+    // No event will follow the zeros that are enqueued, and their memory may soon be another buffer's.
+    if (refused.code != errc::device_lost) on.runtime().device->drain(on.stream());
+    throw;
+  }
+}
+
 [[gnu::noinline]] void commit(task& user) {
   const side where = user.runs_on();
   for (const hold& held : user.holds) {
@@ -280,9 +286,13 @@ bool download_results(task& carrier, lane& on) {
       data.arrivals(side::host).clear();
       data.arrivals(side::device).clear();
     }
+    for (const window_ptr& staging : held.staging) staging->scrub();
     if (!held.staging.empty()) continue;  // its writes are noted when they are written back
     for (const use& used : held.uses) {
       if (where == side::host && wants_contents(held, used)) data.zero_on_host(used.range);
+    }
+    for (const use& used : held.uses) {
+      if (where == side::host && !wants_contents(held, used)) data.scrub_on_host(used.range);
     }
     for (const use& used : held.uses) {
       if (used.mode != access_mode::read) data.written(used.range, data.staged() ? side::device : where);

@@ -36,7 +36,12 @@ void make_room_for_results(task& job);
 /// Call after the batch's work is enqueued, and before its event. False if there were none.
 bool download_results(task& carrier, lane& on);
 
-/// Notes the task's writes, once it is sure to run and has followed all its predecessors.
+/// Zeroes what the jobs overwrite, where it may hold another buffer's bytes. It is the last step before
+/// `commit` that can fail, and the jobs' own event ends it.
+void scrub_on_device(std::span<const task_ptr> jobs, lane& on);
+
+/// Notes the task's writes, once it is sure to run and has followed all its predecessors. For the host it also
+/// does the zeroing.
 void commit(task& user);
 
 inline view at_home(const hold& held, const use& used, side where) {

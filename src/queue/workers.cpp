@@ -24,8 +24,11 @@ void run_counting_errors(engine& runtime, const unique_function<>& work) {
     work();
   } catch (...) {
     runtime.counts.callback_errors.add();
+    const std::string text = current_exception_text();
+    runtime.unseen.report(std::make_shared<const failure>(errc::job_failed, "a callback threw: " + text,
+                                                          std::current_exception()));
     const std::lock_guard lock(runtime.last_callback_error_guard);
-    runtime.last_callback_error = current_exception_text();
+    runtime.last_callback_error = text;
   }
 }
 

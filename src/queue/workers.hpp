@@ -10,7 +10,7 @@
 
 namespace tasuki::detail {
 
-/// `is_callback` makes a shutdown wait for it. What it throws is counted and dropped.
+/// `is_callback` makes a shutdown wait for it. What it throws is an unseen failure.
 void post_work(std::shared_ptr<engine> runtime, priority level, unique_function<> work, bool is_callback);
 
 template <class F>

@@ -89,8 +89,8 @@ class handoff {
     offset_ = world->offset_of(symmetric, call);
     local = world->hold(symmetric, access_mode::write, world->peers.timeout, call);
     const std::string name(symmetric.name());
-    shared = world->adopt(offset_, bytes, name.empty() ? name : name + " (its window)", call);
-    internals::of(shared).keep_from_host();
+    shared = internals::make<buffer<std::byte>>(
+        symmetric.alias(name.empty() ? name : name + " (its window)", call.where));
   }
 
   /// Gives the failure of one of them, if any. Jobs that come later fail.

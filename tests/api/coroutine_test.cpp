@@ -266,6 +266,39 @@ TEST(async_lease, frees_the_buffer_of_a_coroutine_that_was_destroyed_before_the_
   EXPECT_TRUE(events.idle());
 }
 
+TEST(async_lease, marks_what_a_destroyed_coroutine_was_to_overwrite_and_nothing_else) {
+  test_runtime rt(small);
+  for (const bool granted : {false, true}) {
+    loop events;
+    const std::vector replaced{rt.make_buffer<word>(1), rt.make_buffer<word>(1)};
+    const auto kept = rt.make_buffer<word>(1);
+    auto held = kept.host_write();
+    routine waiting = await(async_lease(rt.with(overwrites(replaced), writes(kept)), events.executor()));
+    if (granted) held.release();
+    ASSERT_TRUE(eventually([&] { return !granted || !events.idle(); }));
+    waiting.destroy();
+    held.release();
+    for (const auto& each : replaced)
+      EXPECT_EQ(code_of([&] { return each.host_read(); }), errc::dependency_failed);
+    EXPECT_TRUE(all_equal(kept, 0));
+  }
+}
+
+TEST(async_wait, leaves_the_error_of_a_destroyed_coroutine_unseen) {
+  std::atomic<int> unseen{0};
+  test_runtime rt(small);
+  rt.on_unseen_failure([&](const error&) { ++unseen; });
+  loop events;
+  const auto failing = [&] { return rt.with().submit([](stream) { throw std::bad_alloc(); }); };
+  {
+    const routine resumed = await(async_wait(failing(), events.executor()));
+    ASSERT_TRUE(events.run_one());
+    await(async_wait(failing(), events.executor())).destroy();
+  }
+  rt.shutdown();
+  EXPECT_EQ(unseen, 1);
+}
+
 TEST(async_lease, frees_the_buffer_of_a_coroutine_that_was_destroyed_in_a_stopped_loop) {
   test_runtime rt(small);
   loop events;

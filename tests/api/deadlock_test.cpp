@@ -27,6 +27,15 @@ TEST(deadlock, a_thread_is_refused_what_its_own_write_lease_blocks) {
   EXPECT_EQ(rt.stats().deadlocks_refused, 4);
 }
 
+TEST(deadlock, a_lease_that_was_moved_to_another_thread_gets_a_hint) {
+  test_runtime rt(small);
+  const auto data = rt.make_buffer<word>(8);
+  const gate using_it;
+  const std::jthread other([&, moved = data.host_write()] { using_it.hold_this_thread(); });
+  EXPECT_TRUE(contains(text_of([&] { return data.host_read(); }), "detach()"));
+  using_it.open();
+}
+
 TEST(deadlock, a_second_read_is_refused_only_once_a_writer_has_come_between) {
   test_runtime rt(small);
   const auto data = rt.make_buffer<word>(8);

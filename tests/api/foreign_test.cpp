@@ -182,6 +182,34 @@ TEST_F(foreign, a_refused_adoption_leaves_the_memory_with_the_caller) {
   EXPECT_EQ(released_, 0);
 }
 
+TEST_F(foreign, memory_is_not_adopted_twice_by_any_runtime_but_its_neighbours_are) {
+  word* const memory = allocate(placement::device);
+  test_runtime second({.max_streams = 5});
+  const auto middle = rt_->adopt(memory + 100, 100, nullptr, {.name = "middle"});
+  for (const auto& [first, count] : {std::pair(100, 100U), {0, 101U}, {199, 10U}, {150, 1U}, {0, 1000U}}) {
+    for (runtime* each : {&*rt_, static_cast<runtime*>(&second)}) {
+      const auto refusal = error_from([&] { return each->adopt(memory + first, count, nullptr); });
+      EXPECT_TRUE(refusal && refusal->code() == errc::invalid_argument &&
+                  contains(refusal->what(), "\"middle\""));
+    }
+  }
+  EXPECT_TRUE(rt_->adopt(memory, 100, nullptr));
+  EXPECT_TRUE(rt_->adopt(memory + 200, 100, nullptr));
+  EXPECT_TRUE(rt_->adopt(memory + 150, 0, nullptr));
+}
+
+TEST_F(foreign, dropped_memory_is_adopted_again_only_after_its_last_use) {
+  word* const memory = allocate(placement::device);
+  const auto adopt = [&] { return rt_->adopt(memory, length, nullptr); };
+  for (int i = 0; i != 50; ++i) rt_->with(writes(adopt())).launch(nothing).wait();
+  const gate running;
+  const job last = rt_->with(writes(adopt())).launch(running.body());
+  EXPECT_EQ(code_of(adopt), errc::invalid_argument);
+  running.open();
+  last.wait();
+  EXPECT_EQ(code_of(adopt), errc{});
+}
+
 TEST(foreign_work, that_is_slow_leaves_streams_for_other_jobs) {
   spied_runtime rt({.max_streams = 10});
   const gate slow;

@@ -74,18 +74,16 @@ TEST_F(graphs, numbers_and_pointers_convert_as_in_a_function_call) {
   EXPECT_TRUE(all_equal(in_, 107));
 }
 
-TEST_F(graphs, a_full_cache_reuses_its_oldest_executable_only_for_the_same_layout) {
+TEST_F(graphs, a_full_cache_drops_the_executable_that_was_used_longest_ago) {
   const graph pipeline(*rt_, copy_and_add, {.max_cached = 2});
   for (const word amount : {1U, 2U, 1U, 3U, 1U}) EXPECT_EQ(run(pipeline, out_[0], amount), 100 + (2 * amount));
   EXPECT_EQ(body_calls, 3) << "the one in use stays";
-  EXPECT_EQ(rt_.calls(operation::instantiate), 2U);
-  EXPECT_EQ(rt_.calls(operation::update), 1U);
-  EXPECT_EQ(run(pipeline, out_[0], 2, 3), 106U);
   EXPECT_EQ(rt_.calls(operation::instantiate), 3U);
-  EXPECT_EQ(rt_.calls(operation::update), 1U);
+  EXPECT_EQ(run(pipeline, out_[0], 2), 104U);
+  EXPECT_EQ(body_calls, 4);
 }
 
-TEST_F(graphs, an_executable_that_has_yet_to_run_is_neither_updated_nor_lost) {
+TEST_F(graphs, an_executable_that_has_yet_to_run_is_not_lost) {
   const gate slow;
   {
     const graph pipeline(*rt_, copy_and_add, {.max_cached = 1});
@@ -93,17 +91,17 @@ TEST_F(graphs, an_executable_that_has_yet_to_run_is_neither_updated_nor_lost) {
     rt_->with().launch(slow.body());
     for (word i = 0; i != 3; ++i) rt_->with(reads(in_), overwrites(out_[i])).launch(pipeline(i, 1));
   }
-  EXPECT_EQ(rt_.calls(operation::update), 0U);
   slow.open();
   for (word i = 0; i != 3; ++i) EXPECT_TRUE(all_equal(out_[i], 100 + i));
 }
 
 TEST_F(graphs, threads_do_not_queue_behind_one_executable) {
-  const graph holding(*rt_, [](stream s, gate_words* flags, word /*unused*/) { hold_stream(s, flags); });
-  gate_words* const flags = new_gate_words();
+  static gate_words* flags = nullptr;
+  flags = new_gate_words();
+  const graph holding(*rt_, [](stream s) { hold_stream(s, flags); });
   std::barrier both(2);
   on_threads(2, [&](std::size_t) {
-    rt_->with().launch(holding(flags, word{0}));
+    rt_->with().launch(holding());
     both.arrive_and_wait();
   });
   EXPECT_EQ(rt_.calls(operation::instantiate), 2U) << "the same arguments, but another stream";
@@ -142,17 +140,20 @@ TEST_F(graphs, ranges_are_arguments_and_a_graph_may_call_another) {
 
 TEST_F(graphs, a_broken_capture_falls_back_and_is_tried_ever_more_rarely) {
   static std::atomic<bool> breaks;
+  static const spied_runtime* spy = nullptr;
+  static std::size_t captures = 0;
   breaks = true;
-  const graph pipeline(*rt_, [](stream s, words to, const spied_runtime* spy, std::size_t* captures) {
+  spy = &rt_;
+  captures = 0;
+  const graph pipeline(*rt_, [](stream s, words to) {
     add(s, to, 1);
     const std::size_t so_far = spy->calls(operation::capture);
-    const bool capturing = std::exchange(*captures, so_far) != so_far;
+    const bool capturing = std::exchange(captures, so_far) != so_far;
     if (capturing && breaks) throw std::runtime_error("not while capturing");
     add(s, to, 10);
   });
-  std::size_t captures = 0;
   const auto run_many = [&] {
-    for (int i = 0; i != 15; ++i) rt_->with(writes(out_[0])).launch(pipeline(&rt_, &captures));
+    for (int i = 0; i != 15; ++i) rt_->with(writes(out_[0])).launch(pipeline());
   };
   run_many();
   EXPECT_EQ(rt_->stats().graph_fallbacks, 15U);

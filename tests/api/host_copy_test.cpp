@@ -163,6 +163,26 @@ TEST(copy_between_runtimes, is_cancelled_on_both_and_goes_by_its_name) {
   EXPECT_TRUE(contains(text_of([&] { first.with(reads(from)).copy_to(out); }), "would deadlock: copy_to at "));
 }
 
+TEST(copy_between_runtimes, that_expires_spares_only_a_target_that_it_writes_and_may_drop) {
+  test_runtime rt(small);
+  const auto from = rt.make_buffer<word>(8);
+  const auto to = rt.make_buffer<word>(8);
+  assign(to, 4);
+  auto held = from.host_write();
+  const auto expire = [&](auto call) {
+    return code_of([&] { call.timeout(1ms).submit_copy_from(from).wait(); });
+  };
+  EXPECT_EQ(expire(rt.with(writes(to)).droppable()), errc::timed_out);
+  EXPECT_TRUE(all_equal(to, 4));
+  EXPECT_EQ(expire(rt.with(overwrites(to)).droppable()), errc::timed_out);
+  EXPECT_EQ(code_of([&] { return to.host_read(); }), errc::dependency_failed);
+  to.clear_error();
+  std::ranges::fill(held, 9);
+  held.release();
+  rt.with(writes(to)).droppable().submit_copy_from(from);
+  EXPECT_TRUE(all_equal(to, 9));
+}
+
 TEST(prefetch, leaves_the_next_use_nothing_to_copy_and_changes_nothing) {
   test_runtime rt(small);
   const auto data = rt.make_buffer<word>(100);

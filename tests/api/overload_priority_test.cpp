@@ -97,9 +97,9 @@ class priority_spy final : public detail::forwarding_backend {
   detail::stream_id create_stream(priority level) override {
     return levels_.emplace(forwarding_backend::create_stream(level), level).first->first;
   }
-  body_entry enter_body(detail::stream_id on, detail::last_error_reader last_error) override {
+  void run(detail::stream_id on, const body& work) override {
     last_ = levels_.at(on);
-    return forwarding_backend::enter_body(on, last_error);
+    forwarding_backend::run(on, work);
   }
 
  private:

@@ -79,18 +79,15 @@ TEST_F(per_stream_objects, are_made_outside_a_capture_and_kept_by_replays) {
   EXPECT_TRUE(all_equal(data, 1 + 2 + 2 + 1));
 }
 
-TEST_F(per_stream_objects, break_a_capture_even_if_the_body_catches_that) {
-  const graph pipeline(rt_, [](stream s, words to, const per_stream<word>& amounts) {
-    try {
-      add(s, to, amounts[s]);
-    } catch (const error&) {
-      add(s, to, 1000);
-    }
+TEST_F(per_stream_objects, end_a_capture_without_an_exception_and_repeat_none_of_it) {
+  const graph pipeline(rt_, [](stream s, words to, const per_stream<word>& amounts) noexcept {
+    add(s, to, 100);
+    add(s, to, amounts[s]);
   });
   const per_stream<word> amounts(rt_, [](stream) { return word{7}; });
   const auto data = rt_.make_buffer<word>(4);
   for (int i = 0; i != 3; ++i) rt_.with(writes(data)).launch(pipeline(amounts));
-  EXPECT_TRUE(all_equal(data, 3 * 7));
+  EXPECT_TRUE(all_equal(data, 3 * 107));
   EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
   EXPECT_EQ(rt_.stats().graph_replays, 1U);
 }

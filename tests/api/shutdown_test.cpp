@@ -236,10 +236,12 @@ bool hold_worker_after_its_job(runtime& rt, const gate& pause) {
     ~slow_to_go() { pause->hold_this_thread(); }
   };
   const gate handle_dropped;
-  rt.with().on_host([&] {
+  job failing = rt.with().on_host([&] {
     handle_dropped.hold_this_thread();
     throw slow_to_go{&pause};
   });
+  detail::internals::of(failing)->error_read = true;  // or a report would keep it, and count as work
+  failing = {};
   handle_dropped.open();
   return pause.reached();
 }

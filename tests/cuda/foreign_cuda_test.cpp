@@ -42,6 +42,27 @@ TEST_F(beside_cuda, adopted_memory_follows_a_plain_copy_that_has_returned_early)
   }
 }
 
+TEST_F(beside_cuda, memory_that_is_shorter_than_claimed_is_refused) {
+  constexpr std::size_t bytes = 4096;
+  std::array<void*, 3> memory{};
+  ASSERT_EQ(cudaMalloc(memory.data(), bytes), cudaSuccess);
+  ASSERT_EQ(cudaMallocHost(&memory[1], bytes), cudaSuccess);
+  ASSERT_EQ(cudaMallocManaged(&memory[2], bytes), cudaSuccess);
+  const std::array kinds{placement::device, placement::mapped, placement::managed};
+  for (std::size_t i = 0; i != kinds.size(); ++i) {
+    char* const inside = static_cast<char*>(memory.at(i)) + 1;
+    const auto adopt = [&](std::size_t count) {
+      return code_of([&] { return rt_.adopt(inside, count, nullptr, {.placement = kinds.at(i)}); });
+    };
+    EXPECT_EQ(adopt(bytes), errc::invalid_argument) << i;
+    EXPECT_EQ(adopt(bytes - 1), errc{}) << i;
+  }
+  rt_.shutdown();
+  cudaFree(memory[0]);
+  cudaFreeHost(memory[1]);
+  cudaFree(memory[2]);
+}
+
 TEST_F(beside_cuda, memory_of_another_kind_and_a_capturing_stream_are_refused) {
   std::vector<word> ordinary(16);
   for (const placement where : {placement::device, placement::mapped, placement::managed}) {

@@ -1,12 +1,12 @@
 // What only plain CUDA can do to graphs.
 
+#include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
 
 #include <set>
 
 #include "cuda/beside_cuda.hpp"
 #include "support/batches.hpp"
-#include "support/spy.hpp"
 
 namespace tasuki::testing {
 namespace {
@@ -18,10 +18,18 @@ bool is_capturing(stream s) {
   return cudaStreamIsCapturing(s, &status) == cudaSuccess && status == cudaStreamCaptureStatusActive;
 }
 
+/// As a module without the library would.
+void synchronise_unseen() {
+  void* entry = nullptr;
+  ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
+  ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuCtxSynchronize", &entry, 2000, 0), cudaSuccess);
+  reinterpret_cast<PFN_cuCtxSynchronize_v2000>(entry)();
+}
+
 TEST_F(graphs_on_cuda, a_capture_that_another_thread_breaks_falls_back) {
   const graph pipeline(rt_, [](stream s, words to, bool disturbed) {
     add(s, to, 1);
-    if (disturbed && is_capturing(s)) std::jthread([] { static_cast<void>(cudaDeviceSynchronize()); }).join();
+    if (disturbed && is_capturing(s)) std::jthread(synchronise_unseen).join();
     add(s, to, 10);
   });
   rt_.with(writes(data_)).launch(pipeline(true));
@@ -63,23 +71,24 @@ TEST_F(graphs_on_cuda, a_copy_from_pageable_memory_falls_back) {
 }
 
 TEST_F(graphs_on_cuda, a_copy_to_pageable_memory_falls_back) {
-  const graph downloading(rt_,
-                          [](stream s, const_words from, word* to) { copy_by_cuda(s, to, from.data(), 1); });
+  static word result;
+  const graph downloading(rt_, [](stream s, const_words from) { copy_by_cuda(s, &result, from.data(), 1); });
   assign(data_, 7);
-  word result = 0;
-  rt_.with(reads(data_)).launch(downloading(&result)).wait();
+  result = 0;
+  rt_.with(reads(data_)).launch(downloading()).wait();
   EXPECT_EQ(result, 7U);
   EXPECT_EQ(rt_.stats().graph_fallbacks, 1U);
 }
 
 TEST_F(graphs_on_cuda, a_host_function_falls_back) {
   // Such a function mostly frees its argument, which a replay would hand it again.
-  const graph calling(rt_, [](stream s, std::atomic<int>* calls) {
+  static std::atomic<int> calls;
+  calls = 0;
+  const graph calling(rt_, [](stream s) {
     const auto count = [](void* counter) { ++*static_cast<std::atomic<int>*>(counter); };
-    EXPECT_EQ(cudaLaunchHostFunc(s, count, calls), cudaSuccess);
+    EXPECT_EQ(cudaLaunchHostFunc(s, count, &calls), cudaSuccess);
   });
-  std::atomic<int> calls{0};
-  for (int i = 0; i != 3; ++i) rt_.with().launch(calling(&calls)).wait();
+  for (int i = 0; i != 3; ++i) rt_.with().launch(calling()).wait();
   EXPECT_EQ(calls, 3);
   EXPECT_EQ(rt_.stats().graph_fallbacks, 3U);
 }
@@ -102,17 +111,18 @@ TEST_F(graphs_on_cuda, memory_that_the_body_allocates_in_stream_order_is_replaye
 
 TEST_F(graphs_on_cuda, a_body_that_keeps_what_it_allocates_runs_every_time) {
   // The driver refuses to launch such a graph again until the memory is freed.
-  const graph keeping(rt_, [](stream s, words to, std::vector<void*>* kept) {
-    ASSERT_EQ(cudaMallocAsync(&kept->emplace_back(), 256, s), cudaSuccess);
+  static std::vector<void*> kept;
+  kept.clear();
+  const graph keeping(rt_, [](stream s, words to) {
+    ASSERT_EQ(cudaMallocAsync(&kept.emplace_back(), 256, s), cudaSuccess);
     add(s, to, 1);
   });
-  std::vector<void*> kept;
-  for (int i = 0; i != 4; ++i) rt_.with(writes(data_)).launch(keeping(&kept)).wait();
+  for (int i = 0; i != 4; ++i) rt_.with(writes(data_)).launch(keeping()).wait();
   EXPECT_TRUE(all_equal(data_, 4));
   EXPECT_EQ(std::set(kept.begin(), kept.end()).size(), 4U);
   const auto bad_then_refused = [&](stream s, words to) {
     bad_launch(s);
-    keeping (&kept)(s, to);
+    keeping()(s, to);
   };
   EXPECT_EQ(code_of([&] { rt_.with(writes(data_)).launch(bad_then_refused); }), errc::job_failed);
   for (void* each : kept) EXPECT_EQ(cudaFree(each), cudaSuccess);
@@ -172,20 +182,6 @@ TEST_P(graphs_over_freed_memory, a_copy_is_captured_again_at_the_same_address) {
 
 TEST_P(graphs_over_freed_memory, a_fill_is_captured_again_at_the_same_address) {
   expect_a_capture_each_round({rt_, fill_and_add_one});
-}
-
-TEST_F(graphs_on_cuda, an_executable_with_a_copy_or_fill_is_never_updated) {
-  spied_runtime rt({.max_streams = 5, .max_jobs_per_stream = 8});
-  const auto from = rt->make_buffer<word>(64);
-  for (const auto body : {copy_and_add_one, fill_and_add_one}) {
-    const graph one_more(*rt, body, {.max_cached = 1});
-    for (const auto& to : make_buffers(*rt, 3, from.size())) {
-      rt->with(reads(from), overwrites(to)).launch(one_more()).wait();
-      EXPECT_TRUE(all_equal(to, 1));
-    }
-  }
-  EXPECT_EQ(rt.calls(operation::instantiate), 6U);
-  EXPECT_EQ(rt.calls(operation::update), 0U);
 }
 
 }  // namespace

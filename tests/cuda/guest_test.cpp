@@ -7,7 +7,6 @@
 #include <set>
 #include <stdexcept>
 
-#include "support/spy.hpp"
 #include "support/support.hpp"
 
 namespace tasuki::testing {
@@ -117,26 +116,17 @@ TEST_F(on_cuda, jobs_do_not_wait_for_the_legacy_default_stream) {
   EXPECT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
 }
 
-/// That loads and launches the library's own kernel.
 void replay_on_a_new_runtime() {
-  spied_runtime rt({.max_streams = 2});
-  const graph late_fill(*rt, [](stream s, words to, gate_words* flags) {
-    hold_stream(s, flags);
-    fill(s, to, 4);
-  });
-  const auto data = rt->make_buffer<word>(64);
-  const gate running;
-  rt->with(overwrites(data)).launch(late_fill(running.flags()));
-  EXPECT_FALSE(rt->with(reads(data)).try_lease());
-  EXPECT_EQ(rt.calls(operation::download_by_kernel), 1U);
-  running.open();
+  test_runtime rt({.max_streams = 2});
+  const graph filling(rt, fill);
+  const auto data = rt.make_buffer<word>(64);
+  rt.with(overwrites(data)).launch(filling(word{4}));
   EXPECT_TRUE(all_equal(data, 4));
 }
 
 TEST_F(on_cuda, foreign_graph_captures_survive_in_every_mode) {
   cudaStream_t foreign = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&foreign, cudaStreamNonBlocking), cudaSuccess);
-  new_gate_words();  // the first call allocates, which a global capture forbids
   std::size_t count = 1000;
   for (const auto mode :
        {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeRelaxed}) {

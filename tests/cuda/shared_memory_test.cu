@@ -99,11 +99,6 @@ TEST_F(shared_memory, a_graph_takes_another_executable_for_each_size) {
   }
   EXPECT_EQ(rt_->stats().graph_fallbacks, 0U);
   EXPECT_EQ(rt_.calls(operation::instantiate), 12U);
-  EXPECT_EQ(rt_.calls(operation::update), 0U);
-
-  expect_sums(40, 77, summing(512U));
-  EXPECT_EQ(rt_.calls(operation::update), 1U) << "another shape at the same size is updated in place";
-  EXPECT_EQ(rt_.calls(operation::instantiate), 12U);
 }
 
 TEST_F(shared_memory, the_threads_of_a_batched_job_meet_in_it) {

@@ -20,7 +20,7 @@ add_dependencies(http_server_tests http_server http_server_check)
 gtest_discover_tests(http_server_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 # These check their own results.
-set(mended 01 02 03 04 05 06 08 09 10 11)
+set(mended 01 02 03 04 05 06 08 09 10 11 12)
 list(TRANSFORM mended REPLACE ".+" migration_\\0_after)
 foreach(example quick_start boost_future flow_graph cuda_libraries ${mended})
   if(TARGET ${example})

@@ -75,4 +75,12 @@ if(TASUKI_WITH_CUDA)
   refuses(kernel_with_an_argument_missing "do not match the kernel" [[
     void (*kernel)(device_span<int>, int) = nullptr;
     call.launch([&](stream s, device_span<int> out) { launch_kernel(s, {}, kernel, out); });]])
+  list(APPEND compiler --extended-lambda)
+  refuses(host_function_in_a_portable_lambda "" [[
+    struct table { static int look_up(int); };
+    call.launch([](stream s, device_span<int> out) {
+      for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { out[0] = table::look_up(1); });
+    });]])
+  set_tests_properties(mistake.host_function_in_a_portable_lambda PROPERTIES
+    PASS_REGULAR_EXPRESSION "error[^\n]*calling a __host__ function")
 endif()

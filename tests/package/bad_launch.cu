@@ -57,6 +57,8 @@ bool graphs_of_another_module_work(tasuki::runtime& rt) {
   const launching_graph own_inner(rt, launch_block_in_module);
   expect(failed, "the other's bad launch in this module's graph, inside its own",
          calling(1U, &own_inner, too_many));
+  expect(failed, "a bad launch in a function of the other module",
+         [](tasuki::stream s) { launch_block_in_module(s, too_many); });
   fail_a_call_in_module();
   expect({}, "a good graph after an old error of its module", foreign(2U));
   return ok;

@@ -22,5 +22,3 @@ launching_graph make_graph_in_module(tasuki::runtime& rt, void (*body)(tasuki::s
 }
 
 void fail_a_call_in_module() { static_cast<void>(cudaSetDevice(-1)); }
-
-tasuki::detail::last_error_reader reader_of_module() { return tasuki::detail::last_error_here; }

@@ -22,5 +22,3 @@ launching_graph make_graph_in_module(tasuki::runtime& rt, void (*body)(tasuki::s
 
 /// Leaves an error that belongs to no job.
 void fail_a_call_in_module();
-
-tasuki::detail::last_error_reader reader_of_module();

@@ -9,26 +9,31 @@
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <span>
 #include <string_view>
 #include <utility>
-
-#include "backend/backend.hpp"
 
 struct CUctx_st {  // NOLINT(readability-identifier-naming): what CUcontext points to
   int device;
   std::set<std::string> calls{};
+  std::atomic<unsigned long long> id{1};
 };
 
 namespace {
 
 constexpr int highest_priority = -5;
 
+struct allocation {
+  CUdeviceptr start;
+  int device;
+};
+
 struct machine {
   std::mutex guard;
   std::array<CUctx_st, 2> contexts{{{0}, {1}}};
-  std::map<const void*, int> device_of_memory;
-  std::atomic<bool> events_pending{false};
+  CUctx_st users_own{0};
+  std::map<CUdeviceptr, allocation> memory;  // by end
+  std::atomic<int> captures{0};
+  std::atomic<bool> fails_query{false};
   std::atomic<bool> refuses_load{false};
 };
 
@@ -40,6 +45,8 @@ machine& the_machine() {
 
 thread_local CUcontext current = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
+thread_local std::vector<std::string> trail;
+thread_local CUstream captured = nullptr;
 
 void note(CUctx_st& used, std::string_view name) {
   const std::lock_guard lock(the_machine().guard);
@@ -51,6 +58,13 @@ cudaError_t use_context(const char* name = __builtin_FUNCTION()) {
   if (current == nullptr) current = the_machine().contexts.data();
   note(*current, name);
   return cudaSuccess;
+}
+
+cudaError_t enqueue(const std::string& what, cudaStream_t stream, const char* name = __builtin_FUNCTION()) {
+  const bool legacy = stream == nullptr || stream == cudaStreamLegacy;
+  const char* const named = stream == cudaStreamPerThread ? " per-thread" : " own";
+  trail.push_back(what + (legacy ? " legacy" : named));
+  return use_context(name);
 }
 
 /// Every handle is its context, so that a call can tell whose it is.
@@ -66,13 +80,50 @@ cudaError_t allocate(void** memory, std::size_t bytes, const char* name = __buil
   constexpr std::size_t page = 4096;
   *memory = std::aligned_alloc(page, (bytes + page - 1) / page * page);
   const std::lock_guard lock(the_machine().guard);
-  the_machine().device_of_memory[*memory] = current->device;
+  const auto start = reinterpret_cast<CUdeviceptr>(*memory);
+  the_machine().memory[start + bytes] = {start, current->device};
   return cudaSuccess;
 }
 
 cudaError_t release(void* memory, const char* name = __builtin_FUNCTION()) {
+  {
+    const std::lock_guard lock(the_machine().guard);
+    the_machine().memory.erase(the_machine().memory.upper_bound(reinterpret_cast<CUdeviceptr>(memory)));
+  }
   std::free(memory);
   return use_context(name);
+}
+
+/// With its end.
+std::optional<std::pair<CUdeviceptr, allocation>> allocation_at(CUdeviceptr address) {
+  const std::lock_guard lock(the_machine().guard);
+  const auto found = the_machine().memory.upper_bound(address);
+  if (found == the_machine().memory.end() || found->second.start > address) return std::nullopt;
+  return *found;
+}
+
+CUresult pointer_attribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
+  const auto found = allocation_at(address);
+  if (!found) return CUDA_ERROR_INVALID_VALUE;
+  const CUdeviceptr start = found->second.start;
+  *static_cast<CUdeviceptr*>(value) = which == CU_POINTER_ATTRIBUTE_RANGE_SIZE ? found->first - start : start;
+  return CUDA_SUCCESS;
+}
+
+CUresult id_of_context(CUcontext asked, unsigned long long* id) {
+  *id = asked->id;
+  return CUDA_SUCCESS;
+}
+
+CUresult device_of_context(CUdevice* found) {
+  *found = current->device;
+  return CUDA_SUCCESS;
+}
+
+CUresult is_capturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status =
+      stream != nullptr && stream == captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
 }
 
 CUresult get_device(CUdevice* found, int ordinal) {
@@ -96,9 +147,9 @@ CUresult set_context(CUcontext wanted) {
   return CUDA_SUCCESS;
 }
 
-CUresult launch_graph(CUgraphExec, CUstream) {
+CUresult launch_graph(CUgraphExec, CUstream stream) {
   if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  note(*current, "cuGraphLaunch");
+  enqueue("graph", stream, "cuGraphLaunch");
   return CUDA_SUCCESS;
 }
 CUresult record_event(CUevent, CUstream stream) {
@@ -129,13 +180,17 @@ void make_current(std::optional<int> device) {
 
 void refuse_next_load() { the_machine().refuses_load = true; }
 
-void fail_a_launch() { last_error = cudaErrorInvalidConfiguration; }
+void make_own_context_current() { current = &the_machine().users_own; }
 
-void keep_events_pending(bool pending) { the_machine().events_pending = pending; }
+std::vector<std::string> take_trail() { return std::exchange(trail, {}); }
+
+void fail_next_stream_query() { the_machine().fails_query = true; }
+
+void reset_unseen(int device) { ++the_machine().contexts.at(static_cast<std::size_t>(device)).id; }
 
 }  // namespace tasuki::testing::mock_cuda
 
-// The linker takes these before the real ones. A call that the backend gains fails to link until it is here.
+// The linker takes these before the real ones.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
@@ -156,6 +211,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
   ("mock " + std::to_string(device)).copy(properties->name, sizeof properties->name);
   properties->totalGlobalMem = std::size_t{1} << 30;
+  properties->hostRegisterSupported = properties->canUseHostPointerForRegisteredMem = device == 0 ? 1 : 0;
   properties->concurrentManagedAccess = properties->memoryPoolsSupported = 1;
   return cudaSuccess;
 }
@@ -167,6 +223,10 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
       {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
       {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
       {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+      {"cuCtxGetId", reinterpret_cast<void*>(id_of_context)},
+      {"cuCtxGetDevice", reinterpret_cast<void*>(device_of_context)},
+      {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
+      {"cuPointerGetAttribute", reinterpret_cast<void*>(pointer_attribute)},
       {"cuGraphLaunch", reinterpret_cast<void*>(launch_graph)},
       {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
   *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
@@ -177,20 +237,32 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int*, int* highest) {
   *highest = highest_priority;
   return use_context();
 }
-cudaError_t cudaDeviceSynchronize() { return use_context(); }
+cudaError_t cudaDeviceSynchronize() {
+  return the_machine().captures == 0 ? use_context() : cudaErrorStreamCaptureUnsupported;
+}
+cudaError_t cudaGetDevice(int* device) {
+  *device = current != nullptr ? current->device : 0;
+  return cudaSuccess;
+}
+cudaError_t cudaDeviceReset() {
+  use_context();
+  ++current->id;
+  return cudaSuccess;
+}
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return use_context(); }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* made, unsigned, int) { return create(made); }
 cudaError_t cudaStreamDestroy(cudaStream_t) { return use_context(); }
 cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*) { return use_context(); }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return use_context(); }
-cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return use_context(); }
+cudaError_t cudaStreamQuery(cudaStream_t) {
+  return the_machine().fails_query.exchange(false) ? cudaErrorIllegalAddress : use_context();
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t, unsigned) { return enqueue("wait", stream); }
+cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t stream) { return enqueue("record", stream); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* made, unsigned) { return create(made); }
 cudaError_t cudaEventDestroy(cudaEvent_t) { return use_context(); }
-cudaError_t cudaEventQuery(cudaEvent_t) {
-  use_context();
-  return the_machine().events_pending ? cudaErrorNotReady : cudaSuccess;
-}
+cudaError_t cudaEventQuery(cudaEvent_t) { return use_context(); }
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return allocate(memory, bytes); }
 cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
@@ -219,15 +291,15 @@ cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, cudaMemLocation to, u
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* memory) {
   use_context();
-  const std::lock_guard lock(the_machine().guard);
-  found->type = cudaMemoryTypeDevice;
-  found->device = the_machine().device_of_memory.at(memory);
+  const auto known = allocation_at(reinterpret_cast<CUdeviceptr>(memory));
+  found->type = known ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered;
+  found->device = known ? known->second.device : 0;
   return cudaSuccess;
 }
 
-cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t) {
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
   std::memset(to, value, bytes);
-  return use_context();
+  return enqueue("fill", stream);
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind, cudaStream_t) {
@@ -243,23 +315,24 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const
 }
 
 // Graphs are empty: a capture does its work at once, and a replay does none.
-cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) { return use_context(); }
-cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t* made) { return create(made); }
-cudaError_t cudaGraphGetRootNodes(cudaGraph_t, cudaGraphNode_t*, std::size_t*) { return use_context(); }
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+  ++the_machine().captures;
+  captured = stream;
+  return enqueue("begin", stream);
+}
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* made) {
+  --the_machine().captures;
+  captured = nullptr;
+  enqueue("end", stream);
+  return create(made);
+}
 cudaError_t cudaGraphGetNodes(cudaGraph_t, cudaGraphNode_t*, std::size_t*) { return use_context(); }
 cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t, cudaMemcpy3DParms*) { not_mocked(); }
 cudaError_t cudaGraphMemsetNodeGetParams(cudaGraphNode_t, cudaMemsetParams*) { not_mocked(); }
 cudaError_t cudaGraphMemAllocNodeGetParams(cudaGraphNode_t, cudaMemAllocNodeParams*) { not_mocked(); }
 cudaError_t cudaGraphNodeGetType(cudaGraphNode_t, cudaGraphNodeType*) { not_mocked(); }
-cudaError_t cudaGraphNodeGetDependentNodes(cudaGraphNode_t, cudaGraphNode_t*, cudaGraphEdgeData*,
-                                           std::size_t*) {
-  not_mocked();
-}
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t, unsigned long long) {
   return create(made);
-}
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t, cudaGraph_t, cudaGraphExecUpdateResultInfo*) {
-  return use_context();
 }
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return use_context(); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return use_context(); }
@@ -270,17 +343,8 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*
 }
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }
-cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaStream_t) {
-  return use_context();
-}
-
-// Only the kernel that copies is launched this way.
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* shape, const void*, void** arguments) {
-  const auto* const pieces = static_cast<const tasuki::detail::copy_order*>(arguments[0]);
-  for (const auto& each : std::span(pieces, shape->gridDim.x)) std::memcpy(each.to, each.from, each.bytes);
-  const bool urgent = shape->numAttrs == 1 && shape->attrs->id == cudaLaunchAttributePriority &&
-                      shape->attrs->val.priority == highest_priority;
-  return use_context(urgent ? "an urgent kernel" : "a kernel");
+cudaError_t cudaLaunchKernel(const void*, dim3, dim3 block, void**, std::size_t, cudaStream_t) {
+  return block.x <= 1024 ? use_context() : last_error = cudaErrorInvalidConfiguration;
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace tasuki::testing::mock_cuda {
 
@@ -17,13 +18,20 @@ std::set<std::string> take_calls_on(int device);
 std::optional<int> current_device();
 void make_current(std::optional<int> device);
 
-/// Work is done at once all the same.
-void keep_events_pending(bool pending);
+/// One on device 0 that is not its primary context.
+void make_own_context_current();
+
+/// What this thread has put on streams since the last time that this was asked, as in "wait legacy". A stream
+/// that is no default stream is "own". It leaves out the events that end jobs.
+std::vector<std::string> take_trail();
 
 /// The next library to be loaded finds no memory.
 void refuse_next_load();
 
-/// Leaves a last error on this thread, as a bad launch does.
-void fail_a_launch();
+/// As after a wild store.
+void fail_next_stream_query();
+
+/// As the driver's own call would.
+void reset_unseen(int device);
 
 }  // namespace tasuki::testing::mock_cuda

@@ -156,34 +156,19 @@ TEST_F(two_devices, checking_mode_stays_on_the_second) {
   EXPECT_TRUE(take_calls_on(1).contains("cudaHostRegister"));
 }
 
-void read_behind_a_running_graph(const options& settings) {
-  runtime rt(settings);
-  const graph replayed(rt, set_all);
-  const auto data = rt.make_buffer<unsigned char>(64);
-  mock_cuda::keep_events_pending(true);
-  rt.with(overwrites(data)).launch(replayed(6));
-  EXPECT_FALSE(rt.with(reads(data)).try_lease());
-  mock_cuda::keep_events_pending(false);
-  EXPECT_TRUE(holds_only(data, 6));
-}
-
-TEST_F(two_devices, the_kernel_that_brings_a_result_back_runs_on_the_second) {
-  make_current(0);
-  read_behind_a_running_graph(on(1));
-  EXPECT_EQ(take_calls_on(0), std::set<std::string>{});
-  EXPECT_TRUE(take_calls_on(1).contains("an urgent kernel"));
-}
-
 TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
   const auto three_runtimes = [] {
+    const auto start_with_jitter = [](int device) {
+      options settings = on(device);
+      settings.jitter_seed = 1;
+      const runtime rt(settings);
+    };
     mock_cuda::refuse_next_load();
-    read_behind_a_running_graph(on(0));
-    EXPECT_FALSE(take_calls_on(0).contains("an urgent kernel"));
+    EXPECT_THROW(start_with_jitter(0), error);
+    take_calls_on(0);
     for (const int device : {1, 0}) {
-      read_behind_a_running_graph(on(device));
-      const auto calls = take_calls_on(device);
-      EXPECT_EQ(calls.contains("cudaLibraryLoadData"), device == 1);
-      EXPECT_TRUE(calls.contains("an urgent kernel"));
+      start_with_jitter(device);
+      EXPECT_EQ(take_calls_on(device).contains("cudaLibraryLoadData"), device == 1);
     }
   };
   TASUKI_EXPECT_IN_CHILD(three_runtimes);  // which has loaded nothing

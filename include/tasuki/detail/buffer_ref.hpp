@@ -6,6 +6,10 @@
 #include <string_view>
 #include <utility>
 
+namespace tasuki {
+class job;
+}
+
 namespace tasuki::detail {
 
 class tracked_buffer;
@@ -41,8 +45,8 @@ class buffer_ref {
 
   /// Whether no other handle or lease exists. Jobs may still use the buffer.
   [[nodiscard]] bool is_last_handle() const noexcept;
-  /// Makes leases and host jobs on a `device` buffer throw `unsupported`. Call it before sharing the handle.
-  void keep_from_host() const noexcept;
+  /// A second buffer on this range of a `device` buffer, for kernels alone. The caller keeps the two apart.
+  [[nodiscard]] buffer_ref alias(std::string_view name, std::source_location where) const;
 
  private:
   // Static, so that no handle's address escapes and the compiler can leave out a call's moves.
@@ -71,6 +75,11 @@ struct internals {
   static const auto& of(const T& handle) noexcept {
     return handle.state_;
   }
+
+  /// As `job::then`, for a callback that may have nobody left to tell, and so does not count as reading the
+  /// error.
+  template <class F>
+  static void when_ended(const job& watched, F f);
 };
 
 }  // namespace tasuki::detail

@@ -80,7 +80,6 @@ using owned_body = unique_function<stream, const view*>;
 struct body_source {
   void* object;
   owned_body (*take)(void* object);
-  last_error_reader last_error;
   bool trivial_destructor;
   const std::shared_ptr<batcher>* batch = nullptr;  ///< For a batched job.
 };

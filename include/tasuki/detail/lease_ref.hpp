@@ -46,6 +46,8 @@ class lease_ref {
     if (state_.owner != nullptr) end(because);
   }
   void detach() noexcept;
+  /// Says that nobody will use it, so its end marks what it was to overwrite.
+  void abandon() const noexcept;
 
  private:
   struct state {

@@ -153,14 +153,6 @@ void checking_backend::copy_all(stream_id stream, std::span<const copy_order> co
   for (const copy_order& each : copies) note_copy(stream, each, destination);
 }
 
-bool checking_backend::download_by_kernel(stream_id stream, std::span<const copy_order> pieces,
-                                          end_signal signal) {
-  delay(stream);
-  if (!forwarding_backend::download_by_kernel(stream, pieces, signal)) return false;
-  for (const copy_order& each : pieces) note_copy(stream, each, side::host);
-  return true;
-}
-
 void checking_backend::note_copy(stream_id stream, const copy_order& made, side destination) {
   const use_label who = label(destination == side::device ? "an upload" : "a download");
   uses.enqueue(stream, {made.from, made.bytes, false, who});
@@ -173,9 +165,9 @@ void checking_backend::fill(stream_id stream, void* device_memory, std::uint8_t 
   uses.enqueue(stream, {device_memory, bytes, true, label("the zeros")});
 }
 
-backend::body_entry checking_backend::enter_body(stream_id stream, last_error_reader last_error) {
+void checking_backend::run(stream_id stream, const body& work) {
   delay(stream);
-  return forwarding_backend::enter_body(stream, last_error);
+  forwarding_backend::run(stream, work);
 }
 
 }  // namespace tasuki::detail

@@ -34,9 +34,8 @@ class checking_backend final : public forwarding_backend {
   void halt() noexcept override;
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override;
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override;
-  bool download_by_kernel(stream_id stream, std::span<const copy_order> pieces, end_signal signal) override;
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override;
-  body_entry enter_body(stream_id stream, last_error_reader last_error) override;
+  void run(stream_id stream, const body& work) override;
 
   /// Enqueues the pattern for memory that a job is about to overwrite.
   void spoil(stream_id stream, void* memory, std::size_t bytes) {

@@ -1,0 +1,76 @@
+#include "queue/unseen_failures.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "queue/workers.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+constexpr std::chrono::seconds time_per_line(1);
+constexpr int lines_at_once = 10;
+
+/// Users' text in a failure is escaped already, but for its new lines.
+void print(const failure& cause) {
+  std::string line =
+      concat("tasuki: unseen failure: ", make_error_code(cause.code).message(), ": ", cause.text);
+  std::ranges::replace(line, '\n', ' ');
+  std::fprintf(stderr, "%s\n", line.c_str());
+}
+
+}  // namespace
+
+void unseen_failures::set_handler(handler replacement) {
+  // The old one is destroyed after the lock is gone.
+  auto other = replacement ? std::make_shared<const handler>(std::move(replacement)) : nullptr;
+  const std::lock_guard lock(guard_);
+  handler_.swap(other);
+}
+
+bool unseen_failures::may_print() noexcept {
+  const time_point now = clock::now();
+  const std::lock_guard lock(guard_);
+  const time_point after = std::max(paid_until_, now) + time_per_line;
+  const bool allowed = after <= now + (lines_at_once * time_per_line);
+  if (allowed) paid_until_ = after;
+  if (!allowed) ++left_out_;
+  return allowed;
+}
+
+void unseen_failures::print_left_out() noexcept {
+  std::unique_lock lock(guard_);
+  const auto count = static_cast<unsigned long long>(std::exchange(left_out_, 0));
+  lock.unlock();
+  if (count != 0) std::fprintf(stderr, "tasuki: %llu more unseen failures were not printed\n", count);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+void unseen_failures::report(const failure_ptr& cause) noexcept {
+  const no_cancellation uncancellable;
+  if (process::exiting() || !engine_.admissions.extend()) {
+    if (may_print()) print(*cause);
+    return;
+  }
+  const scope_exit leave([&] { engine_.admissions.leave(); });
+  std::unique_lock lock(guard_);
+  std::shared_ptr<const handler> call = handler_;
+  lock.unlock();
+  if (!call && !may_print()) return;
+  post_callback(engine_.shared_from_this(), priority::normal, [this, cause, call = std::move(call)] {
+    try {
+      if (call) return (*call)(cause->to_error());
+    } catch (...) {  // it has not been told, then, and telling it of its own exception might never end
+      engine_.counts.callback_errors.add();
+      if (!may_print()) return;
+    }
+    print_left_out();
+    print(*cause);
+  });
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,2 @@
+// CMakeLists.txt compiles this with --default-stream per-thread.
+#include "strays.cu"  // NOLINT(bugprone-suspicious-include)
