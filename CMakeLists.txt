@@ -5,8 +5,6 @@ set(TASUKI_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for 
 set(TASUKI_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 set(TASUKI_SHMEM AUTO CACHE STRING "Build tasuki::shmem: ON, OFF, or AUTO for wherever CUDA and NVSHMEM are found")
 option(TASUKI_WERROR "Treat warnings as errors" OFF)
-option(TASUKI_PRECOMPILE "Precompile headers and merge hot sources; clang-tidy needs this off" ON)
-option(TASUKI_MERGE_SOURCES "Compile many sources as one: quicker from scratch, slower after an edit" OFF)
 option(TASUKI_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TASUKI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -19,18 +17,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_EXTENSIONS OFF)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-endif()
-
-set(tasuki_merge_all OFF)
-if(TASUKI_MERGE_SOURCES)
-  # This warning is for headers, and GCC takes a merged file for one.
-  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
-  # Other builds merge just the tests, so that they still show whether the rest compiles as users compile it.
-  if(CMAKE_BUILD_TYPE STREQUAL Debug)
-    set(tasuki_merge_all ON)
-    set(CMAKE_UNITY_BUILD ON)
-    set(CMAKE_UNITY_BUILD_BATCH_SIZE 36)  # the library in two parts, for two cores
-  endif()
 endif()
 
 include(cmake/cuda.cmake)

@@ -8,7 +8,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tasuki)
 get_target_property(library_type tasuki TYPE)
 
 install(TARGETS tasuki tasuki_hooks EXPORT tasuki INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tasuki TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tasuki ${PROJECT_BINARY_DIR}/include/tasuki TYPE INCLUDE)
 
 install(EXPORT tasuki NAMESPACE tasuki:: FILE tasuki-targets.cmake DESTINATION ${package_folder})
 if(TARGET tasuki_shmem)

@@ -7,6 +7,8 @@ function(tasuki_configure target)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${warnings};-Wpedantic>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_warnings}>")
+  # This warning is for headers, and GCC takes each file of a unity build for one.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
   if(TASUKI_WERROR)
     target_compile_options(${target} PRIVATE
       "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
@@ -26,6 +28,13 @@ function(tasuki_configure target)
     if(sources)
       set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
     endif()
+  endif()
+endfunction()
+
+# Compiles a target's sources in groups, as CMAKE_UNITY_BUILD does, unless that is OFF.
+function(tasuki_use_unity target)
+  if(NOT DEFINED CMAKE_UNITY_BUILD OR CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON ${ARGN})
   endif()
 endfunction()
 

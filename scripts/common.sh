@@ -39,8 +39,6 @@ present() {
     libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;
-    llvm-19-dev) [[ -d $(llvm-config-19 --includedir 2>/dev/null)/llvm ]] ;;
-    libclang-19-dev) [[ -d $(llvm-config-19 --includedir 2>/dev/null)/clang ]] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-pip) python3 -c 'import pip' 2>/dev/null ;;
     *) have "$1" ;;
@@ -91,6 +89,15 @@ fetch_nvshmem() {
   require python3-pip
   say "installing into $folder: $package"
   python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$package" >&2
+}
+
+# use_ccache FOLDER: sends the compilers of new CMake builds through ccache. What is compiled under FOLDER is found
+# again from another copy of it.
+use_ccache() {
+  require ccache
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$1 CCACHE_NOHASHDIR=1
+  # A unity build names its files by their whole paths, which would show in __FILE__.
+  export CXXFLAGS="${CXXFLAGS:-} -ffile-prefix-map=$1=."
 }
 
 # configure NAME [CMAKE_OPTION...]: sets up build/NAME.

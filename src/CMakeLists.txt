@@ -4,23 +4,26 @@ add_library(tasuki::tasuki ALIAS tasuki)
 
 tasuki_make_library(tasuki)
 target_include_directories(tasuki PRIVATE .)
-# The objects are the same for a static and a shared library, so a build can change between them by linking alone.
-set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON DEFINE_SYMBOL "")
+set_target_properties(tasuki PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(tasuki PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition -fno-plt>)
-# exports.map decides what is exported, and could not undo an including project's hidden visibility.
-set_target_properties(tasuki PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
+
+include(GenerateExportHeader)
+generate_export_header(tasuki EXPORT_FILE_NAME ${PROJECT_BINARY_DIR}/include/tasuki/detail/export.hpp)
+if(BUILD_SHARED_LIBS)
+  set_target_properties(tasuki PROPERTIES CXX_VISIBILITY_PRESET hidden)
+endif()
 
 if(TASUKI_WITH_CUDA)
   target_sources(tasuki PRIVATE ${cuda_sources})
 endif()
 
-if(TASUKI_PRECOMPILE AND NOT tasuki_merge_all)
+if(NOT CMAKE_UNITY_BUILD)
   # Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
   target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
 
   # The path of a launch crosses these files. Compiled as one they inline into each other, which matters because
   # the driver's own code leaves little of ours in the instruction cache.
-  set_target_properties(tasuki PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  tasuki_use_unity(tasuki UNITY_BUILD_MODE GROUP)
   set_source_files_properties(
     api/buffer.cpp api/job.cpp order/resource.cpp queue/at_once.cpp queue/calls.cpp queue/endings.cpp
     queue/engine.cpp queue/execution.cpp queue/lane.cpp queue/lane_pool.cpp queue/progress.cpp queue/room.cpp queue/task.cpp

@@ -18,10 +18,6 @@ tasuki_make_library(${twin})
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp base/*.cpp checking/*.cpp memory/*.cpp
   order/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
-if(TASUKI_MERGE_SOURCES)
-  include(${PROJECT_SOURCE_DIR}/cmake/merge_tests.cmake)
-  tasuki_merge_tests(sources)
-endif()
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   set_source_files_properties(cuda/strays_per_thread.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
@@ -35,13 +31,9 @@ target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.
 target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-set_target_properties(tasuki_tests PROPERTIES UNITY_BUILD OFF)  # see merge_tests.cmake
-if(TASUKI_PRECOMPILE)
-  target_precompile_headers(tasuki_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support/support.hpp>")
-  if(NOT TASUKI_WITH_CUDA)
-    set_source_files_properties(support/kernels.cu PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-  endif()
-endif()
+# Most of a test file's time goes to templates that the others instantiate too. Each has a namespace of its own.
+tasuki_use_unity(tasuki_tests UNITY_BUILD_BATCH_SIZE 16)
+set_source_files_properties(support/kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 if(TASUKI_WITH_CUDA)

@@ -35,7 +35,7 @@ template <class F>
 inline constexpr bool signals_its_end = false;
 
 /// A batch with its type removed.
-struct batch_view {
+struct TASUKI_EXPORT batch_view {
   const void* items;
   std::size_t size;
   end_signal signal;
@@ -50,8 +50,8 @@ struct batch_function {
   bool signals;
 };
 
-std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function, const batch_options& settings,
-                                      std::source_location where);
+TASUKI_EXPORT std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function,
+                                                    const batch_options& settings, std::source_location where);
 
 }  // namespace detail
 

@@ -15,7 +15,7 @@
 namespace tasuki {
 
 namespace detail {
-void note_touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
+TASUKI_EXPORT void note_touch(const void* data, std::size_t bytes, bool writes, std::source_location where);
 }
 
 namespace check {
@@ -35,7 +35,7 @@ struct finding {
 /// an empty function brings that back. If the handler returns, the program goes on with the faulty access.
 ///
 /// It runs on the thread at fault, for `bad_pointer` inside a signal handler. It must not throw or call tasuki.
-void on_finding(std::function<void(const finding&)> handler);
+TASUKI_EXPORT void on_finding(std::function<void(const finding&)> handler);
 
 /// Says, inside a body or host job, that its work uses this memory although the job does not name it: a span
 /// kept from another job, or an allocation of your own. Const elements are read, and others written. Without
@@ -50,13 +50,13 @@ void touches(device_span<T> memory, std::source_location where = std::source_loc
 // querying of events.
 
 /// How many the runtime has made.
-std::uint64_t backend_calls(const runtime& rt);
+TASUKI_EXPORT std::uint64_t backend_calls(const runtime& rt);
 
 /// The `nth` call from now fails, once. The next is 1.
-void fail_call(runtime& rt, std::uint64_t nth);
+TASUKI_EXPORT void fail_call(runtime& rt, std::uint64_t nth);
 
 /// The device is lost from the `nth` call from now on. Only this runtime is affected.
-void lose_device(runtime& rt, std::uint64_t nth = 1);
+TASUKI_EXPORT void lose_device(runtime& rt, std::uint64_t nth = 1);
 
 }  // namespace check
 }  // namespace tasuki

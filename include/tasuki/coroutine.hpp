@@ -12,6 +12,8 @@
 // Both resuming and destroying wait for a worker that is calling or destroying the executor, so the event loop
 // may be destroyed as soon as its coroutines have ended. Do neither under a lock that the executor takes.
 
+#include <tasuki/detail/config.hpp>
+// That comes first, or <coroutine> would have an error of its own below C++20.
 #include <concepts>
 #include <coroutine>
 #include <exception>

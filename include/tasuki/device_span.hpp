@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <tasuki/detail/config.hpp>
 #include <type_traits>
 
 /// Marks a function or lambda that runs on either backend.

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <system_error>
+#include <tasuki/detail/config.hpp>
 #include <type_traits>
 
 namespace tasuki {
@@ -26,14 +27,14 @@ enum class errc {     // NOLINT(performance-enum-size): std::error_code stores a
   forked,             ///< The process is a forked child of one that made a runtime.
 };
 
-const std::error_category& error_category() noexcept;
+TASUKI_EXPORT const std::error_category& error_category() noexcept;
 
 inline std::error_code make_error_code(errc code) noexcept {
   return {static_cast<int>(code), error_category()};
 }
 
 /// What the library throws. Its text names the operation, buffer, job and source line.
-class error : public std::system_error {
+class TASUKI_EXPORT error : public std::system_error {
  public:
   error(errc code, const std::string& text, std::exception_ptr cause = nullptr);
 

@@ -22,14 +22,15 @@ namespace detail {
 
 class graph_cache;
 
-std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
-                                              std::source_location where);
+TASUKI_EXPORT std::shared_ptr<graph_cache> make_graph_cache(runtime& rt, const graph_options& settings,
+                                                            std::source_location where);
 
 /// Throws `invalid_argument` unless the cache belongs to the runtime of the call.
-void check_graph(const graph_cache* cache, const call& request);
+TASUKI_EXPORT void check_graph(const graph_cache* cache, const call& request);
 
 /// Enqueues what `body` would, given that equal keys mean equal work.
-void enqueue_graph(graph_cache* cache, stream where, const graph_key& key, const borrowed_body& body);
+TASUKI_EXPORT void enqueue_graph(graph_cache* cache, stream where, const graph_key& key,
+                                 const borrowed_body& body);
 
 /// The body of one job of a `graph`.
 template <class Graph, class... Values>

@@ -22,7 +22,7 @@ class task;
 ///
 /// Copies name the same job; any thread may call the const members at once. On an empty handle they throw
 /// `invalid_argument`, and in a forked child `forked`.
-class job {
+class TASUKI_EXPORT job {
  public:
   job() noexcept = default;
   job(const job& other) noexcept;

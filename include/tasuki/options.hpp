@@ -20,7 +20,7 @@ enum class backend_kind : std::uint8_t {
 };
 
 /// "automatic", "cuda" or "cpu".
-std::string_view to_string(backend_kind kind) noexcept;
+TASUKI_EXPORT std::string_view to_string(backend_kind kind) noexcept;
 
 /// How a runtime is set up. A value out of range makes its constructor throw `invalid_argument`.
 struct options {

@@ -13,8 +13,9 @@ namespace detail {
 class stream_objects;
 using object_maker = unique_function<stream, std::shared_ptr<void>&>;
 
-std::shared_ptr<stream_objects> make_stream_objects(runtime& rt, object_maker make, std::source_location where);
-void* object_for(stream_objects* objects, stream where);
+TASUKI_EXPORT std::shared_ptr<stream_objects> make_stream_objects(runtime& rt, object_maker make,
+                                                                  std::source_location where);
+TASUKI_EXPORT void* object_for(stream_objects* objects, stream where);
 
 }  // namespace detail
 

@@ -7,8 +7,8 @@ namespace tasuki {
 namespace detail {
 
 /// Calls `find(kernel)` on the runtime's device for the driver's handle, and loads that kernel or its module.
-void preload(runtime& rt, const void* kernel, int (*find)(void** function, const void* kernel),
-             bool whole_module);
+TASUKI_EXPORT void preload(runtime& rt, const void* kernel, int (*find)(void** function, const void* kernel),
+                           bool whole_module);
 
 #ifdef __CUDACC__
 // These have internal linkage because only the CUDA runtime of the caller's own module knows its kernels, and

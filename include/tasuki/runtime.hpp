@@ -15,10 +15,22 @@
 
 namespace tasuki {
 
+namespace detail {
+
+/// For a default argument. nvcc 13.0 can crash on a member's initialiser that has both a temporary with a
+/// destructor and a `std::source_location`, so `= {}` will not do.
+template <class T>
+const T& defaults() {
+  static const T* const kept = new T;
+  return *kept;
+}
+
+}  // namespace detail
+
 /// Drives one device: its streams, memory pools, work queue and service threads. Several may live in one
 /// process. Every member is thread-safe. In a forked child they throw `forked`, and the destructor does
 /// nothing.
-class runtime {
+class TASUKI_EXPORT runtime {
   using location = std::source_location;
 
  public:
@@ -42,14 +54,16 @@ class runtime {
   /// `count` zeroed elements. Throws `invalid_argument` if their size overflows and `out_of_memory` if they
   /// cannot fit. At a limit it waits for the memory of dropped buffers that jobs still use.
   template <class T>
-  [[nodiscard]] buffer<T> make_buffer(std::size_t count, const buffer_options& settings = {},
+  [[nodiscard]] buffer<T> make_buffer(std::size_t count,
+                                      const buffer_options& settings = detail::defaults<buffer_options>(),
                                       location where = location::current()) {
     return make_buffer_as<T>(count, settings, where, nullptr);
   }
 
   /// Says `overloaded` where that would wait, and returns its errors but for wrong arguments.
   template <class T>
-  result<buffer<T>> try_make_buffer(std::size_t count, const buffer_options& settings = {},
+  result<buffer<T>> try_make_buffer(std::size_t count,
+                                    const buffer_options& settings = detail::defaults<buffer_options>(),
                                     location where = location::current()) {
     return detail::attempt(where,
                            [&](auto* refused) { return make_buffer_as<T>(count, settings, where, refused); });
@@ -66,7 +80,8 @@ class runtime {
         adopt_bytes(data, count, sizeof(T), after, std::move(settings), where));
   }
 
-  [[nodiscard]] token make_token(std::string name = {}, location where = location::current());
+  [[nodiscard]] token make_token(const std::string& name = detail::defaults<std::string>(),
+                                 location where = location::current());
 
   /// Begins a call with any number of `reads`, `writes` and `overwrites`.
   template <class... Accesses>

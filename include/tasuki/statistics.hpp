@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <tasuki/detail/config.hpp>
 #include <vector>
 
 namespace tasuki {

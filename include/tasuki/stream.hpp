@@ -15,8 +15,9 @@ namespace detail {
 struct internals;
 
 /// Queues `part(begin, end)` over pieces of [0, count) on a stream of the CPU backend.
-void enqueue_loop(stream where, std::size_t count, std::function<void(std::size_t, std::size_t)> part);
-[[noreturn]] void throw_unsupported(const char* what);
+TASUKI_EXPORT void enqueue_loop(stream where, std::size_t count,
+                                std::function<void(std::size_t, std::size_t)> part);
+[[noreturn]] TASUKI_EXPORT void throw_unsupported(const char* what);
 }  // namespace detail
 
 /// The stream of one job, with the job's waits and copies already on it. It is the body's alone, and valid

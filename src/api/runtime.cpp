@@ -65,11 +65,11 @@ detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size
   return {};
 }
 
-token runtime::make_token(std::string name, location where) {
+token runtime::make_token(const std::string& name, location where) {
   return perform("make_token", where, [&] {
     state_->check_open();
-    return detail::internals::make<token>(detail::buffer_ref(
-        new detail::tracked_buffer(state_, std::move(name), placement::mapped, 0, true, where), 0, 0));
+    return detail::internals::make<token>(
+        detail::buffer_ref(new detail::tracked_buffer(state_, name, placement::mapped, 0, true, where), 0, 0));
   });
 }
 

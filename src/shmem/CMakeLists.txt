@@ -2,10 +2,11 @@
 add_library(tasuki_shmem_logic OBJECT EXCLUDE_FROM_ALL
   collectives.cpp handoff.cpp membership.cpp symmetric_heap.cpp world.cpp)
 # Linking tasuki would bring a shared one into the tests, beside their static one.
-target_include_directories(tasuki_shmem_logic PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(tasuki_shmem_logic PRIVATE .. ${tasuki_headers})
 target_compile_definitions(tasuki_shmem_logic PRIVATE $<TARGET_PROPERTY:tasuki,INTERFACE_COMPILE_DEFINITIONS>)
 target_compile_features(tasuki_shmem_logic PRIVATE cxx_std_20)
-set_target_properties(tasuki_shmem_logic PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ${TASUKI_PRECOMPILE})
+set_target_properties(tasuki_shmem_logic PROPERTIES POSITION_INDEPENDENT_CODE ON)
+tasuki_use_unity(tasuki_shmem_logic)
 tasuki_configure(tasuki_shmem_logic)
 
 if(TASUKI_WITH_CUDA AND TASUKI_SHMEM)

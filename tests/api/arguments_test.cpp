@@ -6,7 +6,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::arguments_test {
 namespace {
 
 void expect_error(errc code, const std::string& cause, const std::function<void()>& call) {
@@ -161,4 +161,4 @@ TEST(managed_placement, is_refused_without_concurrent_access) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::arguments_test

@@ -6,7 +6,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::batch_failure_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -214,4 +214,4 @@ TEST(batch_kind, lasts_as_long_as_a_handle_or_an_unfinished_job) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::batch_failure_test

@@ -4,7 +4,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::batch_launch_test {
 namespace {
 
 /// Whether the launch that holds this buffer waits for its turn in the kind's function.
@@ -203,4 +203,4 @@ TEST(signalling_batch, that_faults_wakes_its_waiter) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::batch_launch_test

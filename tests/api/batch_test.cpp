@@ -3,7 +3,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::batch_test {
 namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 8};
@@ -212,4 +212,4 @@ TEST(batching, tokens_give_no_member_and_a_body_may_submit) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::batch_test

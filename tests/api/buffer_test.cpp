@@ -4,7 +4,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::buffer_test {
 namespace {
 
 template <class Lease>
@@ -156,4 +156,4 @@ TEST(buffer, handles_tell_their_size_and_name_until_moved_from) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::buffer_test

@@ -10,7 +10,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::completion_queue_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -157,4 +157,4 @@ TEST(completion_queue, keeps_its_wake_up_from_a_forked_child) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::completion_queue_test

@@ -2,7 +2,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::copies_test {
 namespace {
 
 class copies : public ::testing::Test {
@@ -165,4 +165,4 @@ TEST_F(copies, a_staging_buffer_refilled_right_after_its_upload_arrives_intact) 
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::copies_test

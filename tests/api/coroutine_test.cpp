@@ -8,7 +8,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::coroutine_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -311,4 +311,4 @@ TEST(async_lease, frees_the_buffer_of_a_coroutine_that_was_destroyed_in_a_stoppe
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::coroutine_test

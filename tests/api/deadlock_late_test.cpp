@@ -5,7 +5,7 @@
 #include "base/parallel.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::deadlock_late_test {
 namespace {
 
 using detail::parallel::workers;
@@ -133,4 +133,4 @@ TEST(pthread_cancel, marks_a_write_lease_although_a_destructor_waits_on_the_way)
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::deadlock_late_test

@@ -6,7 +6,7 @@
 #include "base/parallel.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::deadlock_limits_test {
 namespace {
 
 using detail::parallel::workers;
@@ -271,4 +271,4 @@ TEST(no_deadlock, shutdown_does_not_wait_for_a_lease_that_blocks_nothing) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::deadlock_limits_test

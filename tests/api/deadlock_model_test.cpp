@@ -11,7 +11,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::deadlock_model_test {
 namespace {
 
 enum class verb : std::uint8_t { lease, launch, wait, submit, on_host };
@@ -288,4 +288,4 @@ TEST(deadlock, the_refusals_of_random_programs_are_exactly_the_real_deadlocks) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::deadlock_model_test

@@ -10,7 +10,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::device_fault_test {
 namespace {
 
 using std::chrono::steady_clock;
@@ -256,4 +256,4 @@ TEST(device_fault, a_handler_is_dropped_uncalled_if_there_is_none) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::device_fault_test

@@ -3,7 +3,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::failure_driver_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -121,4 +121,4 @@ TEST(driver_failure, a_queued_job_that_gets_no_memory_fails_with_its_dependents)
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::failure_driver_test

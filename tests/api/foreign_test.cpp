@@ -6,7 +6,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::foreign_test {
 namespace {
 
 constexpr std::size_t length = 1024;
@@ -265,4 +265,4 @@ TEST(adopted_memory, is_released_after_a_fault_and_after_its_runtime) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::foreign_test

@@ -4,7 +4,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::graph_staleness_test {
 namespace {
 
 using adder = graph<void(stream, words)>;
@@ -132,4 +132,4 @@ TEST_F(stale_graphs, a_body_that_throws_after_it_has_left_the_capture_is_not_cal
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::graph_staleness_test

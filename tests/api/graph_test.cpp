@@ -7,7 +7,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::graph_test {
 namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 16};
@@ -247,4 +247,4 @@ TEST_F(graphs, an_empty_or_foreign_one_fails_a_body_that_calls_it) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::graph_test

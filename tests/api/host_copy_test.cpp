@@ -7,7 +7,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::host_copy_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -197,4 +197,4 @@ TEST(prefetch, leaves_the_next_use_nothing_to_copy_and_changes_nothing) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::host_copy_test

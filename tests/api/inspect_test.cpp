@@ -10,7 +10,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::inspect_test {
 namespace {
 
 using std::chrono::steady_clock;
@@ -274,4 +274,4 @@ TEST(names, stay_text_in_errors_dumps_and_ranges) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::inspect_test

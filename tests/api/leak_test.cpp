@@ -6,7 +6,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::leak_test {
 namespace {
 
 constexpr word secret = 0x5ec2e7;
@@ -138,4 +138,4 @@ TEST_P(used_pools, no_mix_of_short_uses_on_slices_shows_the_secret) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::leak_test

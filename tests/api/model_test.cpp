@@ -7,7 +7,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::model_test {
 namespace {
 
 constexpr std::size_t buffer_count = 6;
@@ -193,4 +193,4 @@ TEST_P(random_program, from_many_threads_is_some_order_of_whole_calls) {
 INSTANTIATE_TEST_SUITE_P(seed, random_program, ::testing::Range(0U, 14U));
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::model_test

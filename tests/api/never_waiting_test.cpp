@@ -5,7 +5,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::never_waiting_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -124,4 +124,4 @@ TEST(queued_lease, marks_what_an_exception_interrupts_and_leaves_an_ended_job_as
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::never_waiting_test

@@ -8,7 +8,7 @@
 #include "queue/engine.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::overload_priority_test {
 namespace {
 
 constexpr options one_dispatcher{.max_streams = 2, .max_jobs_per_stream = 16, .dispatchers = 1};
@@ -141,4 +141,4 @@ TEST(overload, a_chain_that_feeds_itself_starves_no_other_job) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::overload_priority_test

@@ -6,7 +6,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::overload_test {
 namespace {
 
 constexpr std::size_t kibibyte = 1024;
@@ -249,4 +249,4 @@ TEST(overload, a_small_allocation_does_not_pass_a_large_one_that_waits) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::overload_test

@@ -7,7 +7,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::ownership_test {
 namespace {
 
 enum class turn : std::uint8_t {
@@ -139,4 +139,4 @@ INSTANTIATE_TEST_SUITE_P(table, ownership, ::testing::Combine(all_placements(), 
                          cell_name);
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::ownership_test

@@ -3,7 +3,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::per_stream_test {
 namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 16};
@@ -107,4 +107,4 @@ TEST_F(per_stream_objects, pass_on_a_failure_and_refuse_misuse) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::per_stream_test

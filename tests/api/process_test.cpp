@@ -22,7 +22,7 @@
 
 // NOLINTBEGIN(concurrency-mt-unsafe): calling exit while threads run is the subject
 
-namespace tasuki::testing {
+namespace tasuki::testing::process_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -372,6 +372,6 @@ void join_a_thread_that_exit_has_ended() {
 TEST(exit, leaves_leak_sanitizer_nothing_to_find) { TASUKI_EXPECT_IN_CHILD(join_a_thread_that_exit_has_ended); }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::process_test
 
 // NOLINTEND(concurrency-mt-unsafe)

@@ -8,7 +8,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::process_threads_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -277,4 +277,4 @@ TEST(signals, are_blocked_on_the_runtimes_threads_and_left_alone_on_the_callers)
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::process_threads_test

@@ -9,7 +9,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::repeated_launch_test {
 namespace {
 
 const auto copy_over = [](stream s, const_words from, words to) { copy(s, to, from); };
@@ -156,4 +156,4 @@ TEST(repeated_launch_that_uploads, locks_its_buffers_in_one_order_whatever_its_a
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::repeated_launch_test

@@ -9,7 +9,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::shutdown_test {
 namespace {
 
 constexpr options small{.max_streams = 4, .max_jobs_per_stream = 8};
@@ -324,4 +324,4 @@ TEST(destructor, in_a_body_a_host_job_or_a_callback_closes_in_the_background) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::shutdown_test

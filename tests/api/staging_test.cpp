@@ -5,7 +5,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::staging_test {
 namespace {
 
 constexpr std::size_t mebibyte = 1 << 20;
@@ -138,4 +138,4 @@ TEST(deadlock, over_staging_spares_a_job_that_holds_back_little) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::staging_test

@@ -6,7 +6,7 @@
 #include "base/scope_exit.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::stalls_test {
 namespace {
 
 void round_trip(runtime& rt, const buffer<word>& data, bool queued) {
@@ -194,4 +194,4 @@ TEST(stalls, many_threads_share_one_memory_budget_without_failure) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::stalls_test

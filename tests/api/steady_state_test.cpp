@@ -6,7 +6,7 @@
 #include "support/spy.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::steady_state_test {
 namespace {
 
 constexpr std::size_t mebibyte = 1 << 20;
@@ -205,4 +205,4 @@ TEST(failed_event, memory_is_not_reused_while_its_copy_may_run) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::steady_state_test

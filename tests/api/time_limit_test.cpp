@@ -8,7 +8,7 @@
 #include "base/parallel.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::time_limit_test {
 namespace {
 
 using std::chrono::steady_clock;
@@ -299,4 +299,4 @@ TEST(time_limit, a_pipeline_sheds_late_frames_and_keeps_its_state) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::time_limit_test

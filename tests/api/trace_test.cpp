@@ -16,7 +16,7 @@
 
 // NOLINTBEGIN(concurrency-mt-unsafe): setenv comes before any thread, and exit is under test
 
-namespace tasuki::testing {
+namespace tasuki::testing::trace_test {
 namespace {
 
 using boost::property_tree::ptree;
@@ -254,6 +254,6 @@ TEST_F(trace, a_file_that_cannot_be_written_is_an_error_at_the_start) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::trace_test
 
 // NOLINTEND(concurrency-mt-unsafe)

@@ -7,7 +7,7 @@
 #include "support/batches.hpp"
 #include "support/spy.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::unseen_failure_test {
 namespace {
 
 constexpr options small{.max_streams = 5, .max_jobs_per_stream = 8};
@@ -182,4 +182,4 @@ TEST(unseen_by_default, a_flood_is_cut_short_and_counted) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::unseen_failure_test

@@ -4,7 +4,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::verbs_test {
 namespace {
 
 class verbs : public ::testing::Test {
@@ -260,4 +260,4 @@ TEST_F(verbs, what_the_backend_cannot_run_is_unsupported) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::verbs_test

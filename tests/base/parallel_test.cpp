@@ -8,7 +8,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::parallel_test {
 namespace {
 
 /// Each thread starts once the one before has ended, in a way that ThreadSanitizer does not take for an order.
@@ -48,4 +48,4 @@ TEST(parallel, threads_that_come_and_go_run_whole_loops) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::parallel_test

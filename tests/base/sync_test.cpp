@@ -2,7 +2,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::sync_test {
 namespace {
 
 // One that only yielded would starve a thread of lower real-time priority, and might be waiting for it.
@@ -20,4 +20,4 @@ TEST(poll_until, leaves_its_core_while_it_waits) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::sync_test

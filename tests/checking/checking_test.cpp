@@ -9,7 +9,7 @@
 #include "checking/findings.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::checking_test {
 namespace {
 
 using kind = check::finding::kind;
@@ -189,4 +189,4 @@ TEST(jitter, follows_its_seed_and_releases_stalled_streams_in_shuffled_orders) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::checking_test

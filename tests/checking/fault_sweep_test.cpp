@@ -5,7 +5,7 @@
 #include "checking/findings.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::fault_sweep_test {
 namespace {
 
 constexpr std::size_t length = 300;
@@ -156,4 +156,4 @@ TEST(fault_sweep, the_device_lost_at_each_call) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::fault_sweep_test

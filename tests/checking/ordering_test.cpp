@@ -6,7 +6,7 @@
 #include "checking/findings.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::ordering_test {
 namespace {
 
 using detail::event_id;
@@ -195,4 +195,4 @@ TEST(checked_library, keeps_a_dropped_buffer_for_a_copy_that_outlasts_its_job) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::ordering_test

@@ -4,7 +4,7 @@
 #include "checking/findings.hpp"
 #include "support/batches.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::replay_and_batch_test {
 namespace {
 
 constexpr auto race = check::finding::kind::race;
@@ -58,4 +58,4 @@ TEST(checked_graph, declares_at_each_replay_what_its_capture_touched) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::replay_and_batch_test

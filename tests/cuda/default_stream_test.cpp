@@ -8,7 +8,7 @@
 #include "cuda/strays.hpp"
 #include "support/batches.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::default_stream_test {
 namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 16};
@@ -179,4 +179,4 @@ TEST_P(default_stream_on_cpu, fails_the_job_as_unsupported) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::default_stream_test

@@ -6,7 +6,7 @@
 
 #include "cuda/beside_cuda.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::foreign_cuda_test {
 namespace {
 
 TEST_F(beside_cuda, two_threads_own_default_streams_are_never_taken_for_one) {
@@ -90,4 +90,4 @@ TEST_F(beside_cuda, memory_of_another_kind_and_a_capturing_stream_are_refused) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::foreign_cuda_test

@@ -8,7 +8,7 @@
 #include "cuda/beside_cuda.hpp"
 #include "support/batches.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::graph_cuda_test {
 namespace {
 
 using graphs_on_cuda = beside_cuda;
@@ -185,4 +185,4 @@ TEST_P(graphs_over_freed_memory, a_fill_is_captured_again_at_the_same_address) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::graph_cuda_test

@@ -9,7 +9,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::guest_test {
 namespace {
 
 class on_cuda : public ::testing::Test {
@@ -179,4 +179,4 @@ TEST(without_a_gpu, asking_for_cuda_says_why_there_is_none) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::guest_test

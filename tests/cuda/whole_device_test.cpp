@@ -9,7 +9,7 @@
 #include "cuda/beside_cuda.hpp"
 #include "hooks/state.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::whole_device_test {
 namespace {
 
 using whole_device = beside_cuda;
@@ -206,4 +206,4 @@ TEST_F(whole_device, a_body_cannot_reset_it) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::whole_device_test

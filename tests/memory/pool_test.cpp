@@ -5,7 +5,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::pool_test {
 namespace {
 
 using detail::pool;
@@ -59,4 +59,4 @@ TEST(pool, a_small_block_does_not_pin_a_large_slab) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::pool_test

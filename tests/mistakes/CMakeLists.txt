@@ -18,11 +18,12 @@ void mistake(runtime& rt, const buffer<int>& data, int value) {
 ]])
 
 set(compiler ${CMAKE_CXX_COMPILER} -fsyntax-only)
+list(TRANSFORM tasuki_headers PREPEND -I OUTPUT_VARIABLE includes)
 
 function(refuses name message code)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${program}" @ONLY)
   add_test(NAME mistake.${name}
-    COMMAND ${compiler} -std=c++20 -I${PROJECT_SOURCE_DIR}/include ${name}.cpp)
+    COMMAND ${compiler} -std=c++20 ${includes} ${name}.cpp)
   set_tests_properties(mistake.${name} PROPERTIES TIMEOUT 120
     PASS_REGULAR_EXPRESSION "static assertion failed[^\n]*${message}")
 endfunction()

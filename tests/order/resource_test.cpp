@@ -8,7 +8,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::resource_test {
 namespace {
 
 using namespace detail;  // NOLINT(google-build-using-namespace)
@@ -98,4 +98,4 @@ TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::resource_test

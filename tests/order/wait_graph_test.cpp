@@ -2,7 +2,7 @@
 
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::wait_graph_test {
 namespace {
 
 using detail::wait_graph;
@@ -70,4 +70,4 @@ TEST(wait_graph, a_wait_for_bytes_ends_if_enough_of_them_come_back) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::wait_graph_test

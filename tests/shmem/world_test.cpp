@@ -6,7 +6,7 @@
 #include "shmem/thread_fabric.hpp"
 #include "support/support.hpp"
 
-namespace tasuki::testing {
+namespace tasuki::testing::world_test {
 namespace {
 
 errc error_of_reading(const buffer<word>& symmetric) {
@@ -346,4 +346,4 @@ TEST(world, keeps_the_memory_of_handles_that_outlive_it) {
 }
 
 }  // namespace
-}  // namespace tasuki::testing
+}  // namespace tasuki::testing::world_test

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <source_location>
 #include <string_view>
+#include <tasuki/detail/config.hpp>
 #include <utility>
 
 namespace tasuki {
@@ -17,7 +18,7 @@ class tracked_buffer;
 enum class access_mode : std::uint8_t { read, write, overwrite };
 
 /// A counted reference to a range of a buffer's bytes: `buffer<T>` and `token` without their types.
-class buffer_ref {
+class TASUKI_EXPORT buffer_ref {
  public:
   buffer_ref() noexcept = default;
   buffer_ref(tracked_buffer* target, std::size_t offset, std::size_t bytes) noexcept;

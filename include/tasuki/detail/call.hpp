@@ -84,19 +84,19 @@ struct body_source {
   const std::shared_ptr<batcher>* batch = nullptr;  ///< For a batched job.
 };
 
-job launch(const call& request, const borrowed_body& body);
-job launch(const call& request, const body_source& batched);
-job submit(const call& request, const body_source& body);
-job on_host(const call& request, const body_source& body);
-job lease_then(const call& request, const body_source& body);
-void lease(const call& request, std::span<lease_ref> granted);
+TASUKI_EXPORT job launch(const call& request, const borrowed_body& body);
+TASUKI_EXPORT job launch(const call& request, const body_source& batched);
+TASUKI_EXPORT job submit(const call& request, const body_source& body);
+TASUKI_EXPORT job on_host(const call& request, const body_source& body);
+TASUKI_EXPORT job lease_then(const call& request, const body_source& body);
+TASUKI_EXPORT void lease(const call& request, std::span<lease_ref> granted);
 
-job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body);
-job prefetch(const call& request, bool to_device);
+TASUKI_EXPORT job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body);
+TASUKI_EXPORT job prefetch(const call& request, bool to_device);
 
 // These have one access.
-void copy_from_host(const call& request, std::span<const std::byte> from);
-void copy_to_host(const call& request, std::span<std::byte> to);
-job submit_copy_from(const call& request, const buffer_ref& from);
+TASUKI_EXPORT void copy_from_host(const call& request, std::span<const std::byte> from);
+TASUKI_EXPORT void copy_to_host(const call& request, std::span<std::byte> to);
+TASUKI_EXPORT job submit_copy_from(const call& request, const buffer_ref& from);
 
 }  // namespace tasuki::detail

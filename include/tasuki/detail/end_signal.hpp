@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <tasuki/detail/config.hpp>
 
 namespace tasuki::detail {
 

@@ -17,7 +17,7 @@ struct view {
 };
 
 /// One access of a granted lease: `host_lease<T>` without its type.
-class lease_ref {
+class TASUKI_EXPORT lease_ref {
  public:
   lease_ref() noexcept = default;
   lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcept;
@@ -69,6 +69,6 @@ class lease_ref {
 };
 
 /// A lease on one buffer, with no options.
-lease_ref lease_one(const buffer_ref& buffer, access_mode mode, std::source_location where);
+TASUKI_EXPORT lease_ref lease_one(const buffer_ref& buffer, access_mode mode, std::source_location where);
 
 }  // namespace tasuki::detail

@@ -2,11 +2,12 @@
 
 #include <functional>
 #include <source_location>
+#include <tasuki/detail/config.hpp>
 #include <type_traits>
 
 namespace tasuki::detail {
 
-[[noreturn]] void throw_null_function(const char* call, std::source_location where);
+[[noreturn]] TASUKI_EXPORT void throw_null_function(const char* call, std::source_location where);
 
 template <class F>
 constexpr bool is_null_function([[maybe_unused]] const F& f) noexcept {

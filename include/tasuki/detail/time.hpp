@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <tasuki/detail/config.hpp>
 
 namespace tasuki::detail {
 
@@ -14,7 +15,7 @@ constexpr std::chrono::nanoseconds saturate(std::chrono::duration<Rep, Period> t
 }
 
 /// The time on the steady clock that lies `limit` from now.
-std::chrono::steady_clock::time_point deadline_after(std::chrono::nanoseconds limit) noexcept;
+TASUKI_EXPORT std::chrono::steady_clock::time_point deadline_after(std::chrono::nanoseconds limit) noexcept;
 
 template <class Clock, class Duration>
 std::chrono::steady_clock::time_point to_steady(std::chrono::time_point<Clock, Duration> time) {
