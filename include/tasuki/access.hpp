@@ -56,8 +56,11 @@ inline constexpr bool is_access<access<Element, Many>> = true;
 }  // namespace detail
 
 // Each of these takes a buffer, a token, or a range of buffers or tokens, and keeps its own handles.
+// Argument-dependent lookup finds them. A call takes its place on all its buffers at once. It may name a
+// buffer twice, and a read with an overwrite then makes a write.
 
-/// The work only reads. Reads overlap with each other.
+/// The work only reads. Reads overlap with each other, but do not pass a waiting write. So a thread that holds
+/// a read lease must not wait to read that buffer again.
 template <detail::accessible Target>
 [[nodiscard]] auto reads(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
   return detail::make_access<detail::access_mode::read>(target);

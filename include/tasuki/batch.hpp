@@ -24,7 +24,8 @@ struct batch_options {
   /// Jobs in one batch, 1 to 65,536.
   std::size_t max_size = 256;
   /// How long a ready job may wait for others while the batch is not full, up to an hour. Urgent and
-  /// launched jobs do not.
+  /// launched jobs do not. `shutdown` ends the delay, but a full queue or a call that waits for the job does
+  /// not. If the oldest job is cancelled or expires, the others may still leave when its delay ends.
   std::chrono::microseconds max_delay{0};
 };
 
@@ -65,8 +66,9 @@ class batch {
   [[nodiscard]] const Item* end() const noexcept { return begin() + size(); }
   const Item& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
-  /// Ends that one job as if its body had thrown `cause`. It stays in the range, and a second cause
-  /// replaces the first. Throws `invalid_argument` for an index out of range or a null `cause`.
+  /// Ends that one job as if its body had thrown `cause`, so even a `droppable` one marks its outputs. It stays
+  /// in the range, and a second cause replaces the first. Throws `invalid_argument` for an index out of range
+  /// or a null `cause`.
   void fail(std::size_t index, std::exception_ptr cause) const { state_->fail(index, std::move(cause)); }
 
   /// The same with a copy of `cause`, as `throw` would make one. In a handler, pass `std::current_exception()`.
@@ -87,7 +89,28 @@ class batch {
 /// A kind of job whose ready instances, from all threads, leave in one launch. `Item` describes one job: a
 /// struct with a `device_span` per access and then its values, as in
 /// `rt.with(reads(in), overwrites(out)).submit(kind(gain))`. Each is an ordinary job, with its own place
-/// in the order, handle, time limit and error.
+/// in the order, handle, time limit and error. A token needs no member, and ranges of buffers are not allowed.
+/// Values must have just the members' types. What a pointer among them points to is not copied.
+///
+/// Launched and submitted jobs never share a batch. Launched jobs leave on a caller's thread:
+///
+///  - Up to three callers run the function at once. Later ones leave together when one of those returns, or
+///    when a time limit passes. That wait fails no job, and a stop request does not end it.
+///  - A job leaves alone and at once if it is urgent or a `try_launch`, if `max_size` is 1, or if earlier work
+///    of its thread or on its buffers is still running.
+///  - The callers of a batch that fails share one exception object.
+///
+/// Submitted jobs can expire or be cancelled until they leave:
+///
+///  - A full batch leaves at once. A partial one leaves after `max_delay`, once no other partial batch is being
+///    launched and at most three are on the device. With 32 jobs or more, three may be in launch at once, with
+///    up to seven on the device.
+///  - Urgent jobs leave in batches of their own. So do jobs that follow work still on the device, and such a
+///    batch waits there for all that any of them follows. `when_ready` keeps a job out of it.
+///  - Conflicting jobs leave in order, each after a delay of its own.
+///
+/// For `mirrored` buffers a batch uploads in one driver call, and downloads written ranges of up to 64 KiB
+/// unasked. For that it may give a small buffer its pinned side, so make intermediate results `device`.
 ///
 /// A copyable, thread-safe handle. Jobs keep their kind, and its function is destroyed on a worker once no
 /// handle or job is left, or after the runtime has gone by the thread that drops it.
@@ -99,7 +122,7 @@ class batch_kind {
                 "reference, no alignment beyond std::max_align_t, and no const member if it has a base");
 
  public:
-  /// An empty handle. Submitting a job of it throws `invalid_argument`.
+  /// An empty handle. Submitting a job of it, or of another runtime's kind, throws `invalid_argument`.
   batch_kind() noexcept = default;
 
   /// `launch_all(stream, batch<Item>)` is a body for many jobs at once, and follows a body's rules. It may run

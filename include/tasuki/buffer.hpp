@@ -26,6 +26,7 @@ namespace tasuki {
 /// returns and the GPU keeps the order. Whatever the earlier use wrote is visible to the later one.
 ///
 /// Copies of a handle are cheap and name the same elements; any thread may call the const members at once.
+/// The device address is stable, and `make_buffer` aligns it to 256 bytes.
 /// Dropping the last handle never waits: jobs and leases keep the memory until they end. Handles may outlive
 /// their runtime, and then refuse new leases with `shut_down`.
 template <class T>
@@ -45,7 +46,8 @@ class buffer {
   [[nodiscard]] std::string_view name() const noexcept { return state_.name(); }
 
   /// `count` elements from `offset`. Copies, overwrites and failures cover only that range, but it is ordered
-  /// as the whole buffer. Throws `invalid_argument` if the range does not fit.
+  /// as the whole buffer, so take leases on several slices in one call. Throws `invalid_argument` if the range
+  /// does not fit.
   [[nodiscard]] buffer slice(std::size_t offset, std::size_t count,
                              std::source_location where = std::source_location::current()) const {
     return buffer(state_.slice(offset, count, sizeof(T), where));

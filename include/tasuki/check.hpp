@@ -1,6 +1,18 @@
 #pragma once
 
 // Checking mode, for tests. `options::check` or TASUKI_CHECK=1 turns it on; docs/checking.md says what it sees.
+// Batched and replayed jobs are checked like any other. It cannot see:
+//
+//  - What a kernel really touches. Unnamed memory and a write through `reads` show only if a result is wrong.
+//  - Races within a kernel, between jobs on one stream, or between jobs of different runtimes.
+//  - Your own streams and events. Work that they order is reported as a race if it is passed to `touches`.
+//  - A race with work that some thread has already seen finish. Repeat the operation, or give a seed.
+//  - A re-entrant read that waits on a queued job. Members of one lease that share a buffer are guarded as one.
+//  - Bad pointers into managed or adopted memory, from more than 8,192 leases ago, or past the end of a lease.
+//  - A stale pointer in a system call, which fails with `EFAULT`.
+//
+// Bad pointers are trapped by a SIGSEGV handler. It passes other faults to the handler that was installed
+// before the first checking runtime, and one that is installed later replaces it.
 
 #include <cstddef>
 #include <cstdint>
@@ -52,7 +64,9 @@ void touches(device_span<T> memory, std::source_location where = std::source_loc
 /// How many the runtime has made.
 TASUKI_EXPORT std::uint64_t backend_calls(const runtime& rt);
 
-/// The `nth` call from now fails, once. The next is 1.
+/// The `nth` call from now fails, once. The next is 1. An allocation gives `out_of_memory`, and querying an
+/// event gives `device_lost`. Recording an event does no harm, since the stream is drained instead. The others
+/// give `job_failed`.
 TASUKI_EXPORT void fail_call(runtime& rt, std::uint64_t nth);
 
 /// The device is lost from the `nth` call from now on. Only this runtime is affected.

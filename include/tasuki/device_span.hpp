@@ -8,6 +8,7 @@
 #ifdef __CUDACC__
 #define TASUKI_HOST_DEVICE __host__ __device__
 // nvcc only warns when such a function calls one of the host's, and leaves that code out of the kernel.
+// `#pragma nv_diag_default 20011, 20014` makes it a warning again.
 #pragma nv_diag_error 20011, 20014
 #else
 #define TASUKI_HOST_DEVICE
@@ -16,7 +17,8 @@
 namespace tasuki {
 
 /// A buffer's elements as the device sees them. Pass it by value to the work that the body enqueues; the body
-/// itself runs on the host and must not dereference it. It owns nothing and checks no bounds.
+/// itself runs on the host and must not dereference it. The CPU backend does not catch that. It owns nothing
+/// and checks no bounds.
 template <class T>
 class device_span {
  public:

@@ -33,7 +33,9 @@ inline std::error_code make_error_code(errc code) noexcept {
   return {static_cast<int>(code), error_category()};
 }
 
-/// What the library throws. Its text names the operation, buffer, job and source line.
+/// What the library throws. Its text names the operation, buffer, job and source line, and for `timed_out`
+/// who holds the buffer. Jobs' numbers only tell them apart, and do not follow the order of the calls. Names
+/// may hold any bytes, and are escaped.
 class TASUKI_EXPORT error : public std::system_error {
  public:
   error(errc code, const std::string& text, std::exception_ptr cause = nullptr);
@@ -41,6 +43,9 @@ class TASUKI_EXPORT error : public std::system_error {
   [[nodiscard]] const char* what() const noexcept override { return text_.what(); }
 
   /// The exception from a body or host job that began the failure, if one did. Otherwise null.
+  ///
+  /// It lives as long as a job or a failed range refers to it, and may be destroyed under an internal lock. So
+  /// it must not own a handle of the library, or call the library from its destructor.
   [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
 
  private:

@@ -58,6 +58,13 @@ inline namespace without_nvcc {
 /// On a GPU this is a kernel, so nvcc must have compiled the call; otherwise it throws `unsupported`. On the
 /// CPU backend it runs on oneTBB, and an exception from `f` is a device fault. Mark a portable lambda
 /// `TASUKI_HOST_DEVICE` and give the enclosing body typed parameters: nvcc allows no `auto` there.
+///
+/// `f` may call a `constexpr` function of its arguments, such as `std::max`. But if that function reads a
+/// global table or calls one that is not `constexpr`, the kernel faults or leaves it out, and nvcc gives no
+/// warning. Capture such a table by value.
+///
+/// With nvcc 13.0, a lambda that captures an enclosing lambda's `[x = value]` fails its job with "invalid
+/// device function". Pass `x` to a named function instead.
 template <class F>
 void for_each(stream where, std::size_t count, F f) {
   detail::check_device_function(f, "for_each");

@@ -81,11 +81,24 @@ class graph {
 /// The body is a function or a lambda without captures. Its work must follow from its arguments alone: a
 /// stream, a span per access, and then the values. Those are plain data, `per_stream` handles, or pointers to
 /// a graph or a `per_stream`. A stream replays a capture only for the very same addresses, sizes, values and
-/// handles, and captures again for others. Nothing can see a change in a global that the body reads.
+/// handles, and captures again for others. Nothing can see a change in a global that the body reads,
+/// or in pinned or managed memory that it reads on the host.
+///
+/// Values are compared byte by byte, so padding in a struct can make equal ones miss. Numbers convert as in a
+/// function call, but nothing goes through a constructor or a conversion operator. A pointer must stay valid
+/// until the job ends. The CPU backend captures and replays too.
 ///
 /// A job runs as plain launches if a value points to ordinary host memory. So does the rest of a body that uses
 /// a default stream, calls a `try_` verb, or uses a graph or `per_stream` that is not among its values. Where a
 /// capture breaks, nothing of it runs, and the body is called a second time for plain launches.
+///
+/// A synchronisation, `cudaMalloc` or exception breaks a capture. So do `cudaLaunchHostFunc` and a copy to or
+/// from pageable memory, since a replay could find their memory gone. The library may throw through a body
+/// whose capture is broken, so do not make it `noexcept`. After each fallback captures are tried more rarely,
+/// down to one job in 1,024.
+///
+/// A body is captured again if the memory of its copies or fills was freed, or if the driver refuses the
+/// replay. That happens in every job if it does not free what it takes with `cudaMallocAsync`.
 ///
 /// A copyable, thread-safe handle. It may be dropped while its jobs run.
 template <class... Parameters>
@@ -106,7 +119,8 @@ class graph<void(stream, Parameters...)> {
 
   /// The body of one job, with copies of these values. A verb refuses it with `invalid_argument` if the graph
   /// is empty or another runtime's. Another body may also call it, with its own stream and spans, except in
-  /// `launch_on`.
+  /// `launch_on`. A wrong graph then throws in that body and fails its job, as it does inside a
+  /// `std::function`.
   template <class... Values>
   [[nodiscard]] detail::graph_call<graph, Values...> operator()(Values... values) const {
     static_assert(!(std::is_same_v<Values, stream> || ...),

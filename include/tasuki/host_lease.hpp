@@ -16,7 +16,8 @@ namespace tasuki {
 /// A lease is move-only and not thread-safe. It belongs to the thread that took it, which is how a deadlock
 /// is recognised: call `detach()` before handing it to another thread. Nothing here blocks or throws.
 ///
-/// Pointers and spans die with the lease, so a temporary gives none.
+/// Pointers and spans die with the lease, so a temporary gives none. `begin()` and an explicit
+/// `std::span(b.host_read())` cannot be forbidden, and dangle after the statement.
 template <class T>
 class host_lease {
  public:

@@ -56,11 +56,15 @@ class TASUKI_EXPORT job {
   [[nodiscard]] std::exception_ptr exception() const;
 
   /// True if this call ended the job with `cancelled`, so that its body will never run. False if the body has
-  /// been entered or the job had ended: work on the GPU runs on.
+  /// been entered or the job had ended: work on the GPU runs on. It may wait for a driver call, which a stop
+  /// token does not.
   bool cancel() const;  // NOLINT(modernize-use-nodiscard): cancelling without looking is common
 
   /// Calls `f(status())` once when the job has ended, on a worker thread and never inside `then`. The callback
-  /// may use the whole API but `shutdown`. Its exception goes to `runtime::on_unseen_failure`.
+  /// may use the whole API but `shutdown`. Its exception goes to `runtime::on_unseen_failure`. No limit bounds
+  /// the callbacks that wait for a worker.
+  ///
+  /// A lease in the callback joins the order only then. To read a buffer before its next use, queue `on_host`.
   template <std::invocable<std::error_code> F>
   void then(F&& f) const {
     detail::refuse_null(f, "then");

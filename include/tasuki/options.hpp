@@ -27,14 +27,20 @@ struct options {
   backend_kind backend = backend_kind::automatic;
   int device = 0;
 
-  /// Jobs from the queued verbs that have not ended. At least 1.
+  /// Jobs from the queued verbs that have not ended. At least 1. Callers wait for room in order. When the
+  /// workers are this far behind, a finished job keeps its place until its callable is destroyed. A host job
+  /// that expires keeps about 1 KiB, outside the limit, until a worker is free.
   std::size_t max_pending_jobs = 65'536;
   /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
+  /// There are also up to four urgent streams, and two for the runtime's own use.
   std::size_t max_streams = 80;
-  /// Jobs enqueued on one stream and not finished, 1 to 4,096.
+  /// Jobs enqueued on one stream and not finished, 1 to 4,096. A batch, a replay or a body that threw counts as
+  /// one. A stream has two events per job, rounded up to a power of two.
   std::size_t max_jobs_per_stream = 256;
 
   /// Bytes that buffers may use. 0 means all of the device's memory, and half of the host's.
+  /// Sizes count in steps of 256 bytes, or 4 KiB for managed memory. The pools can hold more than the limit
+  /// when small buffers are spread over many slabs.
   std::size_t max_device_bytes = 0;
   std::size_t max_pinned_bytes = 0;
   /// Bytes put into the pools at start-up, so that no request pays for a driver allocation.
@@ -57,7 +63,7 @@ enum class placement : std::uint8_t {
   mirrored,  ///< A pinned and a device copy, each made and refreshed only when needed.
   device,    ///< Device memory, allocated at once. A lease is staged through the pinned pool.
   mapped,    ///< Pinned memory that kernels reach across the bus. No copies; best for a few KiB.
-  managed,   ///< CUDA managed memory, prefetched at each handoff.
+  managed,   ///< CUDA managed memory, prefetched at each handoff. Needs concurrent managed access.
 };
 
 struct buffer_options {
@@ -73,8 +79,9 @@ struct adopt_options {
   std::string name{};
   /// What the memory is: `device`, `mapped` for pinned memory, or `managed`.
   tasuki::placement placement = tasuki::placement::device;
-  /// Any callable, move-only ones too. It is called once, on a worker, when no handle is left and the last use
-  /// has ended, even by a device fault. After the runtime has gone, whoever drops the last handle calls it.
+  /// Any callable, move-only ones too, or none. It is called once, on a worker, when no handle is left and the
+  /// last use has ended, even by a device fault. After the runtime has gone, whoever drops the last handle
+  /// calls it.
   detail::unique_function<> on_release{};
 };
 

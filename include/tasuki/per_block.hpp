@@ -88,6 +88,14 @@ inline namespace without_nvcc {
 ///
 /// Like `for_each`, it takes no named function, and runs on a GPU only where nvcc compiled the kind, and on the
 /// CPU backend only if `f` is `TASUKI_HOST_DEVICE`. Otherwise the jobs fail.
+/// nvcc allows no device lambda in a constructor or a function that returns `auto`, so pass a struct there.
+///
+/// Threads may return from `f` early. The kernel takes 4 bytes of static shared memory, and has no dynamic
+/// shared memory. For a portable array, put only the word `__shared__` under `#ifdef __CUDA_ARCH__`. On the CPU
+/// backend an exception from `f` is a device fault.
+///
+/// Given straight to the kind, a batch of up to 16 jobs tells the host of its end sooner than an event would.
+/// To fail some jobs first, call `per_block{f}(s, jobs)` in a function of your own.
 template <class F>
 class per_block {
  public:

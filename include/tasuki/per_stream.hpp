@@ -22,6 +22,9 @@ TASUKI_EXPORT void* object_for(stream_objects* objects, stream where);
 /// One `T` for each of the runtime's streams, made when a body first asks for it: a cuBLAS handle, or a
 /// workspace. Bodies on one stream never overlap, and neither does their work, so it needs no lock or token.
 ///
+/// A graph's replay uses the addresses that an object had at the capture. So an object that a graph uses must
+/// never move or free its memory: give a workspace its full size at the start.
+///
 /// A copyable, thread-safe handle. Dropping the last never waits: once the jobs that used the objects have
 /// finished, a worker destroys them with the runtime's device current. After the runtime has gone, the
 /// thread that drops it does.
@@ -32,6 +35,7 @@ class per_stream {
   per_stream() noexcept = default;
 
   /// `make(stream)` gives a `T`, which need not be movable. It may run on several threads at a time.
+  /// It may also run at any time, since queued jobs meet new streams as the load grows.
   template <class F>
     requires std::same_as<std::invoke_result_t<const F&, stream>, T>
   per_stream(runtime& rt, F make, std::source_location where = std::source_location::current()) {

@@ -26,14 +26,16 @@ namespace tasuki {
 ///     host   | lease()                          | on_host(fn)
 ///
 /// A body is called as `body(stream, device_span...)` and a host job as `fn(std::span...)`, with one argument
-/// per access: a `std::vector` of spans for a range of buffers, and none for a token.
+/// per access: a `std::vector` of spans for a range of buffers, and none for a token. What they return is
+/// ignored. A null function pointer or an empty `std::function` is a wrong argument.
 ///
 /// A `try_` verb never waits. It returns `busy` or `overloaded` instead, and likewise returns the errors that
 /// come from the runtime's state; wrong arguments and a body's own failure are still thrown. Inside a body only
 /// the `try_` forms of the queued verbs are allowed, and the others throw `unsupported`.
 ///
 /// A request may be kept and used again, but not after its runtime has gone. Any number of threads may call its
-/// verbs at once. Options change the request itself, so copy a shared one first.
+/// verbs at once. Options change the request itself, so copy a shared one first. Each option but
+/// `after` replaces its earlier value.
 template <class... Accesses>
 class request {
   static_assert((detail::is_access<Accesses> && ...), "wrap each buffer in reads(), writes() or overwrites()");
@@ -49,6 +51,7 @@ class request {
   using leases = decltype(detail::typed_leases(nullptr, std::declval<shapes>()));
 
   /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
+  /// A job of another runtime is waited for on the host.
   request& after(job earlier) & {
     options_.after.push_back(std::move(earlier));
     return *this;
@@ -56,7 +59,8 @@ class request {
   request after(job earlier) && { return std::move(after(std::move(earlier))); }
 
   /// Bounds the call's waits, counted from the verb. A queued job that has not been entered by then fails
-  /// with `timed_out`. Work that has begun is never interrupted.
+  /// with `timed_out`. Work that has begun is never interrupted. Zero expires a queued job even on an idle
+  /// runtime, so use a `try_` verb for no waiting. A `launch` or `lease` that need not wait goes ahead.
   template <class Rep, class Period>
   request& timeout(std::chrono::duration<Rep, Period> limit) & {
     options_.timeout = detail::saturate(limit);
@@ -78,7 +82,8 @@ class request {
     return std::move(deadline(time));
   }
 
-  /// A stop request ends the call's waits, or the queued job, with `cancelled`.
+  /// A stop request ends the call's waits, or the queued job, with `cancelled`. After one, even a call that
+  /// need not wait is refused.
   request& stop_token(std::stop_token token) & {
     options_.stop = std::move(token);
     return *this;
@@ -126,6 +131,7 @@ class request {
 
   /// As `launch`, but on another code's stream, which has the buffers for the scope of `body`. Work that is put
   /// on it there follows their earlier uses, and their later uses follow all that it holds when `body` returns.
+  /// Batch kinds, graphs and `per_stream` objects do not work there.
   template <class Body>
   job launch_on(CUstream_st* foreign, Body&& body, location where = location::current()) const {
     static_assert(!detail::is_graph_call<std::decay_t<Body>>, "a graph's job is for launch or submit");
@@ -159,6 +165,7 @@ class request {
   }
 
   /// Queues the copies that would bring the buffers' contents to that side, as a job that only reads them.
+  /// A `device` buffer keeps no host copy, so it gains nothing from `prefetch_to_host`.
   job prefetch_to_device(location where = location::current()) const {  // NOLINT(modernize-use-nodiscard)
     return detail::prefetch({*runtime_, flat(), options_, where, nullptr}, true);
   }
@@ -169,7 +176,8 @@ class request {
   // The next three are for a call that names one buffer. They throw `invalid_argument` if the sizes differ.
 
   /// Fills the buffer from ordinary host memory, or copies it out, in one turn and through at most 8 MiB of
-  /// pinned memory. They wait as `lease` does, and then until the copy is done.
+  /// pinned memory. They wait as `lease` does, and then until the copy is done. A large copy goes in chunks as
+  /// a job, so if it fails it marks the buffer as a `launch` would.
   void copy_from(std::span<const value> from, location where = location::current()) const
     requires(!std::is_const_v<element>)
   {
@@ -180,7 +188,8 @@ class request {
   }
 
   /// Queues a copy from a buffer of any runtime, by way of host memory. It takes its place on the source now,
-  /// as a read, and then on this buffer. Waits only for room, in both runtimes.
+  /// as a read, and then on this buffer. Waits only for room, in both runtimes. A failure of the source carries
+  /// over. It needs the range's size in pinned memory on each side, and once more on the heap.
   template <class T>
     requires std::is_same_v<std::remove_const_t<T>, element>
   job submit_copy_from(const buffer<T>& from, location where = location::current()) const {

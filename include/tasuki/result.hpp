@@ -26,7 +26,8 @@ class [[nodiscard]] result {
   /// The reason, or `errc{}` when there is a value.
   [[nodiscard]] errc error() const noexcept { return code_; }
 
-  /// These throw `tasuki::error` when there is no value. A temporary gives its value away.
+  /// These throw `tasuki::error` when there is no value. For `busy` and `overloaded` its text has only the
+  /// source line. A temporary gives its value away.
   T& value() & { return checked(*this); }
   [[nodiscard]] const T& value() const& { return checked(*this); }
   T value() && { return std::move(checked(*this)); }

@@ -30,6 +30,20 @@ const T& defaults() {
 /// Drives one device: its streams, memory pools, work queue and service threads. Several may live in one
 /// process. Every member is thread-safe. In a forked child they throw `forked`, and the destructor does
 /// nothing.
+///
+/// It leaves the caller's current device as it was, and outside checking mode installs no signal handler.
+///
+///  - `cudaDeviceSynchronize`, in a module that links the library, first waits up to 10 s for graphs' captures.
+///  - `cudaDeviceReset` ends the device's runtimes with `device_lost`. It waits up to 10 s for running bodies,
+///    and gives `cudaErrorNotPermitted` after that or inside a body. Held leases stay valid, except on managed
+///    or adopted memory, or where the device cannot use registered memory at its host address.
+///  - `pthread_cancel` acts only in blocking waits. `pthread_exit` in the body of a plain `launch` fails that
+///    job. Under a `catch` block, in a graph or a batch, or on a thread of the runtime, it aborts the process.
+///  - Once `exit` has begun, calls throw `shut_down`. Another thread that does not catch that sleeps for good,
+///    so that it cannot abort the process.
+///  - `exit` on a worker, or in a loop of the CPU backend, skips the finalisers of shared libraries, because
+///    oneTBB's can crash there. A thread inside your own oneTBB algorithm lacks that protection.
+///  - Once it has used oneTBB, the library keeps its scheduler for good, so `tbb::finalize` fails.
 class TASUKI_EXPORT runtime {
   using location = std::source_location;
 
@@ -37,10 +51,18 @@ class TASUKI_EXPORT runtime {
   /// Creates the streams, which waits for any kernel that is running: do it at start-up. Throws
   /// `invalid_argument` for a bad option or a device that does not exist, `unsupported` if CUDA was asked for
   /// and is absent, `out_of_memory` if the reserve does not fit, and `device_lost` if the GPU fails to start.
+  ///
+  /// The first in a process has the driver compile a small kernel from PTX, for `options::jitter_seed`. If that
+  /// fails, as under `CUDA_DISABLE_PTX_JIT=1`, only a runtime with a seed throws. Any runtime throws if the
+  /// file that `TASUKI_TRACE` names cannot be written.
   runtime();
   explicit runtime(const options& settings);
 
-  /// As `shutdown`, but jobs and calls that a lease blocks fail with `shut_down`.
+  /// As `shutdown`, but jobs and calls that a lease blocks fail with `shut_down`. In a body, host job or
+  /// callback it cannot wait, and the closing goes on in the background.
+  ///
+  /// The streams and pools are freed with the last handle, which can stall the device. A job that ended unrun
+  /// counts as a handle until a worker drops it, or until the other runtime's job that it waited for ends.
   ~runtime();
 
   runtime(const runtime&) = delete;
@@ -53,6 +75,11 @@ class TASUKI_EXPORT runtime {
 
   /// `count` zeroed elements. Throws `invalid_argument` if their size overflows and `out_of_memory` if they
   /// cannot fit. At a limit it waits for the memory of dropped buffers that jobs still use.
+  ///
+  /// Callers wait in order. Queued jobs and threads that hold a lease take memory whenever it fits, since
+  /// others may be waiting for them. A queued job fails with `out_of_memory` if the memory that it needs is
+  /// waiting for it, and the last to begin waiting fails first. A `mirrored` buffer allocates each side on
+  /// first use, so this call refuses only one that is larger than both limits.
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count,
                                       const buffer_options& settings = detail::defaults<buffer_options>(),
@@ -72,7 +99,8 @@ class TASUKI_EXPORT runtime {
   /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
   /// `on_release`, reach it only through the buffer. It counts against no limit. Throws `invalid_argument` if
   /// it is not the memory that `settings` says, is longer than its allocation, or overlaps memory that is
-  /// adopted and in use. After any throw the callback is destroyed uncalled.
+  /// adopted and in use. After any throw the callback is destroyed uncalled. It is not called
+  /// in a forked child either, or once the process is exiting. The CPU backend takes any memory.
   template <class T>
   [[nodiscard]] buffer<T> adopt(T* data, std::size_t count, CUstream_st* after, adopt_options settings = {},
                                 location where = location::current()) {
@@ -92,6 +120,11 @@ class TASUKI_EXPORT runtime {
   // Other code's streams and events, on this runtime's device. These calls wait as `launch` does, and not for
   // the GPU. A stream that is being captured gives `invalid_argument`, and so does a default stream on a thread
   // that is in a CUDA context of its own. The CPU backend takes only the null stream.
+  //
+  // None keeps the handle, so `cudaStreamPerThread` means the calling thread's. An event that is being captured
+  // is refused, and asking about it may break its capture. Each call borrows a stream until the foreign work
+  // has ended. Once four are busy, a thread's calls for one foreign stream, or for any events, share one and
+  // end in order.
 
   /// A job that ends when the work now on that stream has, for `.after`, `then` or `wait`.
   job follow_stream(CUstream_st* foreign, location where = location::current());
@@ -121,7 +154,7 @@ class TASUKI_EXPORT runtime {
 
   [[nodiscard]] statistics stats() const;
   /// Who holds and who awaits each buffer, and what each stream and blocked thread is doing. For people to
-  /// read.
+  /// read, so its format may change.
   [[nodiscard]] std::string dump() const;
   /// Has the device asked, and waits up to a quarter of a second for the answer.
   [[nodiscard]] health_report health() const;

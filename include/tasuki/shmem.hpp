@@ -25,6 +25,7 @@ struct unique_id {
 
 struct options {
   /// Device memory for all symmetric buffers, taken at the start. The same in every process, and not zero.
+  /// It is outside the runtime's limits.
   std::size_t heap_bytes = std::size_t{64} << 20;
   /// Bounds each wait of a collective call, the start included.
   std::chrono::nanoseconds timeout = std::chrono::minutes(10);
@@ -36,7 +37,11 @@ struct options {
 /// A *collective* call blocks until every process has made it, so all must make the same ones in the same
 /// order. If they differ, all throw `invalid_argument`. If the call fails in one process, the others throw
 /// `dependency_failed`. If one does not come, the others throw `timed_out` and the world is *broken*: from then
-/// on its calls throw `shut_down` everywhere.
+/// on its calls throw `shut_down` everywhere. It also breaks if one process closes a window or leaves
+/// while another makes a different call, or if a runtime shuts down with a window open.
+///
+/// Collective calls wait on the host and keep no kernel running. The deadlock check does not see across
+/// processes. A program must not start NVSHMEM itself.
 class world {
   using location = std::source_location;
 
@@ -61,7 +66,8 @@ class world {
   [[nodiscard]] int size() const noexcept;
 
   /// Collective. A `device` buffer of zeros that every process has its own copy of. It is tracked like any
-  /// other, and dropping it is not collective. Throws `out_of_memory` if the heap is full in any process.
+  /// other, and dropping it is not collective. Its place is used again once all have dropped it. Throws
+  /// `out_of_memory` if the heap is full in any process.
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count, std::string name = {},
                                       location where = location::current()) {

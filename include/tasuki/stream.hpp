@@ -22,6 +22,19 @@ TASUKI_EXPORT void enqueue_loop(stream where, std::size_t count,
 
 /// The stream of one job, with the job's waits and copies already on it. It is the body's alone, and valid
 /// only until the body returns. Which stream a job gets is not promised.
+///
+/// The bodies of conflicting jobs run in order, with happens-before. The library sees the CUDA runtime calls on
+/// a body's thread, from every module that links it:
+///
+///  - Work on the null, legacy or per-thread stream belongs to the job. On the CPU backend it fails the job
+///    with `unsupported`, though a library that was built without CUDA sees only `<<<>>>`.
+///  - A launch, copy or fill that CUDA refuses fails the job, even if the body clears the last error. A refused
+///    allocation or wait does so unless the body takes it with `cudaGetLastError`. Other calls are the body's
+///    to check. The thread's last error is not cleared before a body.
+///  - A capture that the body leaves open is discarded, and fails the job.
+///
+/// It cannot see work on other streams or from other threads, nor calls through the driver API or inside a
+/// precompiled library such as cuBLAS.
 class stream {
  public:
   /// Bodies receive streams from the runtime; programs have no need to make one.

@@ -66,6 +66,7 @@ class window {
 
   /// For `rt.with`, in a job whose kernels call NVSHMEM. The body gets a `device_span<T>` of symmetric
   /// addresses, and is ordered among this process's atomics as a write. Host verbs throw `unsupported`.
+  /// A kernel's remote writes are complete when the window has closed, or after its own `nvshmem_quiet()`.
   [[nodiscard]] detail::access<T, false> access(location where = location::current()) const {
     return {state_.for_kernels(where), detail::access_mode::write};
   }
