@@ -25,8 +25,18 @@ if(NOT shown STREQUAL built)
   message(SEND_ERROR "The program in README.md is not examples/quick_start.cu")
 endif()
 
+# The guide's code is a whole program, so it is linked and run.
+set(guide_page ${PROJECT_SOURCE_DIR}/docs/guide.md)
+code_of(${guide_page} guide)
+file(CONFIGURE OUTPUT guide.cu CONTENT "@guide@" @ONLY)
+tasuki_add_program(tasuki_guide ${CMAKE_CURRENT_BINARY_DIR}/guide.cu)
+add_test(NAME guide COMMAND tasuki_guide)
+# A request may time out on a busy machine, but any reply must be 2 or 3.
+set_tests_properties(guide PROPERTIES TIMEOUT 120 FAIL_REGULAR_EXPRESSION "(^|\n)([-014-9]|[23][^\n])")
+
 set(manual "#include <algorithm>\n#include <cstdio>\n#include <cstdlib>\n#include <tasuki/tasuki.hpp>\n")
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+list(REMOVE_ITEM pages ${guide_page})
 foreach(page IN LISTS pages)
   code_of(${page} code)
   string(APPEND manual "${code}")
