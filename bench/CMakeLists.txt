@@ -1,5 +1,4 @@
 tasuki_add_program(tasuki-bench
-  arguments.cpp
   catalog.cpp
   json.cpp
   main.cpp
@@ -27,7 +26,9 @@ tasuki_add_program(tasuki-bench
   workloads/slice.cpp
   workloads/weights.cpp)
 target_include_directories(tasuki-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tasuki-bench PRIVATE CUDA::cudart_static)
+tasuki_add_command_line(tasuki-bench arguments.cpp)
+find_package(nlohmann_json 3.9 REQUIRED)
+target_link_libraries(tasuki-bench PRIVATE CUDA::cudart_static nlohmann_json::nlohmann_json)
 
 # Peers are found through CMAKE_PREFIX_PATH. Each is compiled apart, without our warnings, and CUDASTF with the
 # CCCL that it came with in place of the toolkit's.

@@ -2,47 +2,44 @@
 
 #include <cerrno>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <system_error>
-#include <utility>
-
-#include "decimal.hpp"
 
 namespace bench {
 namespace {
 
-void print_goal(std::ostream& out, const comparison& pair) {
+using json = nlohmann::ordered_json;
+
+json object_for(const row& measured, std::string_view impl, const figures& result) {
+  return {{"workload", measured.work->name}, {"threads", measured.threads}, {"impl", impl},
+          {"per_second", result.per_second}, {"p99_us", result.p99_us},     {"cpu_us", result.cpu_us}};
+}
+
+void add_goal(json& object, const comparison& pair) {
   if (pair.goal == nullptr) return;
-  const auto field = [&](std::string_view name, std::optional<double> value) {
-    if (value) out << R"(, ")" << name << R"(": )" << decimal(*value, 2);
+  const auto field = [&](const char* name, std::optional<double> value) {
+    if (value) object[name] = *value;
   };
   field("floor", pair.goal->floor);
   field("max_p99_ratio", pair.goal->max_p99);
   field("aim", pair.goal->aim);
   field("aim_cpu_us", pair.goal->aim_cpu_us);
-  out << R"(, "floor_met": )" << (pair.misses_floor() ? "false" : "true");
+  object["floor_met"] = !pair.misses_floor();
 }
 
 }  // namespace
 
 void print_json(std::ostream& out, std::span<const row> rows) {
-  out << '[';
-  const char* separator = "\n";
+  json all = json::array();
   for (const row& each : rows) {
-    const auto print = [&](std::string_view impl, const figures& result) {
-      out << std::exchange(separator, ",\n") << R"(  {"workload": ")" << each.work->name << R"(", "threads": )"
-          << each.threads << R"(, "impl": ")" << impl << R"(", "per_second": )" << decimal(result.per_second, 1)
-          << R"(, "p99_us": )" << decimal(result.p99_us, 3) << R"(, "cpu_us": )" << decimal(result.cpu_us, 3);
-    };
-    print("tasuki", each.with_tasuki);
-    out << '}';
+    all.push_back(object_for(each, "tasuki", each.with_tasuki));
     for (const comparison& pair : each.comparisons()) {
-      print(pair.rival, pair.theirs);
-      print_goal(out, pair);
-      out << '}';
+      all.push_back(object_for(each, pair.rival, pair.theirs));
+      add_goal(all.back(), pair);
     }
   }
-  out << "\n]\n" << std::flush;
+  out << all.dump(2) << '\n' << std::flush;
 }
 
 void save_json(const std::string& path, std::span<const row> rows) {

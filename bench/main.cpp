@@ -1,8 +1,6 @@
 #include <cstddef>
-#include <cstdint>
 #include <exception>
 #include <iostream>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,9 +13,6 @@
 
 namespace bench {
 namespace {
-
-/// Each is an exit status.
-enum class outcome : std::uint8_t { passed = 0, failed = 1, wrong_arguments = 2 };
 
 /// The names of the rows and checks that are below their floors.
 using misses = std::vector<std::string>;
@@ -55,7 +50,7 @@ bool run_workloads(const arguments& args, misses& missed) {
   std::vector<row> rows;
   // Saving at every step finds a bad path at once, and keeps the finished rows of a run that is cut short.
   const auto save = [&] {
-    if (!args.output.empty()) save_json(args.output, rows);
+    if (args.output) save_json(*args.output, rows);
   };
   save();
 
@@ -93,18 +88,14 @@ bool run_checks(const arguments& args, misses& missed) {
   return passed;
 }
 
-outcome run(const arguments& args) {
-  if (args.help) {
-    print_help(std::cout);
-    return outcome::passed;
-  }
+bool run(const arguments& args) {
   const std::string gpu = open_gpu();
   if (!args.json) print_title(std::cout, gpu, args.plan);
   misses missed;
   const bool workloads_passed = run_workloads(args, missed);
   const bool checks_passed = run_checks(args, missed);
   for (const std::string& each : missed) complain("missed the floor of " + each);
-  return workloads_passed && checks_passed ? outcome::passed : outcome::failed;
+  return workloads_passed && checks_passed;
 }
 
 }  // namespace
@@ -112,14 +103,9 @@ outcome run(const arguments& args) {
 
 int main(int argc, char** argv) {
   try {
-    const std::vector<std::string_view> words(argv + 1, argv + argc);
-    return static_cast<int>(bench::run(bench::parse_arguments(words)));
-  } catch (const bench::usage_error& failure) {
-    bench::complain(failure.what());
-    std::cerr << "Try 'tasuki-bench --help'.\n";
-    return static_cast<int>(bench::outcome::wrong_arguments);
+    return bench::run(bench::parse_arguments(argc, argv)) ? 0 : 1;
   } catch (const std::exception& failure) {
     bench::complain(failure.what());
-    return static_cast<int>(bench::outcome::failed);
+    return 1;
   }
 }

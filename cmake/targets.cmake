@@ -45,6 +45,14 @@ function(tasuki_add_program name)
   tasuki_configure(${name})
 endfunction()
 
+# Adds the source that reads a program's command line. Optimising CLI11 would take longer than all the rest.
+function(tasuki_add_command_line target source)
+  find_package(CLI11 2.1 REQUIRED)
+  target_sources(${target} PRIVATE ${source})
+  target_link_libraries(${target} PRIVATE CLI11::CLI11)
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
 # What docs/remote-atomics.md asks of a program that uses tasuki::shmem.
 function(tasuki_use_shmem target)
   target_link_libraries(${target} PRIVATE tasuki::shmem)

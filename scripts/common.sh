@@ -3,9 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
-build_packages=(g++ cmake ninja-build libboost-dev libboost-thread-dev libtbb-dev)
+build_packages=(g++ cmake ninja-build libboost-dev libboost-thread-dev libtbb-dev libcli11-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
-test_packages=("${build_packages[@]}" libgtest-dev)
+test_packages=("${build_packages[@]}" libgtest-dev nlohmann-json3-dev)
 
 say() { printf 'tasuki: %s\n' "$*" >&2; }
 
@@ -39,6 +39,8 @@ present() {
     libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;
+    libcli11-dev) links CLI/CLI.hpp ;;
+    nlohmann-json3-dev) links nlohmann/json.hpp ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-pip) python3 -c 'import pip' 2>/dev/null ;;
     *) have "$1" ;;
@@ -97,7 +99,7 @@ use_ccache() {
   require ccache
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$1 CCACHE_NOHASHDIR=1
   # A unity build names its files by their whole paths, which would show in __FILE__.
-  export CXXFLAGS="${CXXFLAGS:-} -ffile-prefix-map=$1=."
+  [[ ${CXXFLAGS:-} == *-ffile-prefix-map=* ]] || export CXXFLAGS="${CXXFLAGS:-} -ffile-prefix-map=$1=."
 }
 
 # configure NAME [CMAKE_OPTION...]: sets up build/NAME.

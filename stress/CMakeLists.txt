@@ -1,6 +1,7 @@
 tasuki_add_program(tasuki-stress
   main.cpp supervisor.cpp trial.cpp work.cpp kernels.cu
   combined.cpp lifetimes.cpp ordering.cpp ownership.cpp pressure.cpp)
+tasuki_add_command_line(tasuki-stress command.cpp)
 if(TASUKI_SANITIZE)
   target_compile_definitions(tasuki-stress PRIVATE TASUKI_STRESS_SANITIZED)
 endif()
@@ -10,7 +11,7 @@ if(TASUKI_BUILD_TESTS)
   add_test(NAME stress.checked COMMAND tasuki-stress --threads 1,8 --seconds 6 --seed 1 --check)
   add_test(NAME stress.bad_argument COMMAND tasuki-stress --threads 8,0)
   set_tests_properties(stress.scenarios stress.checked stress.bad_argument PROPERTIES TIMEOUT 180)
-  set_tests_properties(stress.bad_argument PROPERTIES PASS_REGULAR_EXPRESSION "--threads takes .* not \"0\"")
+  set_tests_properties(stress.bad_argument PROPERTIES PASS_REGULAR_EXPRESSION "--threads: Value 0 not in range")
 
   # The races are real, so a sanitizer would end the program before checking mode could report them.
   if(NOT TASUKI_SANITIZE)

@@ -1,9 +1,8 @@
-// tasuki-stress: the command line, the schedule and the report.
+// tasuki-stress: the schedule and the report.
 
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <iomanip>
@@ -12,128 +11,13 @@
 #include <stdexcept>
 #include <vector>
 
+#include "command.hpp"
 #include "supervisor.hpp"
 
 namespace stress {
 namespace {
 
 using seconds = std::chrono::duration<double>;
-
-constexpr std::string_view usage = R"(Usage: tasuki-stress [OPTION]...
-Runs many threads against tasuki, and checks their data, hangs and leaks.
-
-  --list            name the scenarios
-  --scenario NAME   run only this one; may be repeated
-  --threads N,...   run each scenario with each of these counts, from 1 to 256 (default 8)
-  --seconds S       the time that all runs share (default 20)
-  --seed N          for the scenarios' choices and the jitter (default: random)
-  --backend B       automatic, cuda or cpu (default automatic)
-  --check           use checking mode with jitter, and fail on a finding; so does TASUKI_CHECK=1
-  --racy            bypass the protection on purpose, and pass only if checking mode catches that;
-                    --list --racy names the scenarios that can
-  --help            show this
-
-A seed repeats the choices, but not the timing of the threads.
-Exit status: 0 if all passed, 1 if any failed, 2 if the run could not start.
-)";
-
-struct command {
-  std::string program;
-  std::vector<const scenario*> chosen{};
-  std::vector<std::size_t> thread_counts{8};
-  plan common{.time = seconds(20), .seed = std::random_device()()};
-  bool list = false;
-  bool help = false;
-};
-
-[[noreturn]] void reject(std::string_view option, std::string_view wanted, std::string_view given) {
-  throw std::invalid_argument(std::string(option) + " takes " + std::string(wanted) + ", not \"" +
-                              std::string(given) + "\"");
-}
-
-template <class Number>
-Number parse_number(std::string_view option, std::string_view text, Number least, Number most) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error == std::errc() && end == text.end() && value >= least && value <= most) return value;
-  std::ostringstream wanted;
-  wanted << "a number from " << least << " to " << most;
-  reject(option, wanted.str(), text);
-}
-
-std::vector<std::size_t> parse_thread_counts(std::string_view text) {
-  std::vector<std::size_t> counts;
-  for (std::size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
-    end = text.find(',', begin);
-    counts.push_back(parse_number<std::size_t>("--threads", text.substr(begin, end - begin), 1, 256));
-  }
-  return counts;
-}
-
-tasuki::backend_kind parse_backend(std::string_view text) {
-  using enum tasuki::backend_kind;
-  for (const auto kind : {automatic, cuda, cpu}) {
-    if (text == to_string(kind)) return kind;
-  }
-  reject("--backend", "automatic, cuda or cpu", text);
-}
-
-const scenario* parse_scenario(std::string_view text) {
-  const auto* found = std::ranges::find(scenarios, text, &scenario::name);
-  if (found == scenarios.end()) reject("--scenario", "a name from --list", text);
-  return found;
-}
-
-bool checking_by_environment() {
-  const char* value = std::getenv("TASUKI_CHECK");  // NOLINT(concurrency-mt-unsafe): no other thread runs yet
-  const char* seed = std::getenv("TASUKI_SEED");    // NOLINT(concurrency-mt-unsafe): likewise
-  return (value != nullptr && std::string_view(value) == "1") || (seed != nullptr && *seed != '\0');
-}
-
-command parse(std::span<char*> arguments) {
-  command asked{.program = arguments.empty() ? "tasuki-stress" : arguments[0]};
-  plan& common = asked.common;
-  common.check = checking_by_environment();
-  for (std::size_t i = 1; i < arguments.size(); ++i) {
-    const std::string option = arguments[i];
-    const auto value = [&]() -> std::string_view {
-      if (++i == arguments.size()) throw std::invalid_argument(option + " needs a value");
-      return arguments[i];
-    };
-    if (option == "--help") {
-      asked.help = true;
-    } else if (option == "--list") {
-      asked.list = true;
-    } else if (option == "--check") {
-      common.check = true;
-    } else if (option == "--racy") {
-      common.check = common.racy = true;
-    } else if (option == "--scenario") {
-      asked.chosen.push_back(parse_scenario(value()));
-    } else if (option == "--threads") {
-      asked.thread_counts = parse_thread_counts(value());
-    } else if (option == "--seconds") {
-      common.time = seconds(parse_number(option, value(), 0.001, 1e7));
-    } else if (option == "--seed") {
-      common.seed = parse_number<std::uint64_t>(option, value(), 0, UINT64_MAX);
-    } else if (option == "--backend") {
-      common.backend = parse_backend(value());
-    } else {
-      throw std::invalid_argument("unknown option \"" + option + "\"; see --help");
-    }
-  }
-
-  const auto can_run = [&](const scenario* which) { return !common.racy || which->has_racy_form; };
-  if (const auto odd = std::ranges::find_if_not(asked.chosen, can_run); odd != asked.chosen.end()) {
-    reject("--racy", "a scenario that --list --racy names", (*odd)->name);
-  }
-  if (asked.chosen.empty()) {
-    for (const scenario& each : scenarios) {
-      if (can_run(&each)) asked.chosen.push_back(&each);
-    }
-  }
-  return asked;
-}
 
 struct row {
   const scenario* which;
@@ -233,10 +117,6 @@ void introduce(plan& common) {
 }
 
 int run(command asked) {
-  if (asked.help) {
-    std::cout << usage;
-    return 0;
-  }
   if (asked.list) {
     for (const scenario* which : asked.chosen) {
       std::cout << std::left << std::setw(14) << which->name << which->summary << '\n';
@@ -263,7 +143,7 @@ int run(command asked) {
 
 int main(int argc, char** argv) {
   try {
-    return stress::run(stress::parse({argv, static_cast<std::size_t>(argc)}));
+    return stress::run(stress::parse_command(argc, argv));
   } catch (const std::exception& thrown) {
     std::cerr << "tasuki-stress: " << thrown.what() << '\n';
     return 2;

@@ -9,7 +9,6 @@ target_compile_options(filter_service_check PUBLIC
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-ffp-contract=off>")
 
 tasuki_add_program(filter_service
-  arguments.cpp
   chunk_reader.cpp
   chunk_writer.cpp
   foreign_format.cpp
@@ -19,5 +18,5 @@ tasuki_add_program(filter_service
   service.cpp
   signal_source.cpp
   thread_group.cpp)
-find_package(Threads REQUIRED)
+tasuki_add_command_line(filter_service arguments.cpp)
 target_link_libraries(filter_service PRIVATE filter_service_check Threads::Threads)

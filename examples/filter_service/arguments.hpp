@@ -5,7 +5,6 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 namespace filter_service {
 
@@ -14,7 +13,7 @@ struct arguments {
   std::optional<std::string> input;
   std::optional<std::string> output;
   std::uint64_t samples = 16'777'216;  ///< The length of the generated signal.
-  bool help = false;
+  std::string help;                    ///< If it was asked for.
 };
 
 /// The command line is wrong.
@@ -23,9 +22,7 @@ class usage_error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws `usage_error`. Call it once, before any thread starts: getopt keeps its state in globals.
+/// Throws `usage_error`.
 [[nodiscard]] arguments parse_arguments(int argc, char** argv);
-
-[[nodiscard]] std::string_view help_text() noexcept;
 
 }  // namespace filter_service

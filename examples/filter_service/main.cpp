@@ -83,8 +83,8 @@ int main(int argc, char** argv) {
 
   try {
     const filter_service::arguments given = filter_service::parse_arguments(argc, argv);
-    if (given.help) {
-      filter_service::print(stdout, filter_service::help_text());
+    if (!given.help.empty()) {
+      filter_service::print(stdout, given.help);
     } else {
       filter_service::run(given);
     }

@@ -9,7 +9,7 @@ struct slot {
   runtime& rt;
   std::size_t count;
   buffer<float> data = rt.make_buffer<float>(count);
-  buffer<float> spare = rt.try_make_buffer<float>(count).value();
+  result<buffer<float>> spare = rt.try_make_buffer<float>(count);
   token guard = rt.make_token();
 };
 
@@ -19,7 +19,7 @@ TEST(member_initialiser, makes_buffers_inside_a_generic_lambda) {
     const slot first{rt, 4};
     std::vector<slot> more;
     more.push_back({rt, 5});
-    EXPECT_EQ(first.data.size() + more[0].spare.size(), 9U);
+    EXPECT_EQ(first.data.size() + more[0].spare.value().size(), 9U);
   }(1);
 }
 

@@ -331,13 +331,17 @@ TEST(filter_service, reports_a_reader_that_has_gone) {
 TEST(filter_service, refuses_a_wrong_command_line) {
   const sandbox box;
   for (const std::string threads : {"0", "-1", "1025", "4x", "2.5", "many", "''", "99999999999999999999999"}) {
-    EXPECT_TRUE(refused(box.run("filter_service --threads " + threads), 2, "from 1 to 1024")) << threads;
+    EXPECT_TRUE(refused(box.run("filter_service --threads " + threads), 2, "not in range 1 to 1024"))
+        << threads;
   }
-  EXPECT_TRUE(refused(box.run("filter_service --threads"), 2, "--threads needs a value"));
-  EXPECT_TRUE(refused(box.run("filter_service --samples 0"), 2, "--samples takes a whole number"));
-  EXPECT_TRUE(refused(box.run("filter_service --samples 5 --input in"), 2, "not for --input"));
-  EXPECT_TRUE(refused(box.run("filter_service --fast"), 2, "unknown argument '--fast'"));
-  EXPECT_TRUE(refused(box.run("filter_service in"), 2, "unknown argument 'in'"));
+  EXPECT_TRUE(refused(box.run("filter_service --threads"), 2, "--threads: 1 required"));
+  EXPECT_TRUE(refused(box.run("filter_service --samples 0"), 2, "--samples: Value 0 not in range"));
+  EXPECT_TRUE(refused(box.run("filter_service --samples 5 --input in"), 2, "excludes"));
+  EXPECT_TRUE(refused(box.run("filter_service --fast"), 2, "not expected: --fast"));
+  EXPECT_TRUE(refused(box.run("filter_service in"), 2, "not expected: in"));
+  EXPECT_TRUE(refused(box.run("filter_service --samples -1"), 2, "--samples: Value -1 not in range"));
+  EXPECT_EQ(box.run("filter_service --input ''").status, 1);
+  EXPECT_EQ(box.run("filter_service --samples 1 --output ''").status, 1);
 }
 
 }  // namespace

@@ -469,9 +469,9 @@ TEST(http_program, explains_a_wrong_command_line_and_a_port_in_use) {
     EXPECT_TRUE(contains(ended.out + ended.err, part));
   };
   says("http_server --help", 0, "POST /filter");
-  says("http_server --port 65536", 2, "--port takes a whole number from 0 to 65535");
-  says("http_server --port 0 --threads", 2, "--threads needs a value");
-  says("http_server --port 0 --treads 2", 2, "unknown argument '--treads'");
+  says("http_server --port 65536", 2, "--port: Value 65536 not in range 0 to 65535");
+  says("http_server --port 0 --threads", 2, "--threads: 1 required");
+  says("http_server --port 0 --treads 2", 2, "--treads");
   says("http_server --port 0 --address nonsense", 1, "cannot serve on nonsense");
   says("http_server --port " + std::to_string(occupant.port()), 1, "in use");
   says("http_server_check", 2, "--port is required");

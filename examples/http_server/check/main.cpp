@@ -1,3 +1,4 @@
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -9,21 +10,16 @@
 #include <thread>
 #include <vector>
 
-#include "../flags.hpp"
 #include "../protocol.hpp"
 #include "client.hpp"
 
 namespace http_server {
 namespace {
 
-constexpr const char* help = R"(Usage: http_server_check --port N [--connections N] [--requests N]
-
-Drives the http_server on that port of 127.0.0.1 while it keeps replacing the taps, which nobody else may
+constexpr const char* summary =
+    R"(Drives the http_server on that port of 127.0.0.1 while it keeps replacing the taps, which nobody else may
 do meanwhile. Each reply must match, bit for bit, one whole set of taps that was current during its request.
 Requests that get 503 or 504 are counted and sent again.
-
-  --connections N  for POST /filter, with a thread each (default 64)
-  --requests N     replies to check on each of them (default 1000)
 
 Exit status: 0 if every reply matched, 1 if not or on another failure, 2 for a wrong command line.
 )";
@@ -132,18 +128,25 @@ class trial {
 
 int main(int argc, char** argv) {
   try {
-    http_server::flags given(argc, argv);
-    if (given.help()) return std::fputs(http_server::help, stdout) < 0 ? 1 : 0;
-    const auto port = static_cast<std::uint16_t>(given.number("--port", 0, 1, 65'535));
-    const std::size_t connections = given.number("--connections", 64, 1, 4096);
-    const std::uint64_t requests = given.number("--requests", 1000, 1, 1'000'000'000);
-    given.refuse_others();
-    if (port == 0) throw http_server::usage_error("--port is required");
+    std::uint16_t port = 0;
+    std::size_t connections = 64;
+    std::uint64_t requests = 1000;
+    CLI::App app(http_server::summary, "http_server_check");
+    app.option_defaults()->take_last();
+    app.add_option("--port", port)->required()->check(CLI::Range(1, 65'535));
+    app.add_option("--connections", connections, "For POST /filter, with a thread each")
+        ->capture_default_str()
+        ->check(CLI::Range(1, 4096));
+    app.add_option("--requests", requests, "Replies to check on each of them")
+        ->capture_default_str()
+        ->check(CLI::Range(1, 1'000'000'000));
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::ParseError& ended) {
+      return app.exit(ended) == 0 ? 0 : 2;
+    }
     http_server::trial().run(port, connections, requests);
     return 0;
-  } catch (const http_server::usage_error& wrong) {
-    std::fprintf(stderr, "http_server_check: %s (see --help)\n", wrong.what());
-    return 2;
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "http_server_check: %s\n", failure.what());
     return 1;
