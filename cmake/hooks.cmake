@@ -21,7 +21,7 @@ set_target_properties(tasuki_hooks PROPERTIES
 tasuki_configure(tasuki_hooks)
 
 # The first flag links the hooks even if the calls come from a library later on the command line.
-set(tasuki_hook_flags --undefined=__wrap___cudaLaunchKernel)
+set(tasuki_hook_flags --undefined=__wrap___cudaLaunchKernel --wrap=tasuki_needs_its_link_flags)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${hooked_calls})
 file(STRINGS ${hooked_calls} hooks REGEX "^TASUKI_[A-Z_]*HOOK")
 foreach(hook IN LISTS hooks)
@@ -30,5 +30,6 @@ foreach(hook IN LISTS hooks)
   list(APPEND tasuki_hook_flags --wrap=${CMAKE_MATCH_2} --wrap=${CMAKE_MATCH_2}${twin})
 endforeach()
 list(REMOVE_DUPLICATES tasuki_hook_flags)
-list(TRANSFORM tasuki_hook_flags PREPEND LINKER: OUTPUT_VARIABLE hook_options)
-target_link_options(tasuki_hooks INTERFACE "$<HOST_LINK:${hook_options}>")
+# As a library and not as link options, which a project with old policies drops behind a private dependency.
+list(JOIN tasuki_hook_flags "," hook_options)
+target_link_libraries(tasuki_hooks INTERFACE -Wl,${hook_options})

@@ -156,6 +156,7 @@ class batch_kind {
   struct typed {
     F f;
     void operator()(stream where, detail::batch_view& jobs) const {
+      detail::watch_module();
       if constexpr (detail::signals_its_end<F>) {
         f(where, detail::internals::make<batch<Item>>(jobs), jobs.signal);
       } else {

@@ -110,7 +110,7 @@ class graph<void(stream, Parameters...)> {
   /// Throws `invalid_argument` for a null body or an option out of range.
   graph(runtime& rt, void (*body)(stream, Parameters...), const graph_options& settings = {},
         std::source_location where = std::source_location::current())
-      : body_(body) {
+      : body_(body), watch_its_module_(detail::watch_module) {
     detail::refuse_null(body, "graph", where);
     state_ = detail::make_graph_cache(rt, settings, where);
   }
@@ -139,11 +139,15 @@ class graph<void(stream, Parameters...)> {
   void enqueue(stream where, const std::remove_cvref_t<Parameters>&... arguments) const {
     detail::graph_key key;
     (key.add(arguments), ...);
-    auto call = [&](stream on, const detail::view* /*views*/) { body_(on, arguments...); };
+    auto call = [&](stream on, const detail::view* /*views*/) {
+      watch_its_module_();
+      body_(on, arguments...);
+    };
     detail::enqueue_graph(state_.get(), where, key, detail::borrowed_body::of(call));
   }
 
   void (*body_)(stream, Parameters...) = nullptr;
+  void (*watch_its_module_)() = nullptr;
   std::shared_ptr<detail::graph_cache> state_;
 };
 

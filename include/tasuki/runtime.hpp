@@ -99,8 +99,9 @@ class TASUKI_EXPORT runtime {
   /// Tracks memory that someone else owns, as from the end of the work now on the stream `after`. Until
   /// `on_release`, reach it only through the buffer. It counts against no limit. Throws `invalid_argument` if
   /// it is not the memory that `settings` says, is longer than its allocation, or overlaps memory that is
-  /// adopted and in use. After any throw the callback is destroyed uncalled. It is not called
-  /// in a forked child either, or once the process is exiting. The CPU backend takes any memory.
+  /// adopted and in use. It waits up to 250 ms for the last jobs of a dropped buffer there. After any throw the
+  /// callback is destroyed uncalled. It is not called in a forked child either, or once the process is exiting.
+  /// The CPU backend takes any memory.
   template <class T>
   [[nodiscard]] buffer<T> adopt(T* data, std::size_t count, CUstream_st* after, adopt_options settings = {},
                                 location where = location::current()) {

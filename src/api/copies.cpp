@@ -120,7 +120,7 @@ std::span<std::byte> bytes_of(const view& memory) {
 }  // namespace
 
 void copy_from_host(const call& request, std::span<const std::byte> from) {
-  const host_copy copy("copy_from", request, mode_of_target(request), from.size());
+  const host_copy copy("copy_from", request, access_mode::overwrite, from.size());
   if (copy.goes_in_chunks()) {
     copy.in_chunks(side::device, [&](const host_copy::part& each) {
       std::memcpy(each.pinned, &from[each.offset], each.bytes);

@@ -2,6 +2,7 @@
 // lane to the foreign stream by an event. So the order never holds a foreign handle, and never asks whether two
 // are the same stream, which for `cudaStreamPerThread` depends on the thread.
 
+#include <mutex>
 #include <tasuki/runtime.hpp>
 
 #include "api/entry.hpp"
@@ -58,13 +59,18 @@ bool falls_idle(tracked_buffer& dropped, std::source_location where) {
     lease({*dropped.runtime, {&turn, 1}, options, where, nullptr, "adopt"}, {&granted, 1});
     return true;
   } catch (const error& why) {
-    return dropped.runtime->admissions.empty() || why.code() == errc::device_lost;
+    return why.code() == errc::shut_down ? dropped.runtime->admissions.empty()
+                                         : why.code() == errc::device_lost;
   }
 }
 
 void list_as_adopted(tracked_buffer& adopted, std::source_location where) {
+  if (!adoptions::try_add(adopted)) return;
+  // One at a time, or each caller's lease would look to the other like a use.
+  const std::lock_guard lock(immortal<std::mutex>());
   while (const buffer_ptr earlier = adoptions::try_add(adopted)) {
-    if (earlier->handles() != 0 || !falls_idle(*earlier, where)) {
+    // A queued lease has no handle until it is granted.
+    if (earlier->handles() != 0 || !falls_idle(*earlier, where) || earlier->handles() != 0) {
       throw failure(errc::invalid_argument, "the memory overlaps " + describe(*earlier) +
                                                 ", which is adopted and still in use; take a slice of that");
     }

@@ -32,6 +32,7 @@ constexpr std::chrono::seconds longest_wait_for_bodies(10);
 class cuda_backend final : public backend, hooks::device_user {
  public:
   explicit cuda_backend(int device) : context_(device) {
+    const std::lock_guard between_resets(hooks::shared->resetting);
     const std::lock_guard lock(hooks::shared->guard);
     hooks::shared->users.push_back(this);
   }
@@ -45,8 +46,11 @@ class cuda_backend final : public backend, hooks::device_user {
       memory_.stop();
       return cudaGetLastError();
     });
-    const std::lock_guard lock(hooks::shared->guard);
-    std::erase(hooks::shared->users, static_cast<device_user*>(this));
+    {
+      const std::lock_guard lock(hooks::shared->guard);
+      std::erase(hooks::shared->users, static_cast<device_user*>(this));
+    }
+    const std::lock_guard unless_prepared_now(preparing);
   }
 
   /// Apart from the constructor, so that the destructor cleans up after a failure.
@@ -115,7 +119,7 @@ class cuda_backend final : public backend, hooks::device_user {
   }
 
   void on_reset(std::function<void(const failure&)> handler) override {
-    const std::lock_guard lock(hooks::shared->guard);
+    const std::lock_guard lock(preparing);
     on_reset_ = std::move(handler);
   }
 
@@ -260,7 +264,7 @@ class cuda_backend final : public backend, hooks::device_user {
   device_info info_;
   int urgent_priority_ = 0;
   cudaStream_t idle_stream_ = nullptr;
-  std::function<void(const failure&)> on_reset_;  // under the hooks' guard
+  std::function<void(const failure&)> on_reset_;  // under `preparing`
   cuda::own_kernels kernels_;
   std::atomic<bool> halted_{false};
   mutex guard_;

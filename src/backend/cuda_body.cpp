@@ -25,9 +25,12 @@ owned_event event_after(cudaStream_t stream) {
   return event;
 }
 
-template <class T>
-void add_once(std::vector<T>& all, T added) {
-  if (std::ranges::find(all, added) == all.end()) all.push_back(added);
+/// False if it was there already.
+template <class List>
+bool add_once(List& all, typename List::value_type added) {
+  if (std::ranges::find(all, added) != all.end()) return false;
+  all.push_back(added);
+  return true;
 }
 
 }  // namespace
@@ -81,17 +84,23 @@ void running_body::note(cudaError_t status, const char* what) noexcept {
   if (error_.status == cudaSuccess) error_ = {status, what};
 }
 
+[[gnu::hot]] void running_body::module_entered(hooks::error_reader of_the_module) {
+  if (add_once(modules_, of_the_module)) of_the_module();  // what it holds is older than the body
+}
+
 /// Lost work fails the job whatever the body does next, since libraries such as CUB clear the last error. Any
 /// other failure does so only if it is still the last error at the end.
 void running_body::call_failed(int status, hooks::call_kind kind, hooks::error_reader of_its_module) {
   if (kind != hooks::call_kind::other) note(static_cast<cudaError_t>(status), in_the_body);
-  add_once(modules_with_errors_, of_its_module);
+  add_once(modules_, of_its_module);
+}
+
+void running_body::read_last_errors() noexcept {
+  for (const hooks::error_reader each : modules_) note(static_cast<cudaError_t>(each()), in_the_body);
 }
 
 running_body::first_error running_body::take_error() noexcept {
-  for (const hooks::error_reader each : modules_with_errors_)
-    note(static_cast<cudaError_t>(each()), in_the_body);
-  modules_with_errors_.clear();
+  read_last_errors();
   return std::exchange(error_, {});
 }
 
@@ -148,7 +157,8 @@ void running_body::set_mode(mode next) noexcept {
 
 capture_result running_body::capture(const backend::body& work) {
   // The errors of a capture are forgotten with it, and earlier ones must not be.
-  if (error_.status != cudaSuccess || !modules_with_errors_.empty()) return {};
+  read_last_errors();
+  if (error_.status != cudaSuccess) return {};
   set_mode(mode::capturing);
   const scope_exit ended([&] { set_mode(mode::plain); });
   if (hooks::shared->synchronisations.load() != 0 || !begin_capture(stream_)) return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -41,6 +42,7 @@ class running_body final : hooks::body {
 
   std::optional<int> before_default_stream(void* stream, hooks::call_kind kind) override;
   void after_default_stream(void* stream) override;
+  void module_entered(hooks::error_reader of_the_module) override;
   void call_failed(int status, hooks::call_kind kind, hooks::error_reader of_its_module) override;
   void event_recorded() override { recorded_event_ = true; }
   void capture_begun(void* stream) override;
@@ -48,6 +50,7 @@ class running_body final : hooks::body {
 
   [[nodiscard]] bool is_capturing(cudaStream_t stream) const noexcept;
   void note(cudaError_t status, const char* what) noexcept;
+  void read_last_errors() noexcept;
   first_error take_error() noexcept;
   void follow(cudaStream_t default_stream) noexcept;
   void discard_capture(cudaStream_t stream) noexcept;
@@ -59,7 +62,7 @@ class running_body final : hooks::body {
   mode mode_ = mode::plain;
   bool recorded_event_ = false;  // since the capture began
   first_error error_;
-  std::vector<hooks::error_reader> modules_with_errors_;
+  boost::container::small_vector<hooks::error_reader, 2> modules_;  // whose last errors are the body's
   std::vector<cudaStream_t> default_streams_;
   std::vector<cudaStream_t> open_captures_;  // the body's own
 };

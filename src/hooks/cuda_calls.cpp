@@ -92,20 +92,37 @@ constexpr auto synchronise_device = [](null_means meaning, auto real) {
   return streamless(meaning, real);
 };
 
+bool prepare_all_for_reset(int device) {
+  std::unique_lock list(shared->guard);
+  bool ready = true;
+  for (device_user* each : std::vector(shared->users)) {
+    if (std::ranges::count(shared->users, each) == 0) continue;
+    std::unique_lock alive(each->preparing);
+    list.unlock();
+    ready = each->prepare_for_reset(device) && ready;
+    alive.unlock();
+    list.lock();
+  }
+  return ready;
+}
+
 constexpr auto reset_device = [](null_means /*meaning*/, auto real) {
   if (current_body() != nullptr)
     return as_status(reported(cudaErrorNotPermitted, call_kind::work, take_last_error));
   int device = 0;
   if (cudaGetDevice(&device) != cudaSuccess) return real();
-  const std::lock_guard lock(shared->guard);
-  const auto is_busy = [&](device_user* each) { return !each->prepare_for_reset(device); };
-  return std::ranges::count_if(shared->users, is_busy) == 0 ? real() : cudaErrorNotPermitted;
+  const std::lock_guard lock(shared->resetting);
+  return prepare_all_for_reset(device) ? real() : cudaErrorNotPermitted;
 };
 
 template <class... Parameters>
 std::tuple<Parameters...> parameters_of(cudaError_t (*)(Parameters...));
 
 }  // namespace
+
+extern "C" void __wrap_tasuki_needs_its_link_flags() {  // NOLINT(readability-identifier-naming)
+  if (body* const running = current_body()) running->module_entered(take_last_error);
+}
 
 #define TASUKI_PARAMETER(z, index, name) std::tuple_element_t<index, decltype(parameters_of(name))> p##index
 

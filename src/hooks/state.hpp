@@ -30,6 +30,7 @@ class body {
   virtual std::optional<int> before_default_stream(void* stream, call_kind kind) = 0;
   virtual void after_default_stream(void* /*stream*/) {}
 
+  virtual void module_entered(error_reader /*of_the_module*/) {}
   virtual void call_failed(int /*status*/, call_kind /*kind*/, error_reader /*of_its_module*/) {}
 
   /// As `backend::leave_capture`.
@@ -49,6 +50,8 @@ class device_user {
   /// If that is its device, it stops using them for good. False if a thread of its own is still at them.
   virtual bool prepare_for_reset(int device) = 0;
 
+  std::mutex preparing;  ///< Held during that call, and taken while the user is still listed.
+
  protected:
   ~device_user() = default;
 };
@@ -61,7 +64,8 @@ struct process_state {
   std::atomic<int> captures{0};
   std::atomic<int> synchronisations{0};
 
-  std::mutex guard;  ///< Held throughout a reset.
+  std::mutex resetting;  ///< Held throughout a reset, and to add a user.
+  std::mutex guard;      ///< For the list alone, since one user's preparation may wait for another's end.
   std::vector<device_user*> users;
 };
 

@@ -16,6 +16,8 @@ struct extent {
 }  // namespace tasuki::detail::hooks
 using tasuki::detail::hooks::extent;
 
+extern "C" void __wrap_tasuki_needs_its_link_flags() {}  // NOLINT(readability-identifier-naming)
+
 #define TASUKI_LAUNCH_HOOK(name, meaning)                                                                     \
   extern "C" [[gnu::weak]] int __real_##name(void*, extent, extent, void**, std::size_t, void*);              \
   extern "C" int __wrap_##name(void* kernel, extent grid, extent block, void** arguments, std::size_t shared, \

@@ -40,6 +40,7 @@ void on_exit() {
     if (each == &this_thread()) continue;
     poll_until([&] { return each->calls_ended.load() >= begun || clock::now() > end; });
   }
+  unseen_failures::print_undelivered();
   trace::save();
 }
 

@@ -25,6 +25,7 @@ void graph_cache::enqueue(lane& on, const graph_key& key, const backend::body& b
   const auto run_plainly = [&] { body({runtime->info.kind, on.stream()}); };
   if (const thread_record& self = this_thread(); self.capturing != nullptr) {
     use_in_capture(shared_from_this());
+    if (points_to_host(key)) leave_capture("a graph with a pointer to ordinary host memory cannot be used");
     if (self.capturing != nullptr) return run_plainly();  // it becomes part of the outer graph
   }
 

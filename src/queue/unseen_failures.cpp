@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/scope_exit.hpp"
@@ -23,7 +24,35 @@ void print(const failure& cause) {
   std::fprintf(stderr, "%s\n", line.c_str());
 }
 
+/// The reports of all runtimes that are on their way to a worker, which `exit` would abandon.
+struct on_their_way {
+  mutex guard;
+  std::multiset<failure_ptr> causes;
+
+  /// False if the process is exiting, and so has perhaps printed them already.
+  bool add(const failure_ptr& cause) {
+    const std::lock_guard lock(guard);
+    if (process::exiting()) return false;
+    causes.insert(cause);
+    return true;
+  }
+  bool take(const failure_ptr& cause) {
+    const std::lock_guard lock(guard);
+    return !causes.extract(cause).empty();
+  }
+};
+
 }  // namespace
+
+void unseen_failures::print_undelivered() noexcept {
+  auto& [guard, causes] = immortal<on_their_way>();
+  const std::lock_guard lock(guard);
+  for (int line = 0; line != lines_at_once && !causes.empty(); ++line)
+    print(*causes.extract(causes.begin()).value());
+  if (!causes.empty())
+    std::fprintf(stderr, "tasuki: %zu more unseen failures were not printed\n", causes.size());
+  causes.clear();
+}
 
 void unseen_failures::set_handler(handler replacement) {
   // The old one is destroyed after the lock is gone.
@@ -61,7 +90,9 @@ void unseen_failures::report(const failure_ptr& cause) noexcept {
   std::shared_ptr<const handler> call = handler_;
   lock.unlock();
   if (!call && !may_print()) return;
+  if (!immortal<on_their_way>().add(cause)) return print(*cause);
   post_callback(engine_.shared_from_this(), priority::normal, [this, cause, call = std::move(call)] {
+    if (!immortal<on_their_way>().take(cause)) return;
     try {
       if (call) return (*call)(cause->to_error());
     } catch (...) {  // it has not been told, then, and telling it of its own exception might never end

@@ -24,6 +24,9 @@ class unseen_failures {
   /// or the process is exiting, it prints here.
   void report(const failure_ptr& cause) noexcept;
 
+  /// For `exit`: prints the reports that no worker has begun.
+  static void print_undelivered() noexcept;
+
   /// Says how many lines the rate has held back since the last one.
   void print_left_out() noexcept;
 

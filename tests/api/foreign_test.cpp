@@ -210,6 +210,29 @@ TEST_F(foreign, dropped_memory_is_adopted_again_only_after_its_last_use) {
   EXPECT_EQ(code_of(adopt), errc{});
 }
 
+TEST_F(foreign, dropped_memory_is_not_adopted_under_a_lease_that_was_still_queued) {
+  word* const memory = allocate(placement::mapped);
+  const auto adopt = [&] { return rt_->adopt(memory, length, nullptr, {.placement = placement::mapped}); };
+  std::optional<host_lease<word>> kept;
+  const gate running;
+  const job granted = rt_->with(writes(adopt()))
+                          .after(rt_->with().launch(running.body()))
+                          .lease_then([&](host_lease<word> given) { kept.emplace(std::move(given)); });
+  const std::jthread opener([&] { running.open(); });
+  EXPECT_EQ(code_of(adopt), errc::invalid_argument);
+  granted.wait();
+}
+
+TEST_F(foreign, threads_adopt_disjoint_parts_of_dropped_memory_at_once) {
+  word* const memory = allocate(placement::device);
+  for (int round = 0; round != 100; ++round) {
+    const job last = rt_->with(writes(rt_->adopt(memory, 200, nullptr))).launch(nothing);
+    on_threads(2, [&](std::size_t half) {
+      EXPECT_EQ(code_of([&] { return rt_->adopt(memory + (100 * half), 100, nullptr); }), errc{});
+    });
+  }
+}
+
 TEST(foreign_work, that_is_slow_leaves_streams_for_other_jobs) {
   spied_runtime rt({.max_streams = 10});
   const gate slow;

@@ -92,6 +92,18 @@ TEST_F(stale_graphs, a_value_that_points_to_host_memory_gives_plain_launches) {
   EXPECT_EQ(rt_.stats().graph_fallbacks, 12U);
 }
 
+TEST_F(stale_graphs, so_does_such_a_value_of_an_inner_graph) {
+  using reader = graph<void(stream, words, const word*)>;
+  static word amount = 0;
+  const reader inner(rt_, [](stream s, words to, const word* given) { add(s, to, *given); });
+  const graph outer(rt_, [](stream s, words to, const reader* nested) { (*nested) (&amount)(s, to); });
+  for (const word next : {1U, 10U}) {
+    amount = next;
+    run_thrice(outer(&inner));
+  }
+  EXPECT_TRUE(all_equal(total_, 33));
+}
+
 TEST_F(stale_graphs, a_null_pointer_and_a_struct_of_numbers_are_replayed) {
   struct shape {
     std::size_t rows, columns;

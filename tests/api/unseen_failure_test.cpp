@@ -1,5 +1,6 @@
 // Failures that nobody can still ask about.
 
+#include <cstdlib>
 #include <mutex>
 #include <stdexcept>
 #include <tasuki/completion_queue.hpp>
@@ -168,6 +169,17 @@ TEST(unseen_by_default, is_one_line_even_after_the_runtime_or_a_handler_that_thr
     EXPECT_TRUE(text.starts_with("tasuki: unseen failure: job failed: ")) << text;
     EXPECT_EQ(std::ranges::count(text, '\n'), 1) << text;
   }
+}
+
+TEST(unseen_by_default, is_printed_at_exit_if_no_worker_got_to_it) {
+  const auto program = [] {
+    static test_runtime rt(small);
+    job failed = rt.with().submit(throws);
+    EXPECT_TRUE(eventually([&] { return failed.done(); }));
+    failed = {};
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), "tasuki: unseen failure: job failed");
 }
 
 TEST(unseen_by_default, a_flood_is_cut_short_and_counted) {

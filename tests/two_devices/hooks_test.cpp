@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <future>
+#include <optional>
 #include <stdexcept>
 
 #include "hooks/state.hpp"
@@ -71,6 +72,18 @@ TEST_F(hooked, a_bad_launch_fails_its_job_whoever_clears_the_error_and_is_never_
   });
   for (int i = 0; i != 3; ++i) EXPECT_EQ(code_of([&] { rt_.with().launch(bad()); }), errc::job_failed);
   rt_.with().launch(nothing).wait();
+}
+
+TEST_F(hooked, a_refused_call_that_has_no_hook_fails_its_job_and_is_never_cached) {
+  const auto careless = [](stream) { mock_cuda::set_last_error(); };
+  EXPECT_EQ(code_of([&] { rt_.with().launch(careless); }), errc::job_failed);
+  const graph bad(rt_, careless);
+  for (int i = 0; i != 3; ++i) EXPECT_EQ(code_of([&] { rt_.with().launch(bad()); }), errc::job_failed);
+}
+
+TEST_F(hooked, an_error_from_before_a_body_is_not_the_bodys) {
+  mock_cuda::set_last_error();
+  rt_.with().launch([](stream) { EXPECT_EQ(cudaGetLastError(), cudaSuccess); }).wait();
 }
 
 TEST_F(hooked, an_open_capture_is_ended_and_fails_its_job) {
@@ -145,6 +158,23 @@ TEST(reset, waits_for_a_body_ends_only_its_devices_runtimes_and_no_handle_is_use
   }
   EXPECT_EQ(mock_cuda::take_calls_on(0), std::set<std::string>{});
   other.with().launch(nothing).wait();
+}
+
+TEST(reset, that_waits_for_one_runtime_does_not_hold_up_the_end_of_another) {
+  runtime rt({.backend = backend_kind::cuda, .max_streams = 5});
+  std::optional<runtime> other(options{.backend = backend_kind::cuda, .device = 1, .max_streams = 5});
+  std::atomic<int> stage{0};
+  const job running = rt.with().submit([&](stream) {
+    stage = 1;
+    EXPECT_TRUE(eventually([&] { return stage == 2; }));
+  });
+  ASSERT_TRUE(eventually([&] { return stage == 1; }));
+  auto status = std::async(std::launch::async, [] { return cudaDeviceReset(); });
+  EXPECT_TRUE(eventually([&] { return !rt.health(); }));
+  other.reset();
+  stage = 2;
+  EXPECT_EQ(status.get(), cudaSuccess);
+  EXPECT_EQ(code_of([&] { running.wait(); }), errc::device_lost);
 }
 
 TEST(reset, that_no_hook_saw_ends_the_runtime_at_its_next_call) {

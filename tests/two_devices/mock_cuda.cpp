@@ -184,6 +184,8 @@ void make_own_context_current() { current = &the_machine().users_own; }
 
 std::vector<std::string> take_trail() { return std::exchange(trail, {}); }
 
+void set_last_error() { last_error = cudaErrorInvalidValue; }
+
 void fail_next_stream_query() { the_machine().fails_query = true; }
 
 void reset_unseen(int device) { ++the_machine().contexts.at(static_cast<std::size_t>(device)).id; }

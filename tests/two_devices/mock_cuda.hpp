@@ -31,6 +31,9 @@ void refuse_next_load();
 /// As after a wild store.
 void fail_next_stream_query();
 
+/// As a refused call does.
+void set_last_error();
+
 /// As the driver's own call would.
 void reset_unseen(int device);
 

@@ -138,6 +138,7 @@ struct bound_body {
   }
 
   void operator()(stream where, const view* views) {
+    if constexpr (OnDevice) watch_module();
     if constexpr (is_callable()) {
       auto all = typed_arguments<OnDevice, Accesses...>(shapes, where, views);
       call(all, std::make_index_sequence<std::tuple_size_v<arguments>>());

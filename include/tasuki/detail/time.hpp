@@ -19,7 +19,7 @@ TASUKI_EXPORT std::chrono::steady_clock::time_point deadline_after(std::chrono::
 
 template <class Clock, class Duration>
 std::chrono::steady_clock::time_point to_steady(std::chrono::time_point<Clock, Duration> time) {
-  using exact = std::chrono::duration<long double, std::nano>;
+  using exact = std::chrono::duration<double, std::nano>;
   return deadline_after(saturate(exact(time.time_since_epoch()) - exact(Clock::now().time_since_epoch())));
 }
 
