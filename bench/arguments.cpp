@@ -6,11 +6,14 @@
 #include <sstream>
 #include <vector>
 
+#include "command_line.hpp"
+
 namespace bench {
 namespace {
 
 std::vector<std::string> names_in(const catalog& all) {
   std::vector<std::string> names;
+  names.reserve(all.workloads.size() + all.checks.size());
   for (const workload& each : all.workloads) names.emplace_back(each.name);
   for (const check& each : all.checks) names.emplace_back(each.name);
   return names;
@@ -77,21 +80,22 @@ arguments parse_arguments(int argc, char** argv) {
   app.add_option("--threads", parsed.threads,
                  "Use these thread counts, not those with floors; repeat it, or use commas")
       ->delimiter(',')
-      ->check(CLI::Range(1, 1024));
+      ->transform(command_line::whole_number(1, 1024));
   app.option_defaults()->take_last();
   app.add_option_function<unsigned>(
          "--rounds", [&](unsigned count) { plan.rounds = plan.close_rounds = count; },
          "Timed rounds, whose median is shown (default " + std::to_string(plan.rounds) + ", and " +
              std::to_string(plan.close_rounds) + " for private, weights and mixed on one thread, where up to " +
              std::to_string(plan.close_copies) + " copies of each side share them)")
-      ->check(CLI::Range(1, 1000));
+      ->transform(command_line::whole_number(1, 1000));
   app.add_option_function<unsigned>(
          "--round-ms", [&](unsigned time) { plan.round_time = std::chrono::milliseconds(time); },
          "How long a round goes on starting jobs (default " + std::to_string(plan.round_time.count()) + ")")
-      ->check(CLI::Range(1, 60'000));
+      ->transform(command_line::whole_number(1, 60'000));
   app.add_flag("--json", parsed.json, "Print the workloads' figures as JSON, not as a table");
   app.add_option_function<std::string>(
-      "--output", [&](const std::string& path) { parsed.output = path; }, "Also save that JSON in this file");
+         "--output", [&](const std::string& path) { parsed.output = path; }, "Also save that JSON in this file")
+      ->check(command_line::path());
   app.callback([&] { choose(parsed, names); });
   try {
     app.parse(argc, argv);

@@ -19,8 +19,10 @@ function(tasuki_make_library target)
 
   get_target_property(type ${target} TYPE)
   if(type STREQUAL SHARED_LIBRARY)
+    set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}")
     # The headers lay out types that the library reads, so only a patch release can replace it without a rebuild.
     set_target_properties(${target} PROPERTIES
-      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+      LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   endif()
 endfunction()

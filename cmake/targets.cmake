@@ -50,7 +50,8 @@ function(tasuki_add_command_line target source)
   find_package(CLI11 2.1 REQUIRED)
   target_sources(${target} PRIVATE ${source})
   target_link_libraries(${target} PRIVATE CLI11::CLI11)
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(${source} PROPERTIES
+    COMPILE_OPTIONS -O0 INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/examples)
 endfunction()
 
 # What docs/remote-atomics.md asks of a program that uses tasuki::shmem.

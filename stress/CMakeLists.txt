@@ -11,7 +11,7 @@ if(TASUKI_BUILD_TESTS)
   add_test(NAME stress.checked COMMAND tasuki-stress --threads 1,8 --seconds 6 --seed 1 --check)
   add_test(NAME stress.bad_argument COMMAND tasuki-stress --threads 8,0)
   set_tests_properties(stress.scenarios stress.checked stress.bad_argument PROPERTIES TIMEOUT 180)
-  set_tests_properties(stress.bad_argument PROPERTIES PASS_REGULAR_EXPRESSION "--threads: Value 0 not in range")
+  set_tests_properties(stress.bad_argument PROPERTIES PASS_REGULAR_EXPRESSION "--threads: '0' is not a whole number")
 
   # The races are real, so a sanitizer would end the program before checking mode could report them.
   if(NOT TASUKI_SANITIZE)

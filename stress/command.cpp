@@ -8,6 +8,8 @@
 #include <random>
 #include <stdexcept>
 
+#include "command_line.hpp"
+
 namespace stress {
 namespace {
 
@@ -23,7 +25,8 @@ std::vector<const scenario*> choose(const std::vector<std::string>& names, bool 
   for (const std::string& name : names) {
     const auto* const found = std::ranges::find(scenarios, name, &scenario::name);
     if (found == scenarios.end() || !can_run(*found))
-      throw std::invalid_argument("--list" + std::string(racy ? " --racy" : "") + " names no scenario " + name);
+      throw std::invalid_argument("there is no scenario " + name +
+                                  (racy ? " with a racy form; see --list --racy" : "; see --list"));
     chosen.push_back(found);
   }
   for (const scenario& each : scenarios) {
@@ -52,11 +55,12 @@ command parse_command(int argc, char** argv) {
   app.add_option("--scenario", names, "Run only this one; may be repeated");
   app.add_option("--threads", asked.thread_counts, "Run each scenario with each of these counts (default 8)")
       ->delimiter(',')
-      ->check(CLI::Range(1, 256));
+      ->transform(command_line::whole_number(1, 256));
   app.option_defaults()->take_last();
   app.add_option("--seconds", seconds, "The time that all runs share (default 20)")
       ->check(CLI::Range(0.001, 1e7));
-  app.add_option("--seed", common.seed, "For the scenarios' choices and the jitter (default: random)");
+  app.add_option("--seed", common.seed, "For the scenarios' choices and the jitter (default: random)")
+      ->transform(command_line::whole_number(0, UINT64_MAX));
   app.add_option("--backend", backend, "Default: automatic")->check(CLI::IsMember(backends));
   app.add_flag("--check", common.check,
                "Use checking mode with jitter, and fail on a finding; so does TASUKI_CHECK=1");

@@ -55,7 +55,7 @@ void staging(trial& t) {
       modelled sum(make_words(rt, "sum", nth_placement(me.index())));
       std::vector<modelled> inputs;
       // The first two placements have a host copy for good, which a stale pointer cannot outlive.
-      for (std::size_t i = 0; i != (t.racy() ? 2 : 4); ++i) {
+      for (std::size_t i = 0; i != (t.racy() ? 2U : 4U); ++i) {
         inputs.emplace_back(make_words(rt, "input", nth_placement(i), 2 * width));
       }
 

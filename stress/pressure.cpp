@@ -100,7 +100,8 @@ bool offer(trial& t, rig& rt, worker& me, verb how, const update& change, const 
     return track(request.try_on_host(std::move(work)));
   }
   auto body = [held = std::move(owned)](auto s, auto span) { apply(s, *held, span); };
-  return track(is_launch(how) ? request.try_launch(body) : request.try_submit(std::move(body)));
+  if (is_launch(how)) return track(request.try_launch(body));
+  return track(request.try_submit(std::move(body)));  // NOLINT(performance-move-const-arg): it is moved
 }
 
 /// Behind a lease nothing ends, so an idle runtime must accept exactly as many jobs as it has room for.

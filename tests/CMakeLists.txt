@@ -27,6 +27,7 @@ endif()
 
 add_executable(tasuki_tests ${sources} ${cuda_sources})
 tasuki_configure(tasuki_tests)
+target_compile_definitions(tasuki_tests PRIVATE BOOST_BIND_GLOBAL_PLACEHOLDERS)  # or Boost 1.74 prints a note
 target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_static GTest::gtest Boost::headers TBB::tbb)
 # Optimising the tests' own code takes far longer than it saves.

@@ -25,6 +25,7 @@ struct alignas(64) tally {
 /// Reads the clocks when the last thread reaches a barrier, before the others wake.
 struct read_clocks {
   clocks* into;
+  // NOLINTNEXTLINE(bugprone-exception-escape): a barrier needs noexcept, and the clocks do not fail
   void operator()() const noexcept { *into = clocks::now(); }
 };
 

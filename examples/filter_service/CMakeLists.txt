@@ -19,4 +19,4 @@ tasuki_add_program(filter_service
   signal_source.cpp
   thread_group.cpp)
 tasuki_add_command_line(filter_service arguments.cpp)
-target_link_libraries(filter_service PRIVATE filter_service_check Threads::Threads)
+target_link_libraries(filter_service PRIVATE filter_service_check Boost::headers Threads::Threads)

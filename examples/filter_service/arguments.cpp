@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "command_line.hpp"
+
 namespace filter_service {
 namespace {
 
@@ -35,16 +37,20 @@ arguments parse_arguments(int argc, char** argv) {
   CLI::App app(summary, "filter_service");
   app.footer(details);
   app.option_defaults()->always_capture_default()->take_last();
-  app.add_option("--threads", parsed.threads, "Producer threads")->check(CLI::Range(1, 1024));
-  CLI::Option* const input = app.add_option_function<std::string>(
-      "--input", [&](const std::string& path) { parsed.input = path; },
-      "The signal: raw little-endian float32 of any length (default: generated noise)");
+  app.add_option("--threads", parsed.threads, "Producer threads")
+      ->transform(command_line::whole_number(1, 1024));
+  CLI::Option* const input =
+      app.add_option_function<std::string>(
+             "--input", [&](const std::string& path) { parsed.input = path; },
+             "The signal: raw little-endian float32 of any length (default: generated noise)")
+          ->check(command_line::path());
   app.add_option("--samples", parsed.samples, "The length of the generated signal")
-      ->check(CLI::Range(1LL, 1LL << 60))
+      ->transform(command_line::whole_number(1, 1ULL << 60))
       ->excludes(input);
   app.add_option_function<std::string>(
-      "--output", [&](const std::string& path) { parsed.output = path; },
-      "Where to write the filtered signal, in the same format (default: nowhere)");
+         "--output", [&](const std::string& path) { parsed.output = path; },
+         "Where to write the filtered signal, in the same format (default: nowhere)")
+      ->check(command_line::path());
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

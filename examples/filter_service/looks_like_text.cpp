@@ -1,6 +1,7 @@
 #include "looks_like_text.hpp"
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <cctype>
 #include <cstddef>
 #include <set>
@@ -17,6 +18,15 @@ bool has_control_character(std::string_view bytes) {
 bool is_mostly_ascii(std::string_view bytes) {
   return 16 * std::ranges::count_if(bytes, [](unsigned char each) { return each >= 0x80; }) <=
          std::ssize(bytes);
+}
+
+/// The last character may be cut short.
+bool is_utf8(std::string_view bytes) {
+  namespace utf = boost::locale::utf;
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    if (utf::utf_traits<char>::decode(at, bytes.end()) == utf::illegal) return false;
+  }
+  return true;
 }
 
 /// `suspected` says that there is other evidence, so that readable bytes are enough.
@@ -37,7 +47,7 @@ bool reads_as_text(std::string_view bytes, bool suspected) {
 
   // The wider the alphabet, the more different samples must keep to it before chance is ruled out.
   if (bytes.find_first_not_of("0123456789+-.eE,; \t\r\n") == std::string_view::npos) return true;
-  return samples.size() >= (is_mostly_ascii(bytes) ? 3 : 64);
+  return samples.size() >= (is_mostly_ascii(bytes) || is_utf8(bytes) ? 3 : 64);
 }
 
 bool remove_mark(std::string_view& bytes, std::string_view mark) {

@@ -3,6 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 
+#include "command_line.hpp"
+
 namespace http_server {
 namespace {
 
@@ -28,19 +30,20 @@ arguments parse_arguments(int argc, char** argv) {
   app.option_defaults()->always_capture_default()->take_last();
   app.add_option("--address", parsed.address, "Where to listen; there is no authentication");
   app.add_option("--port", parsed.port, "0 takes any free one, and it is printed")
-      ->check(CLI::Range(0, 65'535));
-  app.add_option("--threads", parsed.threads, "I/O threads")->check(CLI::Range(1, 256));
+      ->transform(command_line::whole_number(0, 65'535));
+  app.add_option("--threads", parsed.threads, "I/O threads")->transform(command_line::whole_number(1, 256));
   app.add_option("--max-pending", parsed.max_pending, "Unfinished jobs, beyond which requests get 503")
-      ->check(CLI::Range(1, 1'000'000));
+      ->transform(command_line::whole_number(1, 1'000'000));
   app.add_option("--memory", parsed.memory_mib,
                  "MiB of pinned memory for samples, beyond which requests get 503")
-      ->check(CLI::Range(1, 65'536));
+      ->transform(command_line::whole_number(1, 65'536));
   app.add_option("--timeout", parsed.timeout_ms, "Milliseconds for a request's job to begin, or it gets 504")
-      ->check(CLI::Range(1, 3'600'000));
-  app.add_option("--max-batch", parsed.max_batch, "Requests in one kernel")->check(CLI::Range(1, 65'536));
+      ->transform(command_line::whole_number(1, 3'600'000));
+  app.add_option("--max-batch", parsed.max_batch, "Requests in one kernel")
+      ->transform(command_line::whole_number(1, 65'536));
   app.add_option("--max-delay", parsed.max_delay_us,
                  "Microseconds that a request may wait for its batch to fill")
-      ->check(CLI::Range(0U, 3'600'000'000U));
+      ->transform(command_line::whole_number(0, 3'600'000'000U));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& ended) {

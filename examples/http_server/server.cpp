@@ -56,6 +56,12 @@ std::optional<response> refusal_of_coding(const request_parser& parsed) {
     return response{501, "the only Transfer-Encoding is chunked\n"};
   if (!parsed.is_done() && !all_are(http::field::content_encoding, "identity"))
     return response{415, "send the body as it is, with no Content-Encoding\n"};
+  // Not a list of the good types, because clients such as curl label raw bytes as a form.
+  for (const beast::string_view other : {"audio/", "image/", "multipart/", "text/", "application/json"}) {
+    if (!parsed.is_done() &&
+        beast::iequals(parsed.get()[http::field::content_type].substr(0, other.size()), other))
+      return response{415, "send raw float32 samples, as application/octet-stream\n"};
+  }
   return std::nullopt;
 }
 

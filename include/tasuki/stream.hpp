@@ -28,8 +28,9 @@ TASUKI_EXPORT void enqueue_loop(stream where, std::size_t count,
 ///
 ///  - Work on the null, legacy or per-thread stream belongs to the job. On the CPU backend it fails the job
 ///    with `unsupported`, though a library that was built without CUDA sees only `<<<>>>`.
-///  - A launch, copy or fill that CUDA refuses fails the job, even if the body clears the last error. Any other
-///    refused call does so unless the body takes it with `cudaGetLastError`. An older error is cleared first.
+///  - On CUDA, a launch, copy or fill that is refused fails the job, even if the body clears the last error. A
+///    refused allocation or wait does so unless the body takes the error with `cudaGetLastError`. Check the
+///    status of other calls yourself. A last error from before the body is cleared.
 ///  - A capture that the body leaves open is discarded, and fails the job.
 ///
 /// It cannot see work on other streams or from other threads, nor calls through the driver API or inside a

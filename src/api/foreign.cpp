@@ -65,10 +65,9 @@ bool falls_idle(tracked_buffer& dropped, std::source_location where) {
 }
 
 void list_as_adopted(tracked_buffer& adopted, std::source_location where) {
-  if (!adoptions::try_add(adopted)) return;
-  // One at a time, or each caller's lease would look to the other like a use.
-  const std::lock_guard lock(immortal<std::mutex>());
   while (const buffer_ptr earlier = adoptions::try_add(adopted)) {
+    // One at a time, or each caller's lease would look to the other like a use.
+    const std::lock_guard lock(earlier->adopted_again);
     // A queued lease has no handle until it is granted.
     if (earlier->handles() != 0 || !falls_idle(*earlier, where) || earlier->handles() != 0) {
       throw failure(errc::invalid_argument, "the memory overlaps " + describe(*earlier) +

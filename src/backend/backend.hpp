@@ -86,7 +86,7 @@ class backend {
   /// Throws if the device is lost, even by another code's work.
   virtual void probe() = 0;
   /// Replaces what is called, on the thread that resets the device, before that happens.
-  virtual void on_reset(std::function<void(const failure&)> /*handler*/) {}
+  virtual void on_reset(const std::function<void(const failure&)>& /*handler*/) {}
 
   /// Aligned to 256 bytes at least, and usable on any stream. Null if there is not that much.
   virtual void* allocate(memory_kind kind, std::size_t bytes) = 0;

@@ -118,9 +118,9 @@ class cuda_backend final : public backend, hooks::device_user {
     if (status != cudaErrorNotReady) cuda::succeeded(status, "cudaStreamQuery");
   }
 
-  void on_reset(std::function<void(const failure&)> handler) override {
+  void on_reset(const std::function<void(const failure&)>& handler) override {
     const std::lock_guard lock(preparing);
-    on_reset_ = std::move(handler);
+    on_reset_ = handler;
   }
 
   void* allocate(memory_kind kind, std::size_t bytes) override { return memory_.allocate(kind, bytes); }

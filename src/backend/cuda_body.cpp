@@ -55,7 +55,7 @@ void running_body::wind_up() noexcept {
   if (is_capturing(stream_)) [[unlikely]]
     discard_capture(stream_);
   for (cudaStream_t each : default_streams_) {
-    const CUcontext bodys = owner_.enter();
+    CUcontext bodys = owner_.enter();
     follow(each);
     owner_.leave(bodys);
   }

@@ -43,7 +43,7 @@ class forwarding_backend : public backend {
   bool has_happened(event_id event) override { return via(operation::query).has_happened(event); }
   void drain(stream_id stream) override { via(operation::drain).drain(stream); }
   void probe() override { inner_->probe(); }
-  void on_reset(std::function<void(const failure&)> handler) override { inner_->on_reset(std::move(handler)); }
+  void on_reset(const std::function<void(const failure&)>& handler) override { inner_->on_reset(handler); }
 
   void* allocate(memory_kind kind, std::size_t bytes) override {
     return via(operation::allocate).allocate(kind, bytes);

@@ -10,7 +10,7 @@ using tasuki::detail::hooks::intercept;
 using tasuki::detail::hooks::null_means;
 
 namespace tasuki::detail::hooks {
-struct extent {
+struct extent {  // NOLINT(misc-use-internal-linkage): the hooks that take it must be external
   unsigned x, y, z;
 };
 }  // namespace tasuki::detail::hooks

@@ -44,6 +44,7 @@ class residency {
   void change(byte_range range, state keep, state add);
 
   std::size_t bytes_;
+  // NOLINTNEXTLINE(modernize-use-default-member-init): the states are private to residency.cpp
   state whole_;                     // valid while there are no pieces, which is the common case
   std::unique_ptr<pieces> pieces_;  // covers the whole buffer
 };

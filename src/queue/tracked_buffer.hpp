@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <source_location>
 #include <string>
 #include <tasuki/detail/unique_function.hpp>
@@ -53,6 +54,7 @@ class tracked_buffer final : public counted, public registered {
   resource order;
   storage data;
   unique_function<> on_release;  ///< For adopted memory.
+  std::mutex adopted_again;      ///< Held by whoever asks whether its adopted memory is free.
 
  private:
   ~tracked_buffer() override;

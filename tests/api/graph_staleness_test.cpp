@@ -92,6 +92,20 @@ TEST_F(stale_graphs, a_value_that_points_to_host_memory_gives_plain_launches) {
   EXPECT_EQ(rt_.stats().graph_fallbacks, 12U);
 }
 
+TEST_F(stale_graphs, so_does_such_a_pointer_in_a_packed_struct) {
+  struct [[gnu::packed]] settings {
+    char unused;
+    const word* amount;
+  };
+  const graph adding(rt_, [](stream s, words to, settings given) { add(s, to, *given.amount); });
+  word amount = 0;
+  for (const word next : {1U, 10U}) {
+    amount = next;
+    run_thrice(adding(settings{0, &amount}));
+  }
+  EXPECT_TRUE(all_equal(total_, 33));
+}
+
 TEST_F(stale_graphs, so_does_such_a_value_of_an_inner_graph) {
   using reader = graph<void(stream, words, const word*)>;
   static word amount = 0;

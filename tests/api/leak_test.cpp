@@ -111,7 +111,7 @@ TEST_P(used_pools, only_the_first_overwrite_pays) {
 }
 
 TEST_P(used_pools, no_mix_of_short_uses_on_slices_shows_the_secret) {
-  std::mt19937 random(19);  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random(19);
   const auto is_secret = [](word each) { return each == secret; };
   for (int round = 0; round != 12; ++round) {
     const auto data = rt_->make_buffer<word>(length, {.placement = GetParam()});

@@ -13,7 +13,7 @@ namespace {
 
 constexpr options small{.max_streams = 10, .max_jobs_per_stream = 16};
 
-const auto both_meanings = ::testing::Values(legacy_strays(), per_thread_strays());
+auto both_meanings() { return ::testing::Values(legacy_strays(), per_thread_strays()); }
 std::string name_of_meaning(const ::testing::TestParamInfo<strays>& each) { return each.param.name; }
 
 class default_stream : public ::testing::TestWithParam<strays> {
@@ -26,7 +26,7 @@ class default_stream : public ::testing::TestWithParam<strays> {
   test_runtime rt_{small};
   buffer<word> data_ = rt_.make_buffer<word>(64);
 };
-INSTANTIATE_TEST_SUITE_P(null_stream, default_stream, both_meanings, name_of_meaning);
+INSTANTIATE_TEST_SUITE_P(null_stream, default_stream, both_meanings(), name_of_meaning);
 
 TEST_P(default_stream, work_follows_the_predecessors_and_keeps_its_place_in_the_body) {
   for (const stray& way : GetParam().ways) {
@@ -159,7 +159,7 @@ TEST_P(default_stream, a_later_call_that_no_hook_sees_belongs_to_the_job_too) {
 }
 
 class default_stream_on_cpu : public ::testing::TestWithParam<strays> {};
-INSTANTIATE_TEST_SUITE_P(null_stream, default_stream_on_cpu, both_meanings, name_of_meaning);
+INSTANTIATE_TEST_SUITE_P(null_stream, default_stream_on_cpu, both_meanings(), name_of_meaning);
 
 TEST_P(default_stream_on_cpu, fails_the_job_as_unsupported) {
   runtime rt({.backend = backend_kind::cpu, .max_streams = 5});

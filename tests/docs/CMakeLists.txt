@@ -30,9 +30,10 @@ set(guide_page ${PROJECT_SOURCE_DIR}/docs/guide.md)
 code_of(${guide_page} guide)
 file(CONFIGURE OUTPUT guide.cu CONTENT "@guide@" @ONLY)
 tasuki_add_program(tasuki_guide ${CMAKE_CURRENT_BINARY_DIR}/guide.cu)
-add_test(NAME guide COMMAND tasuki_guide)
-# A request may time out on a busy machine, but any reply must be 2 or 3.
-set_tests_properties(guide PROPERTIES TIMEOUT 120 FAIL_REGULAR_EXPRESSION "(^|\n)([-014-9]|[23][^\n])")
+# A request may time out on a busy machine. Any other line must be a reply of 2 or 3.
+add_test(NAME guide COMMAND bash -c [[set -o pipefail; "$0" 2>&1 | { ! grep -Ev '^[23]$|time limit'; }]]
+  $<TARGET_FILE:tasuki_guide>)
+set_tests_properties(guide PROPERTIES TIMEOUT 120)
 
 set(manual "#include <algorithm>\n#include <cstdio>\n#include <cstdlib>\n#include <tasuki/tasuki.hpp>\n")
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)

@@ -233,6 +233,7 @@ TEST(filter_service, names_text) {
                 {"µV," + table, "text"},
                 {"\xB5V," + table, "text"},
                 {russian, "text"},
+                {repeated("é,µV\n1,2\n", 40), "text"},
                 {"1\n", "text"},
                 {"1.5\n", "text"},
                 {"hello", "text"},
@@ -328,18 +329,25 @@ TEST(filter_service, reports_a_reader_that_has_gone) {
   EXPECT_TRUE(refused(ran, 1, "Broken pipe"));
 }
 
+TEST(filter_service, reads_a_number_with_a_leading_zero_as_decimal) {
+  const sandbox box;
+  ASSERT_TRUE(succeeded(box.run("filter_service --samples 010 --output out")));
+  EXPECT_EQ(box.read_samples("out").size(), 10U);
+}
+
 TEST(filter_service, refuses_a_wrong_command_line) {
   const sandbox box;
   for (const std::string threads : {"0", "-1", "1025", "4x", "2.5", "many", "''", "99999999999999999999999"}) {
-    EXPECT_TRUE(refused(box.run("filter_service --threads " + threads), 2, "not in range 1 to 1024"))
+    EXPECT_TRUE(refused(box.run("filter_service --threads " + threads), 2, "not a whole number from 1 to 1024"))
         << threads;
   }
   EXPECT_TRUE(refused(box.run("filter_service --threads"), 2, "--threads: 1 required"));
-  EXPECT_TRUE(refused(box.run("filter_service --samples 0"), 2, "--samples: Value 0 not in range"));
+  EXPECT_TRUE(refused(box.run("filter_service --samples 0"), 2, "--samples: '0' is not"));
   EXPECT_TRUE(refused(box.run("filter_service --samples 5 --input in"), 2, "excludes"));
   EXPECT_TRUE(refused(box.run("filter_service --fast"), 2, "not expected: --fast"));
   EXPECT_TRUE(refused(box.run("filter_service in"), 2, "not expected: in"));
-  EXPECT_TRUE(refused(box.run("filter_service --samples -1"), 2, "--samples: Value -1 not in range"));
+  EXPECT_TRUE(refused(box.run("filter_service --samples -1"), 2, "--samples: '-1' is not"));
+  EXPECT_TRUE(refused(box.run("filter_service --output= --threads=2"), 2, "no path before --threads=2"));
   EXPECT_EQ(box.run("filter_service --input ''").status, 1);
   EXPECT_EQ(box.run("filter_service --samples 1 --output ''").status, 1);
 }

@@ -307,6 +307,20 @@ TEST(http_protocol, takes_chunks_with_extensions_and_trailers_a_byte_at_a_time) 
   EXPECT_TRUE(is(answer_to("0\r\n\r\n"), 400, "not 0 bytes"));
 }
 
+TEST(http_protocol, gives_415_for_a_body_that_is_labelled_as_another_format) {
+  const site running;
+  const auto answer_to = [&](const std::string& type) {
+    client user(running.port);
+    user.send_bytes(header_with("Content-Length: 4\r\nContent-Type: " + type) + floats({16}));
+    return user.receive();
+  };
+  for (const std::string type :
+       {"audio/wav", "Application/JSON; charset=utf-8", "text/csv", "multipart/form-data"})
+    EXPECT_TRUE(is(answer_to(type), 415, "float32")) << type;
+  for (const std::string type : {"application/octet-stream", "application/x-www-form-urlencoded"})
+    EXPECT_EQ(answer_to(type).body, floats({1})) << type;
+}
+
 TEST(http_protocol, gives_415_for_any_content_coding) {
   const site running;
   for (const std::string coding :
@@ -469,7 +483,7 @@ TEST(http_program, explains_a_wrong_command_line_and_a_port_in_use) {
     EXPECT_TRUE(contains(ended.out + ended.err, part));
   };
   says("http_server --help", 0, "POST /filter");
-  says("http_server --port 65536", 2, "--port: Value 65536 not in range 0 to 65535");
+  says("http_server --port 65536", 2, "--port: '65536' is not a whole number from 0 to 65535");
   says("http_server --port 0 --threads", 2, "--threads: 1 required");
   says("http_server --port 0 --treads 2", 2, "--treads");
   says("http_server --port 0 --address nonsense", 1, "cannot serve on nonsense");

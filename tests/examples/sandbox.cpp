@@ -36,7 +36,8 @@ outcome sandbox::run(const std::string& command) const {
   const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const std::string script = "cd " + shell_word(folder_) + " && PATH=" + shell_word(programs) + ":$PATH && (" +
                              command + ") </dev/null >.out 2>.err";
-  const int status = std::system(script.c_str());  // NOLINT(concurrency-mt-unsafe): these tests have one thread
+  // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor): one thread, and a shell is wanted
+  const int status = std::system(script.c_str());
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1, .out = read(".out"), .err = read(".err")};
 }
 

@@ -14,7 +14,7 @@ TEST(pool, blocks_never_overlap_and_merge_back_into_whole_slabs) {
   const auto device = detail::make_cpu_backend(0);
   pool blocks(*device, detail::memory_kind::device, SIZE_MAX);
   ASSERT_TRUE(blocks.reserve(3 << 20));
-  std::mt19937 random(1);  // NOLINT(cert-*): the same cases every time
+  std::mt19937 random(1);
   std::vector<pool::block> live;
   for (int i = 0; i != 3000; ++i) {
     if (live.size() > 40 || (!live.empty() && random() % 2 == 0)) {

@@ -2,7 +2,6 @@
 
 // What a graph's arguments say about the work that its body will enqueue.
 
-#include <array>
 #include <cstring>
 #include <string>
 #include <tasuki/detail/job_values.hpp>
@@ -39,13 +38,15 @@ struct graph_key {
         "range of buffers is a std::vector of spans");
     if constexpr (std::is_pointer_v<T> && is_keyed_handle<std::remove_cv_t<std::remove_pointer_t<T>>>) {
       add_handle(value != nullptr ? internals::of(*value).get() : nullptr);
-    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || alignof(T) < alignof(void*)) {
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
       append(value);
     } else {
       append(value);
-      std::array<const void*, sizeof(T) / sizeof(void*)> words{};  // NOLINT(bugprone-sizeof-expression)
-      std::memcpy(static_cast<void*>(words.data()), static_cast<const void*>(&value), sizeof words);
-      addresses.insert(addresses.end(), words.begin(), words.end());
+      const std::size_t begin = bytes.size() - sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+      // A packed struct can have a pointer at any offset.
+      constexpr std::size_t step = alignof(T) < alignof(void*) ? alignof(T) : alignof(void*);
+      for (std::size_t at = begin; at + sizeof(void*) <= bytes.size(); at += step)
+        std::memcpy(static_cast<void*>(&addresses.emplace_back()), &bytes[at], sizeof(void*));
     }
   }
 

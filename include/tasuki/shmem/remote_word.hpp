@@ -85,6 +85,7 @@ class remote_word {
  public:
   job set(T value, location where = location::current()) const { return start(kind::set, value, where).work; }
   fetched<T> fetch(location where = location::current()) const { return fetching(kind::fetch, {}, where); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): it is an atomic exchange, not the swap of two objects
   fetched<T> swap(T value, location where = location::current()) const {
     return fetching(kind::swap, value, where);
   }
