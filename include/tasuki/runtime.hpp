@@ -19,11 +19,7 @@ namespace detail {
 
 /// For a default argument. nvcc 13.0 can crash on a member's initialiser that has both a temporary with a
 /// destructor and a `std::source_location`, so `= {}` will not do.
-template <class T>
-const T& defaults() {
-  static const T* const kept = new T;
-  return *kept;
-}
+TASUKI_EXPORT const buffer_options& default_buffer_options();
 
 }  // namespace detail
 
@@ -82,7 +78,7 @@ class TASUKI_EXPORT runtime {
   /// first use, so this call refuses only one that is larger than both limits.
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count,
-                                      const buffer_options& settings = detail::defaults<buffer_options>(),
+                                      const buffer_options& settings = detail::default_buffer_options(),
                                       location where = location::current()) {
     return make_buffer_as<T>(count, settings, where, nullptr);
   }
@@ -90,7 +86,7 @@ class TASUKI_EXPORT runtime {
   /// Says `overloaded` where that would wait, and returns its errors but for wrong arguments.
   template <class T>
   result<buffer<T>> try_make_buffer(std::size_t count,
-                                    const buffer_options& settings = detail::defaults<buffer_options>(),
+                                    const buffer_options& settings = detail::default_buffer_options(),
                                     location where = location::current()) {
     return detail::attempt(where,
                            [&](auto* refused) { return make_buffer_as<T>(count, settings, where, refused); });
@@ -109,7 +105,7 @@ class TASUKI_EXPORT runtime {
         adopt_bytes(data, count, sizeof(T), after, std::move(settings), where));
   }
 
-  [[nodiscard]] token make_token(const std::string& name = detail::defaults<std::string>(),
+  [[nodiscard]] token make_token(const std::string& name = detail::default_buffer_options().name,
                                  location where = location::current());
 
   /// Begins a call with any number of `reads`, `writes` and `overwrites`.

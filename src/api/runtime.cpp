@@ -29,6 +29,8 @@ void check_limits(const detail::engine& runtime, std::size_t bytes, const std::s
 
 }  // namespace
 
+const buffer_options& detail::default_buffer_options() { return immortal<buffer_options>(); }
+
 runtime::runtime() : runtime(options{}) {}
 
 runtime::runtime(const options& settings)
