@@ -8,6 +8,7 @@ int main() {
   tasuki::runtime rt;
   const auto data = rt.make_buffer<int>(4);
   rt.with(writes(data)).on_host([](std::span<int> all) { all[3] = 7; });
+  rt.with(reads(data)).launch([](tasuki::stream, tasuki::device_span<const int>) {});
   const auto result = data.host_read();
   if (result[3] != 7) return 1;
 
