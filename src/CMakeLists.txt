@@ -18,30 +18,21 @@ if(TASUKI_WITH_CUDA)
 endif()
 
 if(NOT CMAKE_UNITY_BUILD)
-  # Nearly every file of queue/ and api/ includes the engine, which takes longer to parse than they do.
-  target_precompile_headers(tasuki PRIVATE queue/engine.hpp)
+  # Nearly every file of the upper layers includes this, which takes longer to parse than they do.
+  target_precompile_headers(tasuki PRIVATE sched/task.hpp)
 
   # The path of a launch crosses these files. Compiled as one they inline into each other, which matters because
   # the driver's own code leaves little of ours in the instruction cache.
   tasuki_use_unity(tasuki UNITY_BUILD_MODE GROUP)
   set_source_files_properties(
-    api/buffer.cpp api/job.cpp order/resource.cpp queue/at_once.cpp queue/calls.cpp queue/endings.cpp
-    queue/engine.cpp queue/execution.cpp queue/lane.cpp queue/lane_pool.cpp queue/progress.cpp queue/room.cpp queue/task.cpp
-    queue/thread_record.cpp queue/tracked_buffer.cpp queue/transfers.cpp
+    order/resource.cpp runtime/buffer.cpp runtime/job.cpp sched/calls.cpp sched/endings.cpp sched/execution.cpp
+    sched/progress.cpp sched/scheduler.cpp sched/task.cpp sched/thread_record.cpp stream/stream_pool.cpp
+    stream/stream_slot.cpp
     PROPERTIES UNITY_GROUP launch_path)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT TASUKI_SANITIZE)
-    # GCC's default budgets leave some thirty calls in a launch, which are a sixth of its instructions. The
-    # steps that a launch rarely takes are marked noinline. A precompiled header would bring the defaults back.
-    set(budgets max-inline-insns-auto=400 max-inline-insns-single=600 inline-unit-growth=300
-                large-function-growth=400 large-stack-frame-growth=2000)
-    list(TRANSFORM budgets PREPEND --param=)
-    set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/tasuki.dir/Unity/unity_launch_path_cxx.cxx
-      PROPERTIES COMPILE_OPTIONS "${budgets}" SKIP_PRECOMPILE_HEADERS ON)
-  endif()
 endif()
 
 # See base/unseen_sync.hpp.
-set(uninstrumented base/handover.cpp base/parallel.cpp)
+set(uninstrumented sync/lock_free_queue.cpp sync/parallel.cpp)
 set_source_files_properties(${uninstrumented} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 if(TASUKI_SANITIZE MATCHES thread)
   set_source_files_properties(${uninstrumented} PROPERTIES

@@ -1,84 +1,95 @@
 # Each folder uses only those listed after it.
 set(sources
-  api/batch.cpp
-  api/buffer.cpp
-  api/check.cpp
-  api/copies.cpp
-  api/foreign.cpp
-  api/graph.cpp
-  api/job.cpp
-  api/lease.cpp
-  api/per_stream.cpp
-  api/runtime.cpp
+  runtime/batch.cpp
+  runtime/buffer.cpp
+  runtime/check.cpp
+  runtime/copies.cpp
+  runtime/engine.cpp
+  runtime/foreign.cpp
+  runtime/graph.cpp
+  runtime/job.cpp
+  runtime/lease.cpp
+  runtime/per_stream.cpp
+  runtime/runtime.cpp
+  runtime/shutdown.cpp
 
-  queue/adoptions.cpp
-  queue/at_once.cpp
-  queue/batcher.cpp
-  queue/batches.cpp
-  queue/calls.cpp
-  queue/checks.cpp
-  queue/completion.cpp
-  queue/deadlock.cpp
-  queue/describe.cpp
-  queue/dispatchers.cpp
-  queue/endings.cpp
-  queue/engine.cpp
-  queue/execution.cpp
-  queue/fault.cpp
-  queue/graph_cache.cpp
-  queue/lane.cpp
-  queue/lane_pool.cpp
-  queue/launch_line.cpp
-  queue/leases.cpp
-  queue/memory_line.cpp
-  queue/progress.cpp
-  queue/report.cpp
-  queue/room.cpp
-  queue/shutdown.cpp
-  queue/stall_line.cpp
-  queue/task.cpp
-  queue/thread_record.cpp
-  queue/timers.cpp
-  queue/trace.cpp
-  queue/trace_file.cpp
-  queue/tracked_buffer.cpp
-  queue/transfers.cpp
-  queue/unseen_failures.cpp
-  queue/wait_analysis.cpp
-  queue/waiting.cpp
-  queue/workers.cpp
+  inspect/checks.cpp
+  inspect/deadlock.cpp
+  inspect/memory_review.cpp
+  inspect/report.cpp
+  inspect/trace.cpp
+  inspect/trace_file.cpp
+  inspect/wait_analysis.cpp
+  inspect/wait_graph.cpp
 
+  batch/batch.cpp
+  batch/batcher.cpp
+  batch/graph_cache.cpp
+
+  sched/calls.cpp
+  sched/describe.cpp
+  sched/dispatchers.cpp
+  sched/endings.cpp
+  sched/execution.cpp
+  sched/job_waits.cpp
+  sched/leases.cpp
+  sched/progress.cpp
+  sched/scheduler.cpp
+  sched/task.cpp
+  sched/thread_record.cpp
+  sched/unseen_failures.cpp
+  sched/waiting.cpp
+  sched/workers.cpp
+
+  memory/adoptions.cpp
   memory/heap.cpp
+  memory/memory_needs.cpp
+  memory/memory_queue.cpp
   memory/pool.cpp
   memory/residency.cpp
   memory/storage.cpp
+  memory/tracked_buffer.cpp
+  memory/transfers.cpp
 
+  stream/completion.cpp
+  stream/end_flags.cpp
+  stream/stream_pool.cpp
+  stream/stream_slot.cpp
+
+  order/deferred_marks.cpp
   order/failure_map.cpp
   order/resource.cpp
-  order/wait_graph.cpp
 
   backend/checking/checking_backend.cpp
   backend/checking/findings.cpp
   backend/checking/jitter.cpp
   backend/checking/lease_pages.cpp
   backend/checking/ordering.cpp
-  backend/cpu.cpp
-  backend/cpu_stream.cpp
+  backend/cpu/cpu_backend.cpp
+  backend/cpu/cpu_stream.cpp
   backend/select.cpp
 
-  base/block_cache.cpp
+  sync/block_cache.cpp
+  sync/lock_free_queue.cpp
+  sync/locks.cpp
+  sync/parallel.cpp
+  sync/polling.cpp
+  sync/process.cpp
+  sync/queue_limit.cpp
+  sync/ready_queue.cpp
+  sync/system.cpp
+  sync/timer.cpp
+  sync/wait_list.cpp
+  sync/wake_tree.cpp
+
   base/failure.cpp
-  base/handover.cpp
-  base/parallel.cpp
-  base/process.cpp
-  base/sync.cpp
   base/text.cpp)
 
 set(cuda_sources
-  backend/cuda.cpp
-  backend/cuda_body.cpp
-  backend/cuda_context.cpp
-  backend/cuda_graph_memory.cpp
-  backend/cuda_graphs.cpp
-  backend/cuda_kernels.cpp
-  backend/cuda_memory.cpp)
+  backend/cuda/cuda_backend.cpp
+  backend/cuda/cuda_body.cpp
+  backend/cuda/cuda_context.cpp
+  backend/cuda/cuda_graph_memory.cpp
+  backend/cuda/cuda_graphs.cpp
+  backend/cuda/cuda_kernels.cpp
+  backend/cuda/cuda_memory.cpp)

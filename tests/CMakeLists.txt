@@ -16,8 +16,20 @@ set_target_properties(${twin} PROPERTIES LINKER_LANGUAGE CXX)
 add_dependencies(${twin} tasuki)
 tasuki_make_library(${twin})
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp support/*.cu api/*.cpp base/*.cpp checking/*.cpp memory/*.cpp
-  order/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp support/*.cu)
+add_library(tasuki_test_support OBJECT ${support_sources})
+tasuki_configure(tasuki_test_support)
+# Boost 1.74 prints a note without this.
+target_compile_definitions(tasuki_test_support PUBLIC BOOST_BIND_GLOBAL_PLACEHOLDERS)
+target_include_directories(tasuki_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tasuki_test_support PUBLIC tasuki_static GTest::gtest Boost::headers TBB::tbb)
+# Optimising the tests' own code takes far longer than it saves.
+target_compile_options(tasuki_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+tasuki_use_unity(tasuki_test_support)
+set_source_files_properties(support/kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+file(GLOB sources CONFIGURE_DEPENDS sync/*.cpp order/*.cpp stream/*.cpp memory/*.cpp sched/*.cpp batch/*.cpp
+  inspect/*.cpp runtime/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   set_source_files_properties(cuda/strays_per_thread.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
@@ -27,15 +39,16 @@ endif()
 
 add_executable(tasuki_tests ${sources} ${cuda_sources})
 tasuki_configure(tasuki_tests)
-target_compile_definitions(tasuki_tests PRIVATE BOOST_BIND_GLOBAL_PLACEHOLDERS)  # or Boost 1.74 prints a note
-target_include_directories(tasuki_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_static GTest::gtest Boost::headers TBB::tbb)
-# Optimising the tests' own code takes far longer than it saves.
-target_compile_options(tasuki_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_link_libraries(tasuki_tests PRIVATE tasuki_shmem_logic tasuki_test_support)
 # Most of a test file's time goes to templates that the others instantiate too. Each has a namespace of its own.
 tasuki_use_unity(tasuki_tests UNITY_BUILD_BATCH_SIZE 16)
-set_source_files_properties(support/kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 gtest_discover_tests(tasuki_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+# A program of its own, since it replaces operator new.
+add_executable(tasuki_heap_tests heap/backlog_heap_test.cpp heap/counter.cpp)
+tasuki_configure(tasuki_heap_tests)
+target_link_libraries(tasuki_heap_tests PRIVATE tasuki_test_support)
+gtest_discover_tests(tasuki_heap_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 if(TASUKI_WITH_CUDA)
   add_executable(tasuki_two_devices_tests two_devices/two_devices_test.cpp two_devices/hooks_test.cpp

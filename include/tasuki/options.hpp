@@ -28,8 +28,7 @@ struct options {
   int device = 0;
 
   /// Jobs from the queued verbs that have not ended. At least 1. Callers wait for room in order. When the
-  /// workers are this far behind, a finished job keeps its place until its callable is destroyed. A host job
-  /// that expires keeps about 1 KiB, outside the limit, until a worker is free.
+  /// workers are this far behind, a finished job keeps its place until its callable is destroyed.
   std::size_t max_pending_jobs = 65'536;
   /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
   /// There are also up to four urgent streams, and two for the runtime's own use.

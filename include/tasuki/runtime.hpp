@@ -57,8 +57,7 @@ class TASUKI_EXPORT runtime {
   /// As `shutdown`, but jobs and calls that a lease blocks fail with `shut_down`. In a body, host job or
   /// callback it cannot wait, and the closing goes on in the background.
   ///
-  /// The streams and pools are freed with the last handle, which can stall the device. A job that ended unrun
-  /// counts as a handle until a worker drops it, or until the other runtime's job that it waited for ends.
+  /// The streams and pools are freed with the last handle, which can stall the device.
   ~runtime();
 
   runtime(const runtime&) = delete;

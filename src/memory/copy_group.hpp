@@ -7,8 +7,8 @@
 namespace tasuki::detail {
 
 /// Copies to one side, of any number of buffers, that take one driver call. A storage counts a range as current
-/// from `add` on, and the group takes that back unless it is sent, so nobody else may look at those storages
-/// while it lasts.
+/// once it is listed, and the group takes that back unless it is sent, so nobody else may look at those
+/// storages while it lasts.
 class copy_group {
  public:
   explicit copy_group(side destination) noexcept : destination_(destination) {}
@@ -18,7 +18,8 @@ class copy_group {
     for (const auto& [data, range] : parts_) data->written(range, opposite(destination_));
   }
 
-  void add(storage& data, byte_range range) { parts_.push_back({&data, range}); }
+  /// For a `copy_channel`.
+  copy_list* list() noexcept { return &parts_; }
 
   void send(const copy_channel& channel) {
     if (parts_.empty()) return;
@@ -36,13 +37,8 @@ class copy_group {
   }
 
  private:
-  struct part {
-    storage* data;
-    byte_range range;
-  };
-
   side destination_;
-  std::vector<part> parts_;
+  copy_list parts_;
 };
 
 }  // namespace tasuki::detail

@@ -1,7 +1,6 @@
 #include "memory/heap.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "base/failure.hpp"
@@ -29,7 +28,7 @@ region::~region() {
 
 void region::set_returning() noexcept {
   if (bytes_ == 0) return;
-  const std::lock_guard lock(owner_.guard_);
+  const lock_guard lock(owner_.guard_);
   if (charged_ && !returning_) owner_.account_of(charged_to()).returning += bytes_;
   returning_ = true;
 }
@@ -51,25 +50,30 @@ heap::heap(backend& device, const options& settings, std::function<void()> on_re
   reserve(side::host, memory_kind::pinned, settings.reserve_pinned_bytes);
 }
 
-heap::forecast heap::consider_locked(regions wanted, std::size_t promised) const {
-  std::size_t needed = 0;
+heap::forecast heap::consider_locked(side which, regions wanted, std::size_t more) const {
+  std::size_t needed = more;
   for (const region* each : wanted) needed += each->charged_ ? 0 : each->bytes_;
   if (needed == 0) return {outlook::fits, 0, SIZE_MAX};
-  const account& now = account_of(wanted.front()->charged_to());
+  const account& now = account_of(which);
   const std::size_t kept = now.used - now.returning;
   if (kept + needed > now.limit) return {outlook::hopeless, needed, 0};
-  return {now.used + promised + needed <= now.limit ? outlook::fits : outlook::later, needed,
-          now.limit - kept - needed};
+  return {now.used + needed <= now.limit ? outlook::fits : outlook::later, needed, now.limit - kept - needed};
 }
 
-heap::forecast heap::consider(regions wanted, std::size_t promised) {
-  const std::lock_guard lock(guard_);
-  return consider_locked(wanted, promised);
+heap::forecast heap::consider(side which, regions wanted, std::size_t more) {
+  const lock_guard lock(guard_);
+  return consider_locked(which, wanted, more);
+}
+
+heap::headroom heap::room(side which) {
+  const lock_guard lock(guard_);
+  const account& now = account_of(which);
+  return {now.limit - now.used, now.limit - now.used + now.returning};
 }
 
 heap::outlook heap::charge(regions wanted) {
-  const std::lock_guard lock(guard_);
-  const outlook verdict = consider_locked(wanted, 0).verdict;
+  const lock_guard lock(guard_);
+  const outlook verdict = consider_locked(wanted.front()->charged_to(), wanted, 0).verdict;
   if (verdict != outlook::fits) return verdict;
   for (region* each : wanted) {
     if (std::exchange(each->charged_, true)) continue;
@@ -83,7 +87,7 @@ heap::outlook heap::charge(regions wanted) {
 
 void heap::refund(region& unused) noexcept {
   {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     if (!std::exchange(unused.charged_, false)) return;
     account& now = account_of(unused.charged_to());
     now.used -= unused.bytes_;
@@ -94,9 +98,9 @@ void heap::refund(region& unused) noexcept {
 
 /// False if another call that wanted the region has failed and taken the charge back.
 bool heap::allocate(region& wanted, const std::function<void()>& reclaim) {
-  const std::lock_guard lock(wanted.allocating_);
+  const lock_guard lock(wanted.allocating_);
   if (!wanted.missing()) return true;
-  if (const std::lock_guard accounts(guard_); !wanted.charged_) return false;
+  if (const lock_guard accounts(guard_); !wanted.charged_) return false;
   pool& source = pool_of(wanted.kind_);
   wanted.block_ = source.allocate(wanted.bytes_);
   if (wanted.block_.data == nullptr) {
@@ -119,7 +123,7 @@ heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim
     if (const outlook verdict = charge(wanted); verdict != outlook::fits) return verdict;
     const scope_exit refund_the_rest([&] {
       for (region* each : wanted) {
-        const std::lock_guard lock(each->allocating_);
+        const lock_guard lock(each->allocating_);
         if (each->missing()) refund(*each);
       }
     });
@@ -128,10 +132,10 @@ heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim
   }
 }
 
-std::string heap::shortage(side which, regions wanted) {
-  const std::lock_guard lock(guard_);
+std::string heap::shortage(side which, regions wanted, std::size_t more) {
+  const lock_guard lock(guard_);
   const account& now = account_of(which);
-  const std::size_t needed = consider_locked(wanted, 0).needed;
+  const std::size_t needed = consider_locked(which, wanted, more).needed;
   const std::string need = concat(needed, " ", name_of(which), " bytes are needed, ");
   if (needed > now.limit) return concat(need, "which is more than the limit of ", now.limit);
   return concat(need, "but ", now.used, " of the limit of ", now.limit, " are in use, ", now.returning,
@@ -142,7 +146,7 @@ memory_statistics heap::statistics(side which) {
   const std::size_t pooled =
       which == side::host ? pool_of(memory_kind::pinned).pooled()
                           : pool_of(memory_kind::device).pooled() + pool_of(memory_kind::managed).pooled();
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   const account& now = account_of(which);
   return {now.used, now.peak, pooled, now.limit};
 }

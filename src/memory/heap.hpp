@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -46,7 +45,7 @@ class region {
   heap& owner_;
   memory_kind kind_;
   std::size_t bytes_;
-  std::atomic<std::byte*> data_{nullptr};
+  atomic<std::byte*> data_{nullptr};
   mutex allocating_;
   pool::block block_;
   bool charged_ = false;  // this and the next are guarded by the heap
@@ -74,15 +73,21 @@ class heap {
     std::size_t slack;  ///< Returning bytes that could stay away, and it would still fit.
   };
 
-  /// `promised` is the bytes that earlier waiters are about to take.
-  [[nodiscard]] forecast consider(regions wanted, std::size_t promised = 0);
+  /// `more` is bytes on that side beyond those of the regions.
+  [[nodiscard]] forecast consider(side which, regions wanted, std::size_t more = 0);
+
+  struct headroom {
+    std::size_t now;
+    std::size_t later;  ///< Once returning regions have gone.
+  };
+  [[nodiscard]] headroom room(side which);
 
   /// Charges and allocates all that are missing, or none. Throws `out_of_memory` if the driver refuses even
   /// after `reclaim` and a trim.
   outlook provide(regions wanted, const std::function<void()>& reclaim);
 
   /// Why these do not fit, with the figures.
-  [[nodiscard]] std::string shortage(side which, regions wanted);
+  [[nodiscard]] std::string shortage(side which, regions wanted, std::size_t more);
 
   [[nodiscard]] std::size_t limit(side which) const noexcept { return account_of(which).limit; }
   [[nodiscard]] memory_statistics statistics(side which);
@@ -103,7 +108,8 @@ class heap {
     return accounts_[static_cast<std::size_t>(which)];
   }
   pool& pool_of(memory_kind kind) noexcept { return pools_[static_cast<std::size_t>(kind)]; }
-  [[nodiscard]] forecast consider_locked(regions wanted, std::size_t promised) const;
+  [[nodiscard]] forecast consider_locked(side which, regions wanted, std::size_t more) const
+      TASUKI_REQUIRES(guard_);
   outlook charge(regions wanted);
   bool allocate(region& wanted, const std::function<void()>& reclaim);
   void refund(region& unused) noexcept;

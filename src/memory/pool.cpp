@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <mutex>
 
 namespace tasuki::detail {
 namespace {
@@ -32,7 +31,7 @@ pool::block pool::allocate(std::size_t bytes) {
 pool::block pool::find_or_grow(std::size_t bytes) {
   const tier own = bytes <= largest_small_block ? tier::small : tier::large;
   {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     for (const tier from : {own, tier::reserve}) {
       if (const block found = take(from, bytes); found.data != nullptr) return found;
     }
@@ -57,7 +56,7 @@ pool::block pool::grow(tier serves, std::size_t slab_bytes, std::size_t bytes) {
   auto* const base = static_cast<std::byte*>(device_.allocate(kind_, slab_bytes));
   if (base == nullptr) return {};
   pooled_ += slab_bytes;
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   return split({base, slab_bytes, &slabs_.emplace_back(slab{base, slab_bytes, serves})}, bytes);
 }
 
@@ -68,7 +67,7 @@ pool::block pool::split(block whole, std::size_t bytes) {
 
 void pool::free(const block& freed) {
   device_.note_freed(kind_, freed.data, freed.bytes);
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   block merged = freed;
   const auto after = by_address_.find(freed.data + freed.bytes);
   if (after != by_address_.end() && after->second.home == freed.home) merged.bytes += unlist(after).bytes;
@@ -86,7 +85,7 @@ std::size_t pool::trim(std::size_t wanted) {
   std::list<slab> idle;
   std::size_t bytes = 0;
   {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     for (auto next = slabs_.begin(); next != slabs_.end() && bytes < wanted;) {
       const auto each = next++;
       const auto first = by_address_.find(each->base);

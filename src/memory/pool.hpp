@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -10,7 +9,7 @@
 #include <utility>
 
 #include "backend/backend.hpp"
-#include "base/sync.hpp"
+#include "sync/locks.hpp"
 
 namespace tasuki::detail {
 
@@ -73,7 +72,7 @@ class pool {
   memory_kind kind_;
   std::size_t granule_;
   std::size_t soft_limit_;
-  std::atomic<std::size_t> pooled_{0};
+  atomic<std::size_t> pooled_{0};
   mutex guard_;
   std::list<slab> slabs_;
   address_index by_address_;  // the idle blocks

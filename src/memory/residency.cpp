@@ -11,11 +11,11 @@ namespace {
 namespace icl = boost::icl;
 using interval = icl::right_open_interval<std::size_t>;
 
-constexpr std::uint8_t on_host = 1;
-constexpr std::uint8_t on_device = 2;
+constexpr std::uint8_t host_bit = 1;
+constexpr std::uint8_t device_bit = 2;
 constexpr std::uint8_t never_written = 4;
 
-std::uint8_t on(side where) { return where == side::host ? on_host : on_device; }
+std::uint8_t on(side where) { return where == side::host ? host_bit : device_bit; }
 
 }  // namespace
 

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
-#include "memory/copy_group.hpp"
-
 namespace tasuki::detail {
 
-window::window(heap& memory, byte_range covered) noexcept
+staging_area::staging_area(heap& memory, byte_range covered) noexcept
     : range(covered), pinned(memory, memory_kind::pinned, covered.size()) {
   pinned.set_returning();
 }
 
-void window::scrub() const noexcept {
+void staging_area::scrub() const noexcept {
   if (!current) std::memset(pinned.data(), 0, range.size());
 }
 
@@ -30,7 +28,7 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
     home(side::device).point_at(foreign);
     residency_.written({0, bytes}, side::device);
   }
-  settle();
+  note_residency();
 }
 
 region* storage::eager_region() noexcept {
@@ -55,24 +53,24 @@ std::size_t storage::allocated(side charged_to) const noexcept {
   return memory.missing() ? 0 : memory.bytes();
 }
 
-void storage::settle() noexcept {
+void storage::note_residency() noexcept {
   const bool for_reads = residency_.all_current(side::device) && to_device_.empty();
   const bool for_writes =
-      for_reads && residency_.all_written(side::device) && to_host_.empty() && windows_.empty();
+      for_reads && residency_.all_written(side::device) && to_host_.empty() && staging_.empty();
   if (!tracks_copies() || for_writes) {
-    settled_ = settled::for_writes;
+    resident_ = resident::for_writes;
   } else {
-    settled_ = for_reads ? settled::for_reads : settled::no;
+    resident_ = for_reads ? resident::for_reads : resident::no;
   }
 }
 
-window_ptr storage::window_for(byte_range range) {
-  std::erase_if(windows_, [](const std::weak_ptr<window>& each) { return each.expired(); });
-  for (const auto& each : windows_) {
-    if (window_ptr found = each.lock(); found && found->range == range) return found;
+staging_ptr storage::staging_for(byte_range range) {
+  std::erase_if(staging_, [](const std::weak_ptr<staging_area>& each) { return each.expired(); });
+  for (const auto& each : staging_) {
+    if (staging_ptr found = each.lock(); found && found->range == range) return found;
   }
-  auto made = std::make_shared<window>(heap_, range);
-  windows_.push_back(made);
+  auto made = std::make_shared<staging_area>(heap_, range);
+  staging_.push_back(made);
   return made;
 }
 
@@ -93,7 +91,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
       residency_.written(part, where);  // pages move; they are not duplicated
     } else if (!zeros) {
       if (channel.group != nullptr) {
-        channel.group->add(*this, part);
+        channel.group->emplace_back(this, part);
       } else {
         channel.copy(to, home(other).data() + part.begin, part.size(), where);
       }
@@ -105,7 +103,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
   }
 }
 
-void storage::fetch(const copy_channel& channel, window& into) {
+void storage::fetch(const copy_channel& channel, staging_area& into) {
   if (into.current) return;
   channel.copy(into.pinned.data(), device_.data() + into.range.begin, into.range.size(), side::host);
   into.current = true;
@@ -139,17 +137,17 @@ void storage::scrub_on_host(byte_range range) {
   scrub_with(range, side::host, [](std::byte* from, std::size_t bytes) { std::memset(from, 0, bytes); });
 }
 
-void storage::write_back(const copy_channel& channel, const window& from, byte_range range) {
+void storage::write_back(const copy_channel& channel, const staging_area& from, byte_range range) {
   channel.copy(device_.data() + range.begin, from.pinned.data() + (range.begin - from.range.begin),
                range.size(), side::device);
   written(range, side::device, &from);
 }
 
-void storage::written(byte_range range, side where, const window* through) {
+void storage::written(byte_range range, side where, const staging_area* through) {
   if (!tracks_copies()) return;
   residency_.written(range, where);
-  std::erase_if(windows_, [&](const std::weak_ptr<window>& each) {
-    const window_ptr open = each.lock();
+  std::erase_if(staging_, [&](const std::weak_ptr<staging_area>& each) {
+    const staging_ptr open = each.lock();
     if (open && open.get() != through && open->range.overlaps(range)) open->current = false;
     return open == nullptr;
   });

@@ -1,25 +1,25 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <tasuki/options.hpp>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/byte_range.hpp"
-#include "base/stripes.hpp"
-#include "base/sync.hpp"
 #include "memory/heap.hpp"
 #include "memory/residency.hpp"
-#include "order/mark.hpp"
+#include "order/fence.hpp"
+#include "sync/locks.hpp"
+#include "sync/stripes.hpp"
 
 namespace tasuki::detail {
 
 /// The host's copy of one range of a `device` buffer, shared by the leases on exactly that range.
-struct window {
-  window(heap& memory, byte_range covered) noexcept;
+struct staging_area {
+  staging_area(heap& memory, byte_range covered) noexcept;
 
   /// Zeroes it unless it is current. Needs the storage locked.
   void scrub() const noexcept;
@@ -28,14 +28,17 @@ struct window {
   region pinned;
   bool current = false;  ///< Guarded by the storage.
 };
-using window_ptr = std::shared_ptr<window>;
+using staging_ptr = std::shared_ptr<staging_area>;
 
 struct traffic {
   counter copies;
   counter bytes;
 };
 
-class copy_group;
+class storage;
+
+/// Copies that have been noted, and are yet to be enqueued.
+using copy_list = std::vector<std::pair<storage*, byte_range>>;
 
 /// A stream to enqueue copies on, and the counts to keep.
 struct copy_channel {
@@ -43,7 +46,7 @@ struct copy_channel {
   stream_id stream;
   traffic& uploads;
   traffic& downloads;
-  copy_group* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
+  copy_list* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
     device.copy(stream, to, from, bytes, destination);
@@ -59,7 +62,7 @@ struct copy_channel {
 
 /// A buffer's memory: what its placement needs on each side, and what must be copied before a side uses it. It
 /// enqueues copies but orders nothing; the caller has a claim on the buffer and places the waits.
-class storage {
+class TASUKI_ANALYSED(capability("mutex")) storage {
  public:
   /// With `foreign`, that memory holds the contents, and nothing is allocated but staging.
   storage(heap& memory, placement kind, std::size_t bytes, std::byte* foreign = nullptr);
@@ -67,7 +70,7 @@ class storage {
   [[nodiscard]] placement kind() const noexcept { return kind_; }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
-  /// Whether the host goes through windows.
+  /// Whether the host goes through staging areas.
   [[nodiscard]] bool staged() const noexcept { return kind_ == placement::device; }
 
   /// The memory that a side uses. Empty for the host's side of a staged buffer.
@@ -85,20 +88,23 @@ class storage {
 
   /// True if a device job has nothing to copy, to wait for or to note here, which is the steady state. It needs
   /// no lock: only a claim that conflicts with the caller's could make it false in a way that matters.
-  [[nodiscard]] bool settled_on_device(bool exclusive) const noexcept {
-    return settled_.load() >= (exclusive ? settled::for_writes : settled::for_reads);
+  [[nodiscard]] bool resident_on_device(bool exclusive) const noexcept {
+    return resident_.load() >= (exclusive ? resident::for_writes : resident::for_reads);
   }
 
-  /// Guards everything below. It is held while copies are enqueued, so only users of this buffer take it.
-  mutex guard;
+  /// Everything below needs this lock. It is held while copies are enqueued, so only users of this buffer take
+  /// it.
+  void lock() noexcept TASUKI_ANALYSED(acquire_capability()) TASUKI_UNANALYSED { guard_.lock(); }
+  [[nodiscard]] bool try_lock() noexcept TASUKI_UNANALYSED { return guard_.try_lock(); }
+  void unlock() noexcept TASUKI_ANALYSED(release_capability()) TASUKI_UNANALYSED {
+    note_residency();
+    guard_.unlock();
+  }
 
   /// Copies into each side that may still be running.
-  mark_set& arrivals(side where) noexcept { return where == side::host ? to_host_ : to_device_; }
+  fence_set& pending_copies(side where) noexcept { return where == side::host ? to_host_ : to_device_; }
 
-  /// Call before unlocking, after any change.
-  void settle() noexcept;
-
-  window_ptr window_for(byte_range range);
+  staging_ptr staging_for(byte_range range);
 
   /// Whether an access in this mode wants the present contents on its side.
   [[nodiscard]] bool wants_contents(bool overwrites) const noexcept {
@@ -108,7 +114,7 @@ class storage {
   /// Whether `fetch` would enqueue anything.
   [[nodiscard]] bool needs_stream(byte_range range, side where) const;
   void fetch(const copy_channel& channel, byte_range range, side where);
-  void fetch(const copy_channel& channel, window& into);
+  void fetch(const copy_channel& channel, staging_area& into);
   /// Supplies the zeros that the host lacks, which needs no stream.
   void zero_on_host(byte_range range);
 
@@ -117,35 +123,40 @@ class storage {
   void scrub(const copy_channel& channel, byte_range range);
   void scrub_on_host(byte_range range);
 
-  void write_back(const copy_channel& channel, const window& from, byte_range range);
+  void write_back(const copy_channel& channel, const staging_area& from, byte_range range);
 
-  /// That side, or that window, now has the only current copy of the range.
-  void written(byte_range range, side where, const window* through = nullptr);
+  /// That side, or that staging area, now has the only current copy of the range.
+  void written(byte_range range, side where, const staging_area* through = nullptr);
 
  private:
-  enum class settled : std::uint8_t { no, for_reads, for_writes };
+  enum class resident : std::uint8_t { no, for_reads, for_writes };
 
   [[nodiscard]] bool tracks_copies() const noexcept { return kind_ != placement::mapped && bytes_ != 0; }
 
   template <class Zero>
   void scrub_with(byte_range range, side where, Zero zero);
 
+  void note_residency() noexcept;
+
+  mutex guard_;
   heap& heap_;
   placement kind_;
   std::size_t bytes_;
   region host_;
   region device_;
-  std::atomic<settled> settled_{settled::no};
+  atomic<resident> resident_{resident::no};
   residency residency_;
   residency scrubbed_;  // "current" stands for "has been scrubbed"
-  mark_set to_host_;
-  mark_set to_device_;
-  std::vector<std::weak_ptr<window>> windows_;
+  fence_set to_host_;
+  fence_set to_device_;
+  std::vector<std::weak_ptr<staging_area>> staging_;
 };
 
-/// Tasks whose windows have the same key share one.
-using window_key = std::tuple<const storage*, std::size_t, std::size_t>;
-inline window_key key_of(const storage& data, const window& on) noexcept {
+using storage_lock = lock_guard<storage>;
+
+/// Calls whose staging areas have the same key share one.
+using staging_key = std::tuple<const storage*, std::size_t, std::size_t>;
+inline staging_key key_of(const storage& data, const staging_area& on) noexcept {
   return {&data, on.range.begin, on.range.end};
 }
 

@@ -5,9 +5,9 @@
 #include <thread>
 #include <utility>
 
-#include "base/process.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 namespace {

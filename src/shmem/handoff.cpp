@@ -6,10 +6,10 @@
 #include <atomic>
 #include <exception>
 
-#include "base/process.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "shmem/membership.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/process.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 

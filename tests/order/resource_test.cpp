@@ -13,41 +13,37 @@ namespace {
 
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
-class caller final : public party {
+class caller final : public waiter {
  public:
   caller(resource& target, access_mode mode) : used_{{0, 1}, mode} {
     claims[0].owner = this;
     claims[0].target = &target;
-    claims[0].uses = {&used_, 1};
+    claims[0].accesses = {&used_, 1};
+    claims[0].ungranted = &ungranted_;
     claims[0].exclusive = mode != access_mode::read;
+    resumed = resource::place<claim>(claims, true) == resource::placed::granted;
   }
 
-  void place(bool tries_reserving) {
-    reserved = tries_reserving && claims[0].target->try_reserve(claims[0].exclusive);
-    if (reserved) claims[0].target->place_reserved(claims[0]);
-    resumed = reserved || resource::place(claims, true) == resource::placed::granted || unblock();
-  }
+  void wake() noexcept override { EXPECT_FALSE(std::exchange(resumed, true)); }
 
-  void end(bool failed, ready_parties& ready) {
+  void end(bool failed) {
     if (claims[0].exclusive && failed) used_.outcome = effect::mark;
     if (used_.mode == access_mode::overwrite && !failed && claims[0].granted) used_.outcome = effect::clear;
-    if (reserved && !failed) {
-      claims[0].target->release_reserved(claims[0], {}, ready);
-    } else {
-      claims[0].target->release(claims[0], {.cause = std::make_shared<failure>(errc::job_failed, "")}, ready);
-    }
+    wake_set ready;
+    claims[0].target->release(claims[0], {.cause = std::make_shared<failure>(errc::job_failed, "")}, ready);
     ended = true;
+    wake_all(ready);
   }
 
-  [[nodiscard]] const use& used() const { return used_; }
+  [[nodiscard]] const buffer_access& used() const { return used_; }
 
   std::array<claim, 1> claims;
-  bool reserved = false;
   bool ended = false;
   bool resumed = false;
 
  private:
-  use used_;
+  buffer_access used_;
+  atomic<std::uint32_t> ungranted_{0};
 };
 
 using history = std::vector<boost::intrusive_ptr<caller>>;
@@ -72,7 +68,6 @@ void expect_as_modelled(const history& calls) {
 }
 
 TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
-  int reservations = 0;
   for (unsigned seed = 0; seed != 50; ++seed) {
     std::mt19937 random(seed);
     resource order;
@@ -81,20 +76,15 @@ TEST(resource, grants_and_marks_as_if_calls_ran_one_at_a_time) {
     for (int step = 0; step < 150 || !open.empty(); ++step) {
       if (step < 150 && (open.empty() || random() % 2 == 0)) {
         const auto& added = calls.emplace_back(new caller(order, static_cast<access_mode>(random() % 5 % 3)));
-        added->place(random() % 2 == 0);
-        reservations += added->reserved ? 1 : 0;
         open.push_back(added);
       } else {
-        ready_parties ready;
         const auto victim = open.begin() + static_cast<std::ptrdiff_t>(random() % open.size());
-        (*victim)->end(random() % 4 == 0, ready);
+        (*victim)->end(random() % 4 == 0);
         open.erase(victim);
-        for (const auto& each : ready) EXPECT_FALSE(std::exchange(static_cast<caller&>(*each).resumed, true));
       }
       ASSERT_NO_FATAL_FAILURE(expect_as_modelled(calls)) << "seed " << seed << ", step " << step;
     }
   }
-  EXPECT_GT(reservations, 50);
 }
 
 }  // namespace

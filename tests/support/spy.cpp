@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "queue/engine.hpp"
+#include "runtime/engine.hpp"
 #include "support/kernels.hpp"
 
 namespace tasuki::testing {
@@ -74,9 +74,11 @@ std::vector<std::string> spied_runtime::ranges() const {
   return notes_->ranges;
 }
 
-bool spied_runtime::at_rest() const { return detail::internals::of(runtime_)->completer.asleep(); }
+bool spied_runtime::at_rest() const { return detail::internals::of(runtime_)->streams.poller.asleep(); }
 
-std::size_t spied_runtime::wake_ups() const { return detail::internals::of(runtime_)->completer.times_woken(); }
+std::size_t spied_runtime::wake_ups() const {
+  return detail::internals::of(runtime_)->streams.poller.times_woken();
+}
 
 detail::backend& spied_runtime::device() const { return *detail::internals::of(runtime_)->device; }
 

@@ -4,11 +4,10 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
-#include <thread>
 
-#include "base/process.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -53,7 +52,7 @@ void checking_backend::copy_for(const std::string& whom) {
 void checking_backend::before(operation call) {
   if (call == operation::create_stream || call == operation::create_event || call == operation::preload) return;
   faults.count(call);
-  if (jitter_) std::this_thread::sleep_for(jitter_->for_thread());
+  if (jitter_) sleep_for(jitter_->for_thread());
 }
 
 void checking_backend::delay(stream_id stream) {

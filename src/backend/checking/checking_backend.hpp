@@ -57,7 +57,7 @@ class checking_backend final : public forwarding_backend {
 
   std::optional<jitter> jitter_;
   stream_id spoiler_;  // fills freed device memory
-  std::atomic<bool> halted_{false};
+  atomic<bool> halted_{false};
 };
 
 }  // namespace tasuki::detail

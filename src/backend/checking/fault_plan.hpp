@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <mutex>
 #include <set>
 
 #include "backend/forwarding.hpp"
 #include "base/failure.hpp"
-#include "base/sync.hpp"
+#include "sync/locks.hpp"
 
 namespace tasuki::detail {
 
@@ -15,23 +14,23 @@ namespace tasuki::detail {
 class fault_plan {
  public:
   [[nodiscard]] std::uint64_t calls() {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     return calls_;
   }
 
   void fail_once(std::uint64_t nth) {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     once_.insert(from_now(nth));
   }
 
   void lose_device(std::uint64_t nth) {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     lost_from_ = std::min(lost_from_, from_now(nth));
   }
 
   /// Throws `failure` if this call is to fail.
   void count(operation call) {
-    const std::lock_guard lock(guard_);
+    const lock_guard lock(guard_);
     if (++calls_ >= lost_from_) throw failure(errc::device_lost, "check::lose_device was called");
     if (once_.erase(calls_) == 0) return;
     throw failure(call == operation::allocate ? errc::out_of_memory : errc::job_failed,

@@ -5,11 +5,10 @@
 
 #include <array>
 #include <cstdlib>
-#include <mutex>
 #include <utility>
 
-#include "base/process.hpp"
-#include "base/sync.hpp"
+#include "sync/locks.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -27,13 +26,13 @@ void prepare_findings() { immortal<handler_slot>(); }
 
 void set_finding_handler(std::function<void(const check::finding&)> handler) {
   auto& slot = immortal<handler_slot>();
-  const std::lock_guard lock(slot.guard);
+  const lock_guard lock(slot.guard);
   slot.handler.swap(handler);
 }
 
 void report_finding(finding_kind what, std::string_view text) noexcept {
   auto& slot = immortal<handler_slot>();
-  const std::lock_guard lock(slot.guard);
+  const lock_guard lock(slot.guard);
   if (slot.handler) return slot.handler({what, text});
   const std::array pieces{piece("tasuki: check failed: "), piece(text), piece("\n")};
   [[maybe_unused]] const auto written = writev(STDERR_FILENO, pieces.data(), pieces.size());

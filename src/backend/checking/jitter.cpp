@@ -1,7 +1,6 @@
 #include "backend/checking/jitter.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 namespace tasuki::detail {
 namespace {
@@ -19,12 +18,12 @@ nanoseconds jitter::up_to(nanoseconds most) {
 }
 
 nanoseconds jitter::for_thread() {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   return one_in(32) ? up_to(microseconds(100)) : nanoseconds(0);
 }
 
 nanoseconds jitter::for_stream(stream_id stream, time_point now) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   if (one_in(256) && now >= storm_end_) {
     releases_.clear();
     stalled_.clear();

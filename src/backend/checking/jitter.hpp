@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/sync.hpp"
+#include "sync/locks.hpp"
 
 namespace tasuki::detail {
 

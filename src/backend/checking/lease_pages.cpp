@@ -12,7 +12,7 @@
 
 #include "backend/checking/findings.hpp"
 #include "base/failure.hpp"
-#include "base/process.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -133,14 +133,14 @@ lease_pages::lease_pages(ordering& users) : users_(users), file_(memfd_create("t
 lease_pages::~lease_pages() {
   ::close(file_);
   auto& all = immortal<all_mappings>();
-  const std::lock_guard lock(all.guard);
+  const lock_guard lock(all.guard);
   for (auto& [address, each] : all.by_address) {
     if (each.users == &users_) each.users = nullptr;
   }
 }
 
 void* lease_pages::allocate(std::size_t bytes) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   const std::size_t offset = file_bytes_;
   if (ftruncate(file_, static_cast<off_t>(offset + whole_pages(bytes))) != 0) return nullptr;
   file_bytes_ += whole_pages(bytes);
@@ -152,7 +152,7 @@ void* lease_pages::allocate(std::size_t bytes) {
 }
 
 void lease_pages::release(void* memory, std::size_t bytes) noexcept {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   const std::size_t offset = slabs_.extract(static_cast<std::byte*>(memory)).mapped().offset;
   munmap(memory, bytes);
   fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
@@ -161,7 +161,7 @@ void lease_pages::release(void* memory, std::size_t bytes) noexcept {
 
 void lease_pages::open(const void* key, const memory_use& lease, const void* elsewhere) {
   const auto* const memory = static_cast<const std::byte*>(lease.data);
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   auto home = slabs_.upper_bound(memory);
   if (lease.bytes == 0 || home == slabs_.begin() || memory >= (--home)->first + home->second.bytes) return;
 
@@ -175,7 +175,7 @@ void lease_pages::open(const void* key, const memory_use& lease, const void* els
   open_.emplace(key, open_view{memory, lease.bytes, alias});
 
   auto& all = immortal<all_mappings>();
-  const std::lock_guard all_lock(all.guard);
+  const lock_guard all_lock(all.guard);
   all.by_address.emplace(
       static_cast<std::byte*>(pages),
       mapping{bytes, alias, memory, static_cast<const std::byte*>(elsewhere), lease.who, &users_});
@@ -183,7 +183,7 @@ void lease_pages::open(const void* key, const memory_use& lease, const void* els
 
 void* lease_pages::translate(const void* key, void* memory) {
   const auto* const wanted = static_cast<const std::byte*>(memory);
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   for (auto [at, end] = open_.equal_range(key); at != end; ++at) {
     const open_view& each = at->second;
     if (wanted >= each.memory && wanted < each.memory + each.bytes) return each.alias + (wanted - each.memory);
@@ -193,8 +193,8 @@ void* lease_pages::translate(const void* key, void* memory) {
 
 void lease_pages::close(const void* key) {
   auto& all = immortal<all_mappings>();
-  const std::lock_guard lock(guard_);
-  const std::lock_guard all_lock(all.guard);
+  const lock_guard lock(guard_);
+  const lock_guard all_lock(all.guard);
   for (auto [at, end] = open_.equal_range(key); at != end; at = open_.erase(at)) {
     auto& [pages, closed] = *all.find(at->second.alias);
     mprotect(pages, closed.bytes, PROT_NONE);

@@ -53,29 +53,29 @@ ordering::event_clock ordering::advance(stream_id stream) {
 }
 
 void ordering::record(event_id event, stream_id stream) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   events_[event] = advance(stream);
 }
 
 ordering::event_clock ordering::clock_of(stream_id stream) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   return advance(stream);
 }
 
 ordering::event_clock ordering::clock_of(event_id event) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   const auto found = events_.find(event);
   return found == events_.end() ? nullptr : found->second;
 }
 
 void ordering::follow(stream_id stream, const event_clock& event) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   const std::size_t index = index_of(stream);
   if (event) join(streams_[index], *event);
 }
 
 void ordering::observe(const event_clock& event) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   if (event) join(host_, *event);
 }
 
@@ -172,7 +172,7 @@ void ordering::open(const void* key, const memory_use& use) {
 }
 
 void ordering::close(const void* key) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   open_.erase(key);
 }
 
@@ -187,18 +187,18 @@ void ordering::free(const void* data, std::size_t bytes) {
 }
 
 void ordering::forget(const void* data, std::size_t bytes) {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   replace(data, bytes, std::nullopt);
 }
 
 void ordering::stop() {
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   stopped_ = true;
 }
 
 std::size_t ordering::copy_user_of(const void* address, std::span<char> into) noexcept {
   const auto copy = [&](const use_label& who) { return who->copy(into.data(), into.size()); };
-  const std::lock_guard lock(guard_);
+  const lock_guard lock(guard_);
   for (const auto& [key, use] : open_) {
     if (begin_of(use.data) <= begin_of(address) && begin_of(address) < end_of(use)) return copy(use.who);
   }

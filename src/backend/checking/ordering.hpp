@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "base/sync.hpp"
+#include "sync/locks.hpp"
 
 namespace tasuki::detail {
 

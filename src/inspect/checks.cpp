@@ -1,0 +1,179 @@
+#include "inspect/checks.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/checking/findings.hpp"
+#include "base/text.hpp"
+#include "batch/graph_cache.hpp"
+#include "sched/describe.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+struct running_body {
+  checking_backend* checker = nullptr;
+  job_group* group = nullptr;
+  stream_id stream = nullptr;
+};
+
+/// What one thread is in. A host job may launch, so it can be in both.
+struct checked_thread {
+  running_body on_host;
+  running_body on_device;
+  const job_group* enqueueing = nullptr;
+};
+
+use_label label_of(const buffer_claim& held) {
+  return std::make_shared<const std::string>(describe(owner_of(held)) + " on " + describe(*held.buffer));
+}
+
+view bytes_of(const buffer_claim& held, const buffer_access& used) {
+  return memory_of(held, used, owner_of(held).facts().runs_on());
+}
+
+/// A token has no memory, so one byte of its own stands in.
+memory_use use_of(const buffer_claim& held, const buffer_access& used, const use_label& who) {
+  const view memory = held.buffer->is_token ? view{held.buffer.get(), 1} : bytes_of(held, used);
+  return {memory.data, memory.bytes, used.mode != access_mode::read, who};
+}
+
+/// Whether the user may count on nothing in this range.
+bool is_discarded(const buffer_claim& held, const buffer_access& used) {
+  return used.mode == access_mode::overwrite && !used.range.empty() &&
+         std::ranges::none_of(held.accesses, [&](const buffer_access& other) {
+           return other.mode != access_mode::overwrite && other.range.overlaps(used.range);
+         });
+}
+
+bool is_read_held_by(const resource::entry& claim, const thread_record& thread) {
+  task& owner = owner_of(*claim.place);
+  const bool leased =
+      &owner.caller() == &thread && owner.status_of(static_cast<const buffer_claim&>(*claim.place)).attached;
+  return !claim.place->exclusive && (leased || owner.runner() == &thread);
+}
+
+class check_observer final : public observer {
+ public:
+  explicit check_observer(checking_backend& checker) noexcept : checker_(checker) {}
+
+  void call_begins(task& call) override {
+    if (call.facts().is_queued() || !call.facts().may_wait || !call.caller().holds_something()) return;
+    for (const buffer_claim& wanted : call.claims()) {
+      if (wanted.exclusive) continue;  // that is a deadlock already, and is refused as one
+      for (const resource::entry& each : wanted.target->inspect().queue) {
+        if (!each.granted) break;
+        if (!is_read_held_by(each, call.caller())) continue;
+        return report_finding(finding_kind::reentrant_read,
+                              concat("re-entrant read: ", describe(call), " reads ", describe(*wanted.buffer),
+                                     "\n  which its thread holds by ", describe(each),
+                                     "\n  a writer that came between the two would deadlock them"));
+      }
+    }
+  }
+
+  void enqueue_begins(job_group& group, task_span /*jobs*/) override {
+    per_thread<checked_thread>().enqueueing = &group;
+  }
+
+  void body_begins(job_group& group, task_span jobs, const stream_slot* on) override {
+    if (on != nullptr) declare_uses(jobs, on->stream());
+    body_on(on) = {&checker_, &group, on != nullptr ? on->stream() : nullptr};
+  }
+
+  void body_ended(job_group& group, task_span /*jobs*/, const stream_slot* on) override {
+    checker_.uses.close(&group);
+    body_on(on) = {};
+  }
+
+  void host_turn_begins(task& user) override {
+    if (user.facts().in_place) return;
+    for (const buffer_claim& held : user.claims()) {
+      const use_label who = label_of(held);
+      for (const buffer_access& used : held.accesses) {
+        checker_.uses.open(&held, use_of(held, used, who));
+        if (is_discarded(held, used))
+          std::memset(bytes_of(held, used).data, checking_backend::pattern, used.range.size());
+      }
+      open_pages(held, who);
+    }
+  }
+
+  void host_turn_ends(task& /*user*/, const buffer_claim& held) override {
+    checker_.pages.close(&held);
+    checker_.uses.close(&held);
+  }
+
+  void redirect(const buffer_claim& held, view* memory) override {
+    memory->data = checker_.pages.translate(&held, memory->data);
+  }
+
+ private:
+  static running_body& body_on(const stream_slot* on) {
+    auto& self = per_thread<checked_thread>();
+    return on != nullptr ? self.on_device : self.on_host;
+  }
+
+  void declare_uses(task_span jobs, stream_id on) {
+    std::vector<std::pair<const void*, memory_use>> all;
+    for (const task_ptr& job : jobs) {
+      for (const buffer_claim& held : job->claims()) {
+        const use_label who = label_of(held);
+        for (const buffer_access& used : held.accesses) {
+          checker_.uses.enqueue(on, all.emplace_back(job.get(), use_of(held, used, who)).second);
+          if (is_discarded(held, used)) checker_.spoil(on, bytes_of(held, used).data, used.range.size());
+        }
+      }
+    }
+    if (jobs.size() > 1) checker_.uses.expect_apart(std::move(all));
+  }
+
+  /// Overlapping accesses get one mapping, so that their pointers compare as they do without checking.
+  void open_pages(const buffer_claim& held, const use_label& who) {
+    storage& data = held.buffer->data;
+    const auto open = [&](const std::byte* memory, byte_range range) {
+      const std::byte* const device =
+          data.kind() == placement::mapped ? nullptr : data.home(side::device).data();
+      checker_.pages.open(&held, {memory, range.size(), held.exclusive, who},
+                          device == nullptr ? nullptr : device + range.begin);
+    };
+    for (const staging_ptr& each : held.staging) open(each->pinned.data(), each->range);
+    if (data.staged() || data.bytes() == 0) return;
+    byte_range hull = held.accesses.front().range;
+    for (const buffer_access& each : held.accesses) hull.end = std::max(hull.end, each.range.end);
+    open(data.home(side::host).data() + hull.begin, hull);
+  }
+
+  checking_backend& checker_;
+};
+
+}  // namespace
+
+void start_checking(scheduler& runtime, checking_backend& checker) {
+  runtime.observers.add(std::make_unique<check_observer>(checker));
+  runtime.copies.before_copies = [](const buffer_claim* held) {
+    const job_group* const group = per_thread<checked_thread>().enqueueing;
+    if (held != nullptr) return checking_backend::copy_for(*label_of(*held));
+    if (group != nullptr) checking_backend::copy_for(describe(*group));
+  };
+}
+
+void note_touch_in_body(const void* data, std::size_t bytes, bool writes, std::source_location where) {
+  const checked_thread& self = per_thread<checked_thread>();
+  const running_body& in = self.on_device.group != nullptr ? self.on_device : self.on_host;
+  if (in.group == nullptr) return;
+  if (graph_capture* const capture = current_capture()) {
+    capture->steps.emplace_back([=](stream_slot&) {
+      note_touch_in_body(data, bytes, writes, where);
+      return true;
+    });
+    return;
+  }
+  const memory_use use{data, bytes, writes,
+                       std::make_shared<const std::string>(describe(*in.group) + " through check::touches at " +
+                                                           to_text(where))};
+  if (in.stream == nullptr) return in.checker->uses.open(in.group, use);
+  in.checker->uses.enqueue(in.stream, use);
+}
+
+}  // namespace tasuki::detail

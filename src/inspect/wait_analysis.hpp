@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "inspect/wait_graph.hpp"
+#include "memory/storage.hpp"
+#include "sched/waiting.hpp"
+
+namespace tasuki::detail {
+
+/// The threads that hold something and are asleep. None can leave while an analysis runs.
+using blocked_threads = std::vector<std::pair<const thread_record*, const wait*>>;
+
+/// Builds the part of the wait graph that some question reaches, from the live queues.
+///
+/// Other threads keep running meanwhile, and yet it finds no cycle that was never there: a task waits only for
+/// older tasks, so its edges can vanish but not appear, and every other edge leaves a thread that is held
+/// still.
+class wait_analysis {
+ public:
+  using node = wait_graph::node;
+
+  enum class question : std::uint8_t {
+    thread_wait,  ///< Queued jobs that wait for memory count as ending, since the review fails them if need be.
+    memory_review,
+    destruction,  ///< No lease ever ends, no time limit helps, and every thread goes on.
+  };
+
+  /// The time limit of `asker`'s own wait is no way out.
+  wait_analysis(question asked, const blocked_threads& blocked, const thread_record* asker = nullptr);
+
+  node of(const thread_record& thread);
+  node of(task& call);
+
+  /// Takes in all that the memory on its way back to that runtime waits for. A cycle through a wait for memory
+  /// passes through that.
+  void reach_from_returning(scheduler& runtime, side which) { returning(runtime, which); }
+
+  /// Call after the nodes of interest have been asked for. False if it has stopped because `is_moot`.
+  bool solve(function_ref<bool> is_moot = {});
+
+  /// All the tasks that the question has reached.
+  [[nodiscard]] const std::vector<task_ptr>& reached() const noexcept { return kept_; }
+  [[nodiscard]] bool is_stuck(node asked) const { return graph_.is_stuck(asked); }
+  /// By node.
+  [[nodiscard]] std::vector<bool> on_cycles() const { return graph_.on_cycles(); }
+
+  /// Whether the answer rests on room, memory or a shutdown, and so can change while every thread sleeps.
+  [[nodiscard]] bool may_change() const noexcept { return may_change_; }
+
+  /// One line per step of a cycle through this node, or none if there is no such cycle.
+  [[nodiscard]] std::vector<std::string> cycle_through(node start) const;
+
+ private:
+  /// The front of a buffer's queue, or all of it.
+  struct queue_view {
+    buffer_ptr buffer;
+    bool is_whole = false;
+    std::vector<resource::entry> entries;
+    std::unordered_map<const claim*, std::size_t> index;
+    std::map<std::pair<std::size_t, bool>, node> prefixes;
+  };
+  /// Memory that is on its way back. Each part has a node that says whether it gets there.
+  struct returning_memory {
+    std::vector<std::pair<node, std::size_t>> parts;
+    std::map<staging_key, node> staging;
+  };
+
+  /// The edges are added later, by `expand`, so that a long chain of jobs needs no deep recursion.
+  node add(std::function<void(node)> expand, std::function<std::string()> label = {});
+
+  void expand_wait(node from, const thread_record& thread, const wait& in);
+  void expand_task(node from, task& call);
+  void expand_shutdown(node from, scheduler& runtime);
+
+  queue_view& view_of(const buffer_ptr& buffer, const claim* up_to = nullptr);
+  node of_grant(const buffer_ptr& buffer, const claim& wanted);
+  node of_prefix(queue_view& view, std::size_t length, bool only_writes);
+  node of_release(const resource::entry& entry);
+  node of_room(scheduler& runtime);
+  node of_worker();
+  node of_memory(task& needy);
+  const returning_memory& returning(scheduler& runtime, side which);
+
+  question asked_;
+  const blocked_threads& blocked_;
+  const thread_record* asker_;
+  bool may_change_ = false;
+  wait_graph graph_;
+  std::vector<std::pair<node, std::function<void(node)>>> unexpanded_;
+  std::unordered_map<node, std::function<std::string()>> labels_;
+  std::unordered_map<const void*, node> known_;  // by thread, task or room
+  std::deque<queue_view> views_;
+  std::unordered_map<const tracked_buffer*, queue_view*> longest_views_;
+  std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
+  // By slack and shared staging.
+  std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;
+  std::optional<node> worker_;
+  std::vector<task_ptr> kept_;
+};
+
+}  // namespace tasuki::detail

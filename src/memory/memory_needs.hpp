@@ -1,0 +1,34 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "memory/tracked_buffer.hpp"
+
+namespace tasuki::detail {
+
+using region_list = boost::container::small_vector<region*, 4>;
+
+/// The memory that one call must have before it runs. It is all on one side.
+struct memory_needs {  // NOLINT(bugprone-exception-escape): moving a small_vector allocates nothing
+  /// For work on that side. Throws `unsupported` for a buffer that the host may not reach.
+  static memory_needs of(std::span<buffer_claim> claims, side where);
+
+  /// For a buffer that has just been made.
+  static memory_needs at_birth(storage& data);
+
+  /// Those that are not allocated yet.
+  [[nodiscard]] region_list missing() const;
+
+  /// A buffer's own memory, where that was missing.
+  boost::container::small_vector<std::pair<const storage*, region*>, 4> homes;
+  /// One area for each run of overlapping accesses. Other calls may share them.
+  boost::container::small_vector<std::pair<buffer_claim*, std::vector<staging_ptr>>, 2> staging;
+};
+
+/// Stands for a buffer's own memory among the keys of staging areas, none of which is empty.
+inline staging_key key_of_home(const storage& data) noexcept { return {&data, 0, 0}; }
+
+}  // namespace tasuki::detail

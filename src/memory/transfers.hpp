@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <tasuki/detail/lease_ref.hpp>
+
+#include "memory/memory_queue.hpp"
+#include "memory/spare_staging.hpp"
+#include "stream/stream_pool.hpp"
+
+namespace tasuki::detail {
+
+using claim_span = std::span<const buffer_claim>;
+using claim_pointers = boost::container::small_vector<const buffer_claim*, 4>;
+
+/// Brings the data of granted claims to the side that they run on, and orders them behind earlier work. Only
+/// the claims' owner may pass them. Thread-safe.
+class transfers {
+ public:
+  transfers(backend& device, device_health& health, stream_pool& streams, spare_staging& spares) noexcept
+      : device_(device), health_(health), streams_(streams), spares_(spares) {}
+
+  /// Adds the unfinished device work on their buffers that the claims must follow.
+  void add_predecessors(claim_span claims, side where, fence_set& into);
+
+  /// Whether work on the host needs a stream first, and if so what the copies must follow.
+  bool needs_download(claim_span claims, fence_set& predecessors);
+
+  /// Enqueues the copies that the claims lack, with an event of their own: they belong to the buffer, and
+  /// another reader must not have to wait for this work to get them. `grouped` makes them one driver call. It
+  /// sorts the claims.
+  void start_copies(claim_pointers& claims, side where, stream_slot& on, bool grouped = false);
+
+  /// Zeroes what the claims overwrite, where it may hold another buffer's bytes. It is the last step before
+  /// `commit` that can fail, and the work's own event ends it.
+  void scrub_on_device(const claim_pointers& claims, stream_slot& on);
+
+  /// Notes the writes, once the work is sure to run and has followed all its predecessors. For the host it also
+  /// does the zeroing.
+  void commit(claim_span claims, side where);
+
+  /// Uploads what the host wrote to a staged buffer. If that fails it marks the accesses, and gives the cause.
+  ending write_back(buffer_claim& held, const owned_streams& thread);
+
+  // A lease on a batched job's small result would cost a driver call of its own, so the batch brings all of
+  // them back in one. That is a guess at what is wanted, so no job waits for it or fails with it.
+
+  /// Gives those buffers their host side, while pinned memory is plentiful. They keep it.
+  void make_room_for_results(claim_span claims, memory_queue& memory, std::size_t pinned_limit);
+
+  /// Call after the work is enqueued, and before its event. False if there were none.
+  bool download_results(const claim_pointers& claims, stream_slot& on);
+
+  copy_channel channel_on(const stream_slot& on, copy_list* group = nullptr) noexcept {
+    return {device_, on.stream(), uploads, downloads, group};
+  }
+
+  traffic uploads;
+  traffic downloads;
+
+  /// If set, it hears whose the next copies are. Null stands for those of a whole group.
+  std::function<void(const buffer_claim*)> before_copies;
+
+ private:
+  class copy_run;
+
+  copy_channel channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group = nullptr);
+  void drop_finished(fence_set& fences);
+
+  backend& device_;
+  device_health& health_;
+  stream_pool& streams_;
+  spare_staging& spares_;
+};
+
+/// Whether a job on that stream needs no copy and no wait for this buffer: the data is on the device, and only
+/// that stream has been using it.
+inline bool is_steady(const buffer_claim& granted, const stream_slot& on) noexcept {
+  return granted.buffer->data.resident_on_device(granted.exclusive) &&
+         granted.target->is_behind(granted, on.index());
+}
+
+inline view at_home(const buffer_claim& held, const buffer_access& used, side where) {
+  std::byte* const base = held.buffer->data.home(where).data();
+  return {base == nullptr ? nullptr : base + used.range.begin, used.range.size()};
+}
+
+/// Where an access's bytes are, at home or in staging.
+view memory_of(const buffer_claim& held, const buffer_access& used, side where);
+
+}  // namespace tasuki::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+// Calls whose body is the library's own.
+
+#include <tasuki/detail/call.hpp>
+#include <type_traits>
+#include <utility>
+
+#include "runtime/engine.hpp"
+
+namespace tasuki::detail {
+
+/// Launches `body(stream_slot&, views)` on a borrowed stream, since it may hold that stream for long, waiting
+/// for `awaited`. That is only a hint, and counts for this thread alone.
+template <class Body>
+job launch_aside(const char* name, const call& request, const void* awaited, Body body) {
+  call_options options = request.options;
+  options.stalls_for = (reinterpret_cast<std::uintptr_t>(awaited) << 16U) + this_thread().number;
+  auto on_lane = [&](stream /*where*/, const view* views) { body(*this_thread().body_slot, views); };
+  return launch({request.runtime, request.accesses, options, request.where, nullptr, name},
+                borrowed_body::of(on_lane));
+}
+
+/// Queues `body(stream, views)` by `submit` or `on_host`.
+template <class Body>
+job queue_with(job (*verb)(const call&, const body_source&), const call& request, Body body) {
+  const auto take = [](void* object) {
+    return owned_body(std::in_place, std::move(*static_cast<Body*>(object)));
+  };
+  return verb(request, {&body, take, std::is_trivially_destructible_v<Body>});
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,143 @@
+#include "sched/describe.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+constexpr std::size_t max_listed = 4;
+
+const char* name_of(verb kind, const char* shown_as) noexcept {
+  constexpr std::array names{"launch", "lease", "make_buffer", "submit", "on_host", "lease_then", "batch"};
+  return shown_as != nullptr ? shown_as : names[static_cast<std::size_t>(kind)];
+}
+
+std::string with_name(const std::string& name) { return name.empty() ? name : ' ' + quote(name); }
+
+std::string describe_holders(tracked_buffer& buffer, const buffer_claim& waiting) {
+  const resource::snapshot seen = buffer.order.inspect(max_listed);
+  std::string text;
+  for (const resource::entry& each : seen.queue) {
+    if (each.granted) text += (text.empty() ? ", held by " : " and ") + describe(each);
+  }
+  // Or it would seem that reads hold up a read.
+  if (!text.empty() && !waiting.exclusive && !seen.queue.front().place->exclusive && seen.first_waiting)
+    text += ", behind " + describe(*seen.first_waiting);
+  return text;
+}
+
+std::string describe_predecessor(task& call) {
+  for (const task_ptr& each : call.predecessors()) {
+    if (!each->state().has_finished()) return describe(*each);
+  }
+  return "an earlier job";
+}
+
+}  // namespace
+
+const char* name_of(const call_facts& call) noexcept { return name_of(call.kind, call.shown_as); }
+
+std::string describe(const thread_record& thread) {
+  return "thread " + std::to_string(thread.tid) + with_name(thread.name);
+}
+
+std::string describe(const job_group& call) {
+  const call_facts& facts = call.facts();
+  const std::string at = " at " + to_text(facts.where);
+  if (facts.kind == verb::lease || facts.kind == verb::make_buffer || facts.kind == verb::batch) {
+    return name_of(facts) + with_name(facts.name) + at;
+  }
+  return "job #" + std::to_string(facts.id) + with_name(facts.name) + " (" + name_of(facts) + at + ')';
+}
+
+std::string describe_fully(task& call) {
+  std::string text = describe(call);
+  const auto buffers = call.buffers();
+  for (std::size_t i = 0; i != std::min(buffers.size(), max_listed); ++i) {
+    text += (i == 0 ? " on " : ", ") + describe(*buffers[i].second);
+  }
+  if (buffers.size() > max_listed) text += concat(" and ", buffers.size() - max_listed, " more");
+  return text;
+}
+
+std::string describe_call(verb kind, const call& request) {
+  return name_of(kind, request.shown_as) + with_name(request.options.name) + " at " + to_text(request.where);
+}
+
+std::string describe(const resource::entry& claim) {
+  task& owner = owner_of(*claim.place);
+  const std::string mode = claim.place->exclusive ? "write" : "read";
+  if (owner.facts().kind != verb::lease) return describe(owner) + " to " + mode;
+  const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*claim.place));
+  const bool detached = status.leased && !status.attached;
+  return (detached ? "a detached " : "a ") + mode + ' ' + describe(owner) + (detached ? " from " : " of ") +
+         describe(owner.caller());
+}
+
+std::string describe(stream_pool& streams, fence position) {
+  // The copies for a job come just before it, and those for a lease just after the job that wrote the data.
+  std::string what = "a copy";
+  streams.of(position).visit_nearest(position.sequence(), [&](submission& nearest, std::uint64_t sequence) {
+    const char* const copy = sequence < position.sequence() ? "a copy behind " : "a copy ahead of ";
+    static_cast<job_group&>(nearest).for_each_job([&](const task& job) {
+      what = (sequence == position.sequence() ? "" : copy) + describe(job);
+      return false;
+    });
+  });
+  return concat(what, " on stream ", position.slot());
+}
+
+std::string describe_wait(task& call) {
+  scheduler& runtime = call.runtime();
+  const wait_reason last = call.last_wait();
+  if (last == wait_reason::room) {
+    return concat("it waited for room among the ", runtime.room.capacity(), " pending jobs");
+  }
+  if (call.memory_ticket().is_waiting())
+    return "it waited for memory: " + runtime.memory_waits.shortage_of(call.memory_ticket());
+  for (const auto& [held, buffer] : call.buffers()) {
+    if (buffer->order.is_granted(*held)) continue;
+    const std::string holders = describe_holders(*buffer, *held);
+    if (!holders.empty()) return "it waited for " + describe(*buffer) + holders;
+  }
+  switch (last) {
+    case wait_reason::predecessor:
+      return "it waited for " + describe_predecessor(call);
+    case wait_reason::device:
+      return "it waited for " + describe(runtime.streams, call.last_event());
+    case wait_reason::full_stream:
+      return "it waited for room behind " + describe(runtime.streams, call.last_event());
+    case wait_reason::no_stream:
+      return "it waited for a stream";
+    case wait_reason::batch:
+      return "it waited for its batch to leave";
+    case wait_reason::worker:
+      return "it waited for a worker";
+    default:
+      return "it waited for its turn";
+  }
+}
+
+failure failure_of_abort(task& aborted) {
+  const errc reason = aborted.state().reason();
+  switch (reason) {
+    case errc::device_lost:
+      return aborted.runtime().health.cause();
+    case errc::out_of_memory: {
+      const std::string figures = aborted.runtime().memory_waits.shortage_of(aborted.memory_ticket());
+      return {reason, figures.empty() ? "the memory that it needed was waiting for this job in turn"
+                                      : figures + ", which wait for this job in turn"};
+    }
+    case errc::cancelled:
+      return {reason, concat(aborted.facts().is_queued() ? "cancel(), " : "",
+                             "its stop token or shutdown_for ended it before it began")};
+    case errc::shut_down:
+      return {reason, "the runtime was destroyed while " + describe_wait(aborted)};
+    default:
+      return {reason, "the time limit passed while " + describe_wait(aborted)};
+  }
+}
+
+}  // namespace tasuki::detail

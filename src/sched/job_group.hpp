@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <source_location>
+#include <string>
+
+#include "sched/scheduler.hpp"
+
+namespace tasuki::detail {
+
+/// Those from `submit` on go through the work queue. A `batch` is no call, but is named like one.
+enum class verb : std::uint8_t { launch, lease, make_buffer, submit, on_host, lease_then, batch };
+
+/// What was asked for. It never changes, so any thread may read it.
+struct call_facts {
+  verb kind;
+  priority level;
+  bool droppable = false;
+  bool when_ready = false;
+  bool in_place = false;
+  bool may_wait = true;
+  std::uint32_t id = 0;
+  std::size_t thread_number = 0;
+  const char* shown_as = nullptr;  ///< As in `call`.
+  std::source_location where;
+  std::string name;
+  time_point created{};  ///< By the coarse clock.
+  time_point deadline = never;
+  std::uintptr_t stalls_for = 0;
+
+  [[nodiscard]] bool is_queued() const noexcept { return kind >= verb::submit; }
+  [[nodiscard]] side runs_on() const noexcept {
+    return kind == verb::launch || kind == verb::submit || kind == verb::batch ? side::device : side::host;
+  }
+};
+
+/// Jobs that share one body and one fence: a lone job, or a batch. Every submission is one.
+class job_group : public runnable, public submission {
+ public:
+  [[nodiscard]] const call_facts& facts() const noexcept { return facts_; }
+
+  /// It lives while the group is counted in its gate, or has a share of it.
+  [[nodiscard]] scheduler& runtime() const noexcept { return runtime_; }
+
+  /// For one that is on a stream. Stops and gives false as soon as `visit` does.
+  virtual bool for_each_job(const std::function<bool(task&)>& visit) = 0;
+
+  /// A job that was parked with this group has ended unrun.
+  virtual void job_left() noexcept {}
+
+ protected:
+  template <class MakeFacts>
+  job_group(scheduler& runtime, MakeFacts make) : runtime_(runtime), facts_(make()) {}
+  ~job_group() override = default;
+
+ private:
+  scheduler& runtime_;
+  const call_facts facts_;
+};
+
+/// Visits a stream's jobs in flight, oldest first, with their sequence numbers, until `visit` gives false.
+inline void for_each_job(stream_slot& on, const std::function<bool(task&, std::uint64_t)>& visit) {
+  on.for_each_submission([&](submission& each, std::uint64_t sequence) {
+    return static_cast<job_group&>(each).for_each_job([&](task& job) { return visit(job, sequence); });
+  });
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,257 @@
+#include "sched/progress.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/scope_exit.hpp"
+#include "sched/describe.hpp"
+#include "sched/endings.hpp"
+
+namespace tasuki::detail {
+namespace {
+
+[[noreturn, gnu::cold, gnu::noinline]] void inherit(const std::string& what, const failure_ptr& cause) {
+  const failure_ptr first = first_cause(cause);
+  throw failure(errc::dependency_failed,
+                what + "; the first cause (" + make_error_code(first->code).message() + "): " + first->text,
+                first->exception, first);
+}
+
+void abort_if_late(task& job) {
+  if (job.facts().deadline != never && clock::now() >= job.facts().deadline) job.state().abort(errc::timed_out);
+}
+
+[[gnu::noinline]] bool take_memory(task& needy) {
+  const bool is_birth = needy.facts().kind == verb::make_buffer;
+  memory_needs needs = is_birth ? memory_needs::at_birth(needy.claims().front().buffer->data)
+                                : memory_needs::of(needy.claims(), needy.facts().runs_on());
+  const bool waits_its_turn = !needy.own().placed && !needy.caller().holds_something();
+  if (!needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, waits_its_turn)) return false;
+  // Only now that it has left the queue, so that the deadlock check never takes bytes that it is about to let
+  // go of for stuck behind it.
+  for (auto& [held, areas] : needs.staging) needy.set_staging(*held, std::move(areas));
+  return true;
+}
+
+bool has_memory(task& needy) {
+  const auto is_there = [](const buffer_claim& each) {
+    return !each.buffer->data.home(side::device).missing();
+  };
+  bool& known = needy.own().has_memory;
+  known = known ||
+          (needy.facts().runs_on() == side::device && !needy.memory_ticket().is_waiting() &&
+           std::ranges::all_of(needy.claims(), is_there)) ||
+          take_memory(needy);
+  return known;
+}
+
+/// False if it must wait for the first that it has not passed.
+[[gnu::noinline]] bool pass_predecessors(task& follower) {
+  const std::vector<task_ptr>& all = follower.after();
+  std::uint32_t& passed = follower.own().predecessors_passed;
+  if (passed == all.size()) return true;
+  for (; passed != all.size(); ++passed) {
+    task& earlier = *all[passed];
+    if (const fence position = earlier.position(); position && !earlier.may_be_followed_by(follower))
+      earlier.runtime().streams.poll(position);
+    if (!earlier.may_be_followed_by(follower)) return false;
+  }
+  // Only now, so that a job waits for all of them whatever their order, which is what the deadlock check
+  // assumes.
+  for (const task_ptr& earlier : all) {
+    if (const failure_ptr cause = earlier->failure_so_far())
+      inherit("it was to follow " + describe(*earlier) + ", which failed", cause);
+  }
+  return true;
+}
+
+void check_data(const task& user) {
+  for (const buffer_claim& each : user.claims()) {
+    if (each.inherited) [[unlikely]]
+      inherit("part or all of its range of " + describe(*each.buffer) +
+                  " is marked as failed until an overwrite or clear_error()",
+              each.inherited);
+  }
+}
+
+[[gnu::noinline]] obstacle first_unfinished(const task& follower, const fence_set& fences) {
+  const call_facts& facts = follower.facts();
+  const bool looks_again = facts.may_wait && !facts.is_queued() && facts.deadline == never;
+  for (const fence each : fences) {
+    stream_slot& on = follower.runtime().streams.of(each);
+    const bool reached =
+        looks_again ? on.seems_to_have_reached(each.sequence()) : on.has_reached(each.sequence());
+    if (!reached) return {.reason = wait_reason::device, .event = each};
+  }
+  return {};
+}
+
+obstacle take_stream(task& taker, const fence_set& predecessors) {
+  const call_facts& facts = taker.facts();
+  task::progress& own = taker.own();
+  wait_list* const came_from = own.stalled_in;
+  const stream_choice choice =
+      taker.runtime().streams.take({.predecessors = predecessors,
+                                    .level = facts.level,
+                                    .runs_kernels = facts.runs_on() == side::device,
+                                    .caller = facts.is_queued() ? nullptr : &taker.caller().streams,
+                                    .stalls_for = facts.stalls_for,
+                                    .came_from = came_from});
+  own.taken = choice.taken;
+  own.stalled_in = choice.stall_in;
+  if (choice.taken != nullptr) [[likely]]
+    return {};
+  if (choice.room_after) return {.reason = wait_reason::full_stream, .event = choice.room_after};
+  return {
+      .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
+}
+
+obstacle advance_on_device(task& job) {
+  scheduler& runtime = job.runtime();
+  const call_facts& facts = job.facts();
+  if (job.work().kind && !facts.when_ready) [[unlikely]]
+    return {.reason = wait_reason::batch};
+  fence_set predecessors;
+  // A launch goes to its thread's own stream whatever it follows, so the common case skips this.
+  const bool on_own_stream = facts.kind == verb::launch && facts.level == priority::normal &&
+                             facts.stalls_for == 0 && runtime.streams.own_slot(job.caller().streams) != nullptr;
+  if (facts.when_ready || !on_own_stream) [[unlikely]]
+    add_predecessors(job, predecessors);
+  if (facts.when_ready) [[unlikely]] {
+    if (const obstacle running = first_unfinished(job, predecessors)) return running;
+    predecessors.clear();
+    runtime.health.check();
+    if (job.work().kind) return {.reason = wait_reason::batch};
+  }
+  if (job.own().taken == nullptr) [[likely]] {
+    const obstacle no_stream = take_stream(job, predecessors);
+    if (no_stream || !facts.when_ready || facts.stalls_for == 0) [[likely]]
+      return no_stream;
+  }
+  // Its body waits for its own work, so it waits for others' work here, where its time limit holds.
+  const fence earlier(job.own().taken->index(), job.own().taken->recorded());
+  return runtime.streams.poll(earlier) ? obstacle{} : obstacle{.reason = wait_reason::device, .event = earlier};
+}
+
+obstacle start_download(task& user) {
+  scheduler& runtime = user.runtime();
+  fence_set predecessors;
+  if (!runtime.copies.needs_download(user.claims(), predecessors)) return {};
+  // Every closed loop passes here once per request.
+  const bool may_queue = user.facts().may_wait && !user.facts().is_queued();
+  runtime.download_turns.enter(may_queue ? runtime.settings.spin : std::chrono::microseconds(0),
+                               user.facts().deadline);
+  const scope_exit next_turn([&] { runtime.download_turns.leave(); });
+  if (const obstacle no_stream = take_stream(user, predecessors)) return no_stream;
+  stream_slot& on = *std::exchange(user.own().taken, nullptr);
+  const scope_exit give_back([&] { runtime.streams.give_back(on); });
+  claim_pointers claims;
+  for (const buffer_claim& each : user.claims()) claims.push_back(&each);
+  runtime.copies.start_copies(claims, side::host, on);
+  return {};
+}
+
+[[gnu::noinline]] obstacle advance_on_host(task& user) {
+  if (!user.own().copies_started) {
+    if (const obstacle no_stream = start_download(user)) return no_stream;
+    user.own().copies_started = true;
+  }
+  fence_set predecessors;
+  add_predecessors(user, predecessors);
+  if (const obstacle running = first_unfinished(user, predecessors)) return running;
+  user.runtime().health.check();  // last, because a lost device makes every fence look finished
+  return {.reason = user.facts().is_queued() ? wait_reason::worker : wait_reason::none};
+}
+
+}  // namespace
+
+bool place(task& placed) {
+  const auto result = resource::place(placed.claims(), placed.facts().may_wait || placed.facts().is_queued());
+  placed.own().placed = result != resource::placed::refused;
+  return result == resource::placed::granted;
+}
+
+obstacle advance(task& advanced) {
+  advanced.runtime().health.check();
+  if (!advanced.own().placed) [[likely]] {
+    // A caller waits for memory before it takes its place, where that holds up nobody.
+    if (!has_memory(advanced)) [[unlikely]]
+      return {.reason = wait_reason::memory};
+    if (advanced.facts().kind == verb::make_buffer) return {};
+    if (!place(advanced)) [[unlikely]]
+      return {.reason = wait_reason::claims};
+  }
+  if (!advanced.after().empty() && !pass_predecessors(advanced)) [[unlikely]]
+    return {.reason = wait_reason::predecessor};
+  check_data(advanced);
+  if (!has_memory(advanced)) return {.reason = wait_reason::memory};
+  return advanced.facts().runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
+}
+
+void park(task& parked, const obstacle& at) {
+  scheduler& runtime = parked.runtime();
+  parked.note_wait(at.reason, at.event);
+  switch (at.reason) {
+    case wait_reason::none:
+    case wait_reason::claims:  // the last grant wakes it
+    case wait_reason::batch:   // its batch takes it as it is
+      return;
+    case wait_reason::room:
+      runtime.room.join(parked);
+      if (runtime.has_small_queue()) runtime.streams.poller.hurry();
+      return;
+    case wait_reason::memory:  // it is in the memory queue already
+      runtime.streams.poller.hurry();
+      return runtime.watch_memory_waits();
+    case wait_reason::predecessor:
+      return parked.after()[parked.own().predecessors_passed]->add_follower(parked);
+    case wait_reason::device:
+    case wait_reason::full_stream:
+      return runtime.streams.of(at.event).watch(at.event.sequence(), parked);
+    case wait_reason::no_stream:
+      return runtime.streams.stall(parked, *at.list, at.keeps_place);
+    case wait_reason::worker:  // it is ready, for another queue
+      return parked.wake();
+  }
+}
+
+bool advance_queued(task& job, wait_reason goal) {
+  obstacle next;
+  try {
+    next = advance(job);
+  } catch (const failure& why) {
+    // Jobs that share a deadline all expire, although the timer ends one before it comes to the next.
+    abort_if_late(job);
+    fail_unrun(job, why);
+    return false;
+  }
+  if (next.reason == goal) return true;
+  const std::shared_ptr<batch_inlet> kind = next.reason == wait_reason::batch ? job.work().kind : nullptr;
+  park(job, next);
+  if (release(job) && kind) kind->add(job);
+  return false;
+}
+
+bool release(task& job) {
+  const task_state::released result = job.state().release();
+  if (result == task_state::released::ready) job.schedule();
+  if (result == task_state::released::aborted) fail_unrun(job, failure_of_abort(job));
+  return result != task_state::released::aborted;
+}
+
+bool start_queued(task& job) {
+  abort_if_late(job);
+  if (job.runtime().health.lost()) job.state().abort(errc::device_lost);
+  if (job.state().start()) return true;
+  fail_unrun(job, failure_of_abort(job));
+  return false;
+}
+
+[[gnu::noinline]] void add_predecessors(task& follower, fence_set& into) {
+  for (const task_ptr& earlier : follower.after()) {
+    if (!earlier->state().has_finished()) into.add(earlier->position());
+  }
+  follower.runtime().copies.add_predecessors(follower.claims(), follower.facts().runs_on(), into);
+}
+
+}  // namespace tasuki::detail

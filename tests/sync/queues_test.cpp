@@ -1,0 +1,89 @@
+#include <vector>
+
+#include "support/counting_waiter.hpp"
+#include "support/support.hpp"
+#include "sync/combiner.hpp"
+#include "sync/queue_limit.hpp"
+#include "sync/timer.hpp"
+
+namespace tasuki::testing::queues_test {
+namespace {
+
+TEST(wait_list, keeps_the_order_and_lets_go_of_one_that_leaves) {
+  const auto all = make_waiters(3);
+  detail::wait_list list;
+  std::atomic<std::size_t> total = 10;
+  list.count_in(total);
+  list.push(*all[0]);
+  list.push(*all[1]);
+  EXPECT_EQ(list.push(*all[2], true), 13U);
+  all[0]->leave_list();
+  EXPECT_TRUE(all[0]->unique());
+  EXPECT_FALSE(list.remove(*all[0]));
+  EXPECT_EQ(list.pop_front(), all[2]);
+  EXPECT_EQ(list.pop_front(), all[1]);
+  EXPECT_TRUE(list.empty());
+  EXPECT_EQ(total, 10U);
+}
+
+TEST(ready_queue, gives_urgent_ones_first_and_keeps_the_order_across_a_removal) {
+  const auto all = make_waiters(5);
+  detail::ready_queue queue;
+  for (std::size_t i = 0; i != 3; ++i) queue.push(*all[i], priority::normal);
+  EXPECT_TRUE(queue.remove(*all[1], priority::normal));
+  EXPECT_TRUE(all[1]->unique());
+  EXPECT_FALSE(queue.remove(*all[1], priority::normal));
+  queue.push(*all[3], priority::normal);
+  queue.push(*all[4], priority::urgent);
+  for (const std::size_t next : {4U, 0U, 2U, 3U}) EXPECT_EQ(queue.pop(), all[next]);
+  EXPECT_EQ(queue.pop(), nullptr);
+}
+
+TEST(queue_limit, serves_in_order_and_passes_on_a_place_that_came_too_late) {
+  const auto all = make_waiters(2);
+  detail::queue_limit room(1);
+  ASSERT_TRUE(room.try_take());
+  room.join(*all[0]);
+  room.join(*all[1]);
+  room.give_back();
+  EXPECT_FALSE(room.try_take());
+  EXPECT_EQ(wakes_of(all), (std::vector{1, 0}));
+  room.leave(*all[0]);
+  EXPECT_EQ(wakes_of(all), (std::vector{1, 1}));
+  EXPECT_FALSE(room.try_take());
+}
+
+TEST(combiner, the_next_leader_takes_those_who_came_meanwhile) {
+  const auto all = make_waiters(3);
+  detail::combiner turns(1);
+  detail::wake_set followers;
+  ASSERT_TRUE(turns.try_lead(false, followers, 8));
+  EXPECT_FALSE(turns.try_lead(false, followers, 8));
+  for (const auto& each : all) turns.join(*each, false);
+  turns.end_turn();
+  EXPECT_EQ(wakes_of(all), (std::vector{1, 0, 0}));
+  ASSERT_TRUE(turns.leave(*all[0]));
+  ASSERT_TRUE(turns.try_lead(false, followers, 1));
+  EXPECT_EQ(followers, detail::wake_set{all[1]});
+  EXPECT_FALSE(turns.leave(*all[1]));
+  EXPECT_TRUE(turns.leave(*all[2]));
+}
+
+TEST(timer, calls_in_the_order_of_time_and_skips_what_was_cancelled) {
+  detail::timer calls;
+  std::vector<int> made;
+  std::atomic<bool> over = false;
+  const auto now = detail::clock::now();
+  calls.call_at(now - 1s, [&] { made.push_back(2); });
+  calls.cancel(calls.call_at(now - 2s, [&] { made.push_back(0); }));
+  calls.call_at(now - 3s, [&] { made.push_back(1); });
+  calls.call_at(now, [&] { calls.hurry(); });
+  calls.call_at(now + 1h, [&] { over = true; });
+  calls.start("timer");
+  EXPECT_TRUE(eventually([&] { return over.load(); }));
+  calls.stop();
+  EXPECT_EQ(made, (std::vector{1, 2}));
+}
+
+}  // namespace
+}  // namespace tasuki::testing::queues_test
