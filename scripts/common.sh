@@ -3,7 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
-build_packages=(g++ cmake ninja-build libboost-dev libboost-thread-dev libtbb-dev libcli11-dev)
+build_packages=(g++ cmake ninja-build libboost-dev libboost-context-dev libboost-thread-dev libtbb-dev libcli11-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
 test_packages=("${build_packages[@]}" libgtest-dev nlohmann-json3-dev)
 
@@ -36,6 +36,7 @@ present() {
     g++) links cstddef ;;
     ninja-build) have ninja ;;
     libboost-dev) links boost/lockfree/queue.hpp ;;
+    libboost-context-dev) links boost/context/fiber.hpp -lboost_context ;;
     libboost-thread-dev) links boost/thread.hpp -lboost_thread ;;
     libtbb-dev) links oneapi/tbb.h -ltbb ;;
     libgtest-dev) links gtest/gtest.h -lgtest ;;

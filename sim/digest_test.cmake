@@ -1,0 +1,36 @@
+# cmake -DSIM=PROGRAM -P digest_test.cmake
+
+function(simulate output)
+  execute_process(COMMAND ${SIM} ${ARGN} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  set(${output} "${text}" PARENT_SCOPE)
+endfunction()
+
+function(digest_of output seed)
+  simulate(text --seed ${seed} --schedules 2000)
+  if(NOT text MATCHES "\ndigest: ([0-9a-f]+)\n$")
+    message(FATAL_ERROR "the last line is no digest:\n${text}")
+  endif()
+  set(${output} ${CMAKE_MATCH_1} PARENT_SCOPE)
+endfunction()
+
+digest_of(first 3)
+digest_of(again 3)
+digest_of(other 4)
+if(NOT first STREQUAL again OR first STREQUAL other)
+  message(FATAL_ERROR "seed 3 gave ${first} and then ${again}, and seed 4 gave ${other}")
+endif()
+
+# A failure's command runs one schedule alone, so no schedule may depend on those before it.
+simulate(together --seed 5 --schedules 200 --each)
+string(REGEX MATCHALL "seed [0-9]+: [^\n]+" lines "${together}")
+list(LENGTH lines count)
+if(NOT count EQUAL 200)
+  message(FATAL_ERROR "--each did not list 200 schedules:\n${together}")
+endif()
+foreach(line IN LISTS lines)
+  string(REGEX MATCH "[0-9]+" seed "${line}")
+  simulate(alone --seed ${seed} --schedules 1 --each)
+  if(NOT alone MATCHES "^${line}\n")
+    message(FATAL_ERROR "among others: ${line}\nalone: ${alone}")
+  endif()
+endforeach()

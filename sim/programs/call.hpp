@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <tasuki/error.hpp>
+#include <tasuki/job.hpp>
+#include <vector>
+
+#include "machine/scheduler.hpp"
+
+namespace sim {
+
+using word = std::uint32_t;
+
+/// A buffer has two cells, so that an access can name a slice. A cell is several words that stand for one
+/// value.
+inline constexpr std::size_t cells_per_buffer = 2;
+inline constexpr std::size_t max_buffers = 12;
+
+enum class mode : std::uint8_t { read, write, overwrite };
+
+struct access {
+  std::size_t buffer = 0;
+  mode how = mode::read;
+  std::size_t first_cell = 0;
+  std::size_t cells = cells_per_buffer;
+};
+
+enum class verb : std::uint8_t {
+  launch,
+  launch_on,
+  launch_graph,
+  launch_batched,
+  submit,
+  submit_graph,
+  submit_batched,
+  on_host,
+  lease_then,
+  lease,
+  copy_from,
+  copy_to,
+};
+
+constexpr bool is_launch(verb what) noexcept { return what <= verb::launch_batched; }
+constexpr bool is_queued(verb what) noexcept { return what >= verb::submit && what <= verb::lease_then; }
+constexpr bool is_on_host(verb what) noexcept { return what >= verb::on_host; }
+constexpr bool is_copy(verb what) noexcept { return what >= verb::copy_from; }
+constexpr bool is_graph(verb what) noexcept { return what == verb::launch_graph || what == verb::submit_graph; }
+constexpr bool is_batched(verb what) noexcept {
+  return what == verb::launch_batched || what == verb::submit_batched;
+}
+
+/// What the caller does with the job that it gets.
+enum class sequel : std::uint8_t { keep, forget, wait, wait_briefly, then, cancel };
+
+/// One call of the library: first what is asked, and then what came of it.
+struct call {
+  verb what = verb::launch;
+  /// Of different buffers, and in the order of `mode`. A graph or a batch takes one read and one write.
+  std::vector<access> accesses{};
+  word salt = 0;  ///< The work writes a digest of this and of all that it has read.
+  nanoseconds work_time{};
+  std::function<void()> meanwhile{};  ///< Runs in the middle of the work.
+  std::optional<nanoseconds> limit{};
+  bool tries = false;
+  bool throws = false;
+  bool follows = false;  ///< Runs `.after` the newest job of any thread.
+  bool stoppable = false;
+  bool droppable = false;
+  bool urgent = false;
+  bool when_ready = false;
+  sequel next = sequel::keep;
+
+  std::size_t number = 0;
+  thread_id caller = 0;
+  moment began_at{};
+  /// The calls that had begun by its return. Any other took its place in the order after this one.
+  std::size_t calls_by_return = SIZE_MAX;
+  const call* after = nullptr;
+  tasuki::job job{};
+  bool got_job = false;
+  bool cancelled = false;  ///< `cancel` gave true.
+  bool entered = false;    ///< Its body has begun. A graph's may never, and a batch's counts from its work.
+  std::optional<word> digest{};  ///< Set when its work has ended, but never for a graph.
+  std::size_t callbacks = 0;
+  std::optional<tasuki::errc> outcome{};  ///< `errc{}` for success.
+};
+
+std::string describe(const call& made);
+
+}  // namespace sim

@@ -1,0 +1,199 @@
+#include "programs/model.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "machine/failure.hpp"
+#include "programs/work.hpp"
+
+namespace sim {
+namespace {
+
+using tasuki::errc;
+
+constexpr errc success{};
+
+bool is_excused(const call& ended, const excuses& so_far) {
+  switch (*ended.outcome) {
+    case errc::busy:
+    case errc::overloaded:
+      return ended.tries;
+    case errc::timed_out:
+      return ended.limit && now() >= ended.began_at + *ended.limit;
+    case errc::cancelled:
+      return ended.next == sequel::cancel || (ended.stoppable && so_far.stop_requested) ||
+             so_far.shutdown_cancels;
+    case errc::would_deadlock:
+      return so_far.has_deadlock;
+    case errc::job_failed:
+      return (ended.throws && ended.entered) || so_far.driver_failed;
+    case errc::dependency_failed:
+      return true;  // the history decides
+    case errc::device_lost:
+      return so_far.device_lost;
+    case errc::out_of_memory:
+      return so_far.memory_is_short || so_far.driver_failed;
+    case errc::shut_down:
+      return ended.got_job ? so_far.destroyed_behind_lease : so_far.shutting_down;
+    default:
+      return false;
+  }
+}
+
+/// Whether the outcome comes from the driver or from memory, which can strike at any stage of a call.
+bool was_struck(const call& ended) {
+  if (ended.outcome == errc::job_failed) return !(ended.throws && ended.entered);
+  return ended.outcome == errc::device_lost || ended.outcome == errc::out_of_memory;
+}
+
+/// What a call does to the cells of an access that writes.
+enum class effect : std::uint8_t { none, write, mark, mark_unless_droppable };
+
+std::vector<effect> possible_effects(const call& ended, const excuses& so_far) {
+  using enum effect;
+  if (was_struck(ended)) return {none, write, mark};
+  // The copy back to the device, at the end of a host's turn, has only the buffer to tell of its failure.
+  const bool may_fail_later = is_on_host(ended.what) && (so_far.driver_failed || so_far.device_lost);
+  if (ended.outcome == success) return may_fail_later ? std::vector{write, mark} : std::vector{write};
+  if (ended.outcome == errc::job_failed) return {mark};
+  const bool was_job = ended.got_job || (is_launch(ended.what) && ended.outcome == errc::dependency_failed);
+  return {was_job ? mark_unless_droppable : none};
+}
+
+/// The buffers as they would be if the calls ran one at a time.
+class contents {
+ public:
+  /// Whether the call would have had its outcome here.
+  [[nodiscard]] bool explains(const call& ended) const {
+    const bool follows_failure = ended.after != nullptr && ended.after->outcome != success;
+    if (ended.outcome == errc::dependency_failed) return follows_failure || finds_mark(ended);
+    if (was_struck(ended) || (ended.outcome != success && ended.outcome != errc::job_failed)) return true;
+    if (follows_failure && ended.after->outcome != errc::device_lost) return false;
+    return !finds_mark(ended) && (!ended.digest || ended.digest == digest_for(ended));
+  }
+
+  /// All that the call may leave behind. Each access has its own fate, since one buffer's copy can fail alone.
+  [[nodiscard]] std::vector<contents> after(const call& ended, std::span<const effect> possible) const {
+    const word digest = digest_for(ended);
+    std::vector<contents> states{*this};
+    for (const access& used : ended.accesses) {
+      if (used.how == mode::read) continue;
+      for (const contents& earlier : std::exchange(states, {})) {
+        for (const effect what : possible) {
+          contents& next = states.emplace_back(earlier);
+          const bool spared =
+              what == effect::mark_unless_droppable && ended.droppable && used.how == mode::write;
+          if (what == effect::none || spared) continue;
+          std::fill_n(&next.cells_[used.buffer][used.first_cell], used.cells,
+                      what == effect::write ? cell{digest, false} : cell{0, true});
+        }
+      }
+    }
+    return states;
+  }
+
+  [[nodiscard]] std::uint64_t hash() const noexcept {
+    std::uint64_t sum = 0;
+    for (const auto& buffer : cells_) {
+      for (const cell& each : buffer) sum = mix(sum, each.marked ? UINT64_MAX : each.value);
+    }
+    return sum;
+  }
+
+ private:
+  struct cell {
+    word value = 0;
+    bool marked = false;
+  };
+
+  [[nodiscard]] std::span<const cell> read_by(const access& used) const {
+    return std::span(cells_[used.buffer])
+        .subspan(used.first_cell, used.how == mode::overwrite ? 0 : used.cells);
+  }
+
+  [[nodiscard]] bool finds_mark(const call& made) const {
+    return std::ranges::any_of(
+        made.accesses, [&](const access& each) { return std::ranges::any_of(read_by(each), &cell::marked); });
+  }
+
+  [[nodiscard]] word digest_for(const call& made) const {
+    word digest = made.salt;
+    for (const access& used : made.accesses) {
+      for (const cell& each : read_by(used)) digest = fold(digest, each.value);
+    }
+    return digest;
+  }
+
+  std::array<std::array<cell, cells_per_buffer>, max_buffers> cells_{};
+};
+
+/// Wing and Gong's search for a linearisation, which remembers its dead ends.
+class order_search {
+ public:
+  order_search(const std::deque<call>& calls, const excuses& so_far) : calls_(calls), so_far_(so_far) {}
+
+  /// `placed` has a bit for each call that has led to `state`.
+  bool completes(std::uint64_t placed, const contents& state) {
+    if (std::cmp_equal(std::popcount(placed), calls_.size())) return true;
+    if (!dead_ends_.empty() && dead_ends_.contains(mix(placed, state.hash()))) return false;
+    std::size_t end = calls_.size();
+    for (std::size_t i = 0; i < end; ++i) {
+      const std::uint64_t bit = std::uint64_t{1} << i;
+      if ((placed & bit) != 0) continue;
+      const call& next = calls_[i];
+      end = std::min(end, next.calls_by_return);
+      if (!state.explains(next)) {
+        furthest_misfit_ = std::max(furthest_misfit_, std::pair(std::popcount(placed), i));
+        continue;
+      }
+      for (const contents& each : state.after(next, possible_effects(next, so_far_))) {
+        if (completes(placed | bit, each)) return true;
+      }
+    }
+    dead_ends_.insert(mix(placed, state.hash()));
+    return false;
+  }
+
+  /// The call at which the longest order ended.
+  [[nodiscard]] std::size_t misfit() const noexcept { return furthest_misfit_.second; }
+
+ private:
+  const std::deque<call>& calls_;
+  const excuses& so_far_;
+  std::unordered_set<std::uint64_t> dead_ends_;
+  std::pair<int, std::size_t> furthest_misfit_;
+};
+
+}  // namespace
+
+void check_outcome(const call& ended, const excuses& so_far) {
+  if (ended.outcome == success) {
+    if (!ended.digest && !is_graph(ended.what))
+      fail("call ", ended.number, " succeeded before its work had ended");
+  } else if (!is_excused(ended, so_far)) {
+    fail("a false refusal: call ", ended.number, " gave \"", make_error_code(*ended.outcome).message(), '"');
+  }
+}
+
+void check_history(const std::deque<call>& calls, const excuses& so_far) {
+  if (calls.size() > 64) fail("the scenario has made more than 64 calls");
+  for (const call& each : calls) {
+    const bool may_have_run = each.outcome == success || each.outcome == errc::job_failed || was_struck(each);
+    if (each.entered && !may_have_run)
+      fail("call ", each.number, " ran, although its error says that it did not");
+    if (each.cancelled && each.outcome != errc::cancelled)
+      fail("`cancel` gave true for call ", each.number, ", which ended otherwise");
+    if (each.callbacks != (each.got_job && each.next == sequel::then ? 1U : 0U))
+      fail("the callback of call ", each.number, " ran ", each.callbacks, " times");
+  }
+  order_search search(calls, so_far);
+  if (!search.completes(0, {}))
+    fail("no order of the calls gives what they saw; the longest ends at call ", search.misfit());
+}
+
+}  // namespace sim

@@ -1,0 +1,319 @@
+#include "programs/scenarios.hpp"
+
+#include <array>
+#include <tasuki/for_each.hpp>
+
+#include "machine/chance.hpp"
+#include "machine/failure.hpp"
+#include "machine/journal.hpp"
+#include "programs/recipe.hpp"
+#include "programs/world.hpp"
+#include "sync/queue_limit.hpp"
+
+namespace sim {
+namespace {
+
+using enum verb;
+
+std::vector<verb> all_verbs() {
+  return {launch,         launch,  launch_on,  launch_graph, launch_batched, submit,    submit, submit_graph,
+          submit_batched, on_host, lease_then, lease,        lease,          copy_from, copy_to};
+}
+
+word draw_salt() { return static_cast<word>(between(1, UINT32_MAX)); }
+
+void run_alone(const recipe& from, const setup& asked = {}) {
+  world in(asked);
+  run_recipe(in, from);
+  in.finish();
+}
+
+void hold_lease(world& in, std::size_t buffer, std::function<void()> meanwhile) {
+  in.perform({.what = lease,
+              .accesses = {{buffer, mode::write}},
+              .salt = draw_salt(),
+              .meanwhile = std::move(meanwhile)});
+}
+
+/// Whatever is to end the calls' waits must really do so, since the lease lasts until they have returned.
+void perhaps_behind_lease(world& in, const std::function<void(bool is_behind)>& run) {
+  if (percent(60)) return run(false);
+  hold_lease(in, 0, [&] { run(true); });
+}
+
+void launches() { run_alone({.verbs = {launch, launch, launch, launch, lease}, .most_calls = 4}); }
+void queued_jobs() { run_alone({.verbs = {submit, submit, on_host, lease_then, launch}, .follows = 25}); }
+void leases() { run_alone({.verbs = {lease, lease, lease, launch, submit}}, {.buffers = 2}); }
+void graphs() {
+  run_alone({.verbs = {launch_graph, launch_graph, submit_graph, lease, launch}, .most_calls = 4});
+}
+void batches() {
+  run_alone({.verbs = {submit_batched, submit_batched, launch_batched, launch, lease}}, {.buffers = 4});
+}
+void everything() { run_alone({.verbs = all_verbs(), .short_limits = 10, .cancels = 10}); }
+
+/// A thread launches again and again on one buffer, which is the fast path, while another breaks in.
+void repeated_launches() {
+  setup asked{.buffers = 2};
+  asked.options.max_streams = 3;
+  world in(asked);
+  in.device.launch_time = std::chrono::microseconds(one_of({0, 20, 200}));
+  on_threads(2, [&](std::size_t index) {
+    if (index == 0) {
+      pause(in.device.launch_time * between(2, 8) / 2);
+      in.perform(draw_call({.verbs = {launch, submit, lease}}, in.buffers()));
+      return;
+    }
+    for (std::size_t left = between(2, 5); left != 0; --left) {
+      in.perform({.what = launch,
+                  .accesses = {{0, one_of({mode::read, mode::write, mode::overwrite})}},
+                  .salt = draw_salt(),
+                  .work_time = draw_time(),
+                  .throws = percent(20),
+                  .next = one_of({sequel::keep, sequel::forget})});
+    }
+  });
+  in.finish();
+}
+
+/// The buffers are large beside the pinned limit, so that copies go in chunks.
+void copies() {
+  setup asked{.buffers = 2, .words_per_cell = 288};
+  asked.options.max_pinned_bytes = std::size_t{8} << 10;
+  world in(asked);
+  in.so_far.memory_is_short = true;
+  run_recipe(in, {.verbs = {copy_from, copy_to, launch}, .threads = 2});
+  in.finish();
+}
+
+/// Many threads wait for one event.
+void many_readers() {
+  world in({.buffers = 1});
+  in.perform({.what = launch, .accesses = {{0, mode::write}}, .salt = draw_salt(), .work_time = draw_time()});
+  on_threads(between(3, 5), [&](std::size_t) {
+    in.perform(
+        {.what = one_of({lease, lease, lease, on_host, launch}), .accesses = {{0}}, .work_time = draw_time()});
+  });
+  in.finish();
+}
+
+/// Jobs that do not conflict: more callers than may launch at once, or more batches than may be on the device.
+void crowded_batches() {
+  constexpr std::size_t jobs = 6;
+  setup asked{.buffers = jobs + 1};
+  asked.options.max_streams = 8;
+  asked.options.max_pending_jobs = 64;
+  world in(asked);
+  const verb what = one_of({launch_batched, submit_batched});
+  if (what == launch_batched) in.device.launch_time = std::chrono::microseconds(one_of({20, 200}));
+  on_threads(jobs, [&](std::size_t index) {
+    if (what == submit_batched) pause(std::chrono::microseconds(150 * index));
+    call made = draw_call({.verbs = {what}, .short_limits = 10, .tries = 0, .follows = 0}, in.buffers());
+    made.accesses = {{0, mode::read}, {index + 1, mode::write}};
+    if (what == submit_batched && percent(80)) made.work_time = std::chrono::milliseconds(2);
+    in.perform(std::move(made));
+  });
+  in.finish();
+}
+
+void time_limits() {
+  world in;
+  perhaps_behind_lease(in, [&](bool is_behind) {
+    run_recipe(in, {.verbs = all_verbs(), .short_limits = is_behind ? 100U : 60U});
+  });
+  in.finish();
+}
+
+void cancellation() {
+  world in;
+  perhaps_behind_lease(in, [&](bool is_behind) {
+    run_recipe(in, {.verbs = all_verbs(), .stop_tokens = is_behind ? 100U : 50U, .cancels = 40}, [&] {
+      pause(draw_time());
+      in.request_stop();
+    });
+  });
+  in.finish();
+}
+
+/// Each thread has one buffer at a time. With room for one each, it must get the memory of those that it
+/// dropped.
+void memory_limits() {
+  constexpr std::size_t buffer_bytes = 256;
+  const std::size_t threads = between(2, 3);
+  const bool is_short = percent(30);
+  setup asked{.buffers = 0};
+  asked.options.max_device_bytes = (is_short ? threads - 1 : threads) * buffer_bytes;
+  asked.options.max_pinned_bytes = between(1, 2) * buffer_bytes;
+  world in(asked);
+  in.so_far.memory_is_short = is_short;
+  on_threads(threads, [&](std::size_t) {
+    for (std::size_t rounds = between(2, 3); rounds != 0; --rounds) {
+      // A mirrored buffer takes its memory late, when others may have left it none.
+      const auto buffer = in.add_buffer(is_short ? draw_placement() : tasuki::placement::device);
+      if (!buffer) continue;
+      for (std::size_t calls = between(1, 2); calls != 0; --calls) {
+        call made = draw_call({.verbs = {launch, launch, submit, lease}, .short_limits = 5, .follows = 0}, 2);
+        made.accesses = {{*buffer, mode::write}};
+        in.perform(std::move(made));
+      }
+      in.drop_buffer(*buffer);
+    }
+  });
+  in.finish();
+}
+
+void driver_failures() {
+  world in;
+  in.device.calls_until_failure = between(1, 20);
+  run_recipe(in, {.verbs = all_verbs()});
+  in.finish();
+}
+
+void device_loss() {
+  world in;
+  std::size_t reports = 0;
+  in.runtime().on_device_lost([&](const tasuki::health_report&) { ++reports; });
+  perhaps_behind_lease(in, [&](bool is_behind) {
+    in.device.calls_until_loss = between(1, 40);
+    run_recipe(in, {.verbs = all_verbs()}, [&] {
+      pause(draw_time());
+      if (!is_behind) return;
+      lose_device(in.so_far);
+      if (in.runtime().health()) fail("`health` has missed the loss of the device");
+    });
+  });
+  const bool was_seen = !in.runtime().health();
+  in.finish();
+  if (reports > 1 || (was_seen && reports == 0))
+    fail("the loss of the device was reported ", reports, " times");
+}
+
+void shutdown() {
+  world in;
+  run_recipe(in, {.verbs = all_verbs()}, [&] {
+    pause(draw_time());
+    note("shuts the runtime down");
+    in.so_far.shutting_down = true;
+    in.so_far.shutdown_cancels = percent(50);
+    if (!in.so_far.shutdown_cancels || !in.runtime().shutdown_for(draw_time())) in.runtime().shutdown();
+    const tasuki::statistics left = in.runtime().stats();
+    if (left.jobs_queued != 0 || left.jobs_in_flight != 0)
+      fail("`shutdown` has returned before the jobs ended");
+  });
+  in.finish();
+}
+
+/// Each thread holds a buffer and waits for the next one's. A ring has just one wait refused, and a chain none.
+void deadlocks() {
+  const std::size_t threads = between(1, 3);
+  const bool is_ring = percent(50);
+  setup asked{.buffers = threads + 1};
+  asked.options.max_pending_jobs = 64;  // or a wait for room could close a chain
+  world in(asked);
+  in.so_far.has_deadlock = is_ring;
+  std::size_t holders = 0;
+  on_threads(threads, [&](std::size_t index) {
+    hold_lease(in, index, [&] {
+      ++holders;
+      wake(&holders, max_threads);
+      while (holders != threads) sleep_on(&holders, moment::max());
+      pause(draw_time());
+      const std::size_t wanted = is_ring ? (index + 1) % threads : index + 1;
+      in.perform({.what = one_of({lease, launch, submit, on_host}),
+                  .accesses = {{wanted, one_of({mode::read, mode::write})}},
+                  .salt = draw_salt(),
+                  .work_time = draw_time(),
+                  .next = sequel::wait});
+    });
+  });
+  if (in.deadlocks_refused() != (is_ring ? 1 : 0))
+    fail(in.deadlocks_refused(), " waits were refused as deadlocks");
+  in.finish();
+}
+
+/// A thread fills the queue with jobs that wait for its own lease.
+void deadlock_on_room() {
+  setup asked{.buffers = 1};
+  asked.options.max_pending_jobs = between(1, 2);
+  world in(asked);
+  in.so_far.has_deadlock = true;
+  hold_lease(in, 0, [&] {
+    for (std::size_t i = 0; i <= asked.options.max_pending_jobs; ++i)
+      in.perform({.what = one_of({submit, on_host}), .accesses = {{0, mode::write}}, .salt = draw_salt()});
+  });
+  if (in.deadlocks_refused() != 1) fail(in.deadlocks_refused(), " waits were refused as deadlocks");
+  in.finish();
+}
+
+/// The limit on the queue alone, where waiters give up just as their place comes. No place may be lost or
+/// doubled.
+void giving_up_room() {
+  struct caller final : tasuki::detail::waiter {
+    void wake() noexcept override {}
+  };
+  tasuki::detail::queue_limit room(1);
+  on_threads(between(2, 3), [&](std::size_t) {
+    if (room.try_take()) {
+      room.give_back();
+      return room.serve();
+    }
+    const tasuki::detail::waiter_ptr impatient(new caller);
+    room.join(*impatient);
+    room.leave(*impatient);
+  });
+  if (!room.try_take() || room.try_take()) fail("the queue has not the one place that it began with");
+}
+
+/// Hands a job to a foreign stream, and takes that stream's work back.
+void pass_through_foreign_stream(world& in) {
+  CUstream_st* const foreign = in.device.foreign_stream;
+  const call& earlier = in.perform({.what = one_of({launch, submit}),
+                                    .accesses = {{0, mode::overwrite}},
+                                    .salt = draw_salt(),
+                                    .work_time = draw_time()});
+  in.runtime().make_stream_wait(foreign, earlier.job);
+  bool has_run = false;
+  tasuki::for_each({tasuki::backend_kind::cpu, foreign}, 1, [&](std::size_t) {
+    if (!earlier.digest) fail("a foreign stream has not waited for call ", earlier.number);
+    pause(draw_time());
+    has_run = true;
+  });
+  in.runtime().follow_stream(foreign).wait();
+  if (!has_run) fail("`follow_stream` has ended before the stream's work");
+}
+
+void foreign_streams() {
+  world in({.buffers = 2});
+  run_recipe(in, {.verbs = {launch_on, launch_on, launch, lease}, .threads = 2},
+             [&] { pass_through_foreign_stream(in); });
+  in.finish();
+}
+
+constexpr auto all = std::to_array<scenario>({
+    {"launches", launches},
+    {"repeated_launches", repeated_launches},
+    {"queued_jobs", queued_jobs},
+    {"leases", leases},
+    {"many_readers", many_readers},
+    {"copies", copies},
+    {"batches", batches},
+    {"crowded_batches", crowded_batches},
+    {"graphs", graphs},
+    {"foreign_streams", foreign_streams},
+    {"time_limits", time_limits},
+    {"cancellation", cancellation},
+    {"memory_limits", memory_limits},
+    {"driver_failures", driver_failures},
+    {"device_loss", device_loss},
+    {"shutdown", shutdown},
+    {"deadlocks", deadlocks},
+    {"deadlock_on_room", deadlock_on_room},
+    {"giving_up_room", giving_up_room},
+    {"everything", everything},
+});
+
+}  // namespace
+
+std::span<const scenario> scenarios() { return all; }
+
+}  // namespace sim

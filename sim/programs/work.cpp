@@ -1,0 +1,66 @@
+#include "programs/work.hpp"
+
+#include <utility>
+
+#include "machine/failure.hpp"
+#include "machine/journal.hpp"
+
+namespace sim {
+namespace {
+
+/// A cell's words differ, so that a copy to the wrong place shows. The value 0 is a new buffer's zeros.
+word word_at(std::size_t index, word value) noexcept { return value * static_cast<word>((2 * index) + 1); }
+
+/// A cell that no single write has left has a value that no model gives.
+word value_of(std::span<const word> cell) noexcept {
+  for (std::size_t i = 0; i != cell.size(); ++i) {
+    if (cell[i] != word_at(i, cell.front())) return fold(cell[i], 1);
+  }
+  return cell.front();
+}
+
+}  // namespace
+
+word operands::digest(word salt) const {
+  for (const auto& [words, how] : parts_) {
+    for (std::size_t at = 0; at != words.size() && how != mode::overwrite; at += words_per_cell_)
+      salt = fold(salt, value_of(words.subspan(at, words_per_cell_)));
+  }
+  return salt;
+}
+
+void operands::write(word value) const {
+  for (const auto& [words, how] : parts_) {
+    for (std::size_t i = 0; i != words.size() && how != mode::read; ++i)
+      words[i] = word_at(i % words_per_cell_, value);
+  }
+}
+
+void enter(call& made) {
+  note("enters call #", made.number);
+  if (std::exchange(made.entered, true)) fail("the body of call ", made.number, " ran twice");
+  if (made.throws) throw planned_failure();
+}
+
+void work(call& made, const operands& memory) {
+  note("begins the work of call #", made.number);
+  if (made.after != nullptr && !is_graph(made.after->what) && !made.after->digest)
+    fail("the work of call ", made.number, " began before that of its `after` job had ended");
+  const word digest = memory.digest(made.salt);
+  pause(made.work_time);
+  if (made.meanwhile) made.meanwhile();
+  if (memory.digest(made.salt) != digest) fail("the inputs of call ", made.number, " changed during its work");
+  memory.write(digest);
+  if (std::exchange(made.digest, digest)) fail("the work of call ", made.number, " ran twice");
+  note("ends the work of call #", made.number);
+}
+
+void work_unnamed(word salt, const operands& memory) {
+  note("begins the work of a graph");
+  const word digest = memory.digest(salt);
+  pause(std::chrono::microseconds(one_of({0, 30, 500})));
+  if (memory.digest(salt) != digest) fail("the inputs of a graph changed during its work");
+  memory.write(digest);
+}
+
+}  // namespace sim

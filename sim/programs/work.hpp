@@ -1,0 +1,54 @@
+#pragma once
+
+// What kernels, host jobs and the holders of leases do with their buffers.
+
+#include <cstddef>
+#include <exception>
+#include <span>
+#include <vector>
+
+#include "machine/chance.hpp"
+#include "programs/call.hpp"
+
+namespace sim {
+
+/// What a call that `throws` throws.
+struct planned_failure : std::exception {};
+
+constexpr word fold(word digest, word value) noexcept { return static_cast<word>(mix(digest, value)); }
+
+/// The memory of a call's accesses, in their order.
+class operands {
+ public:
+  explicit operands(std::size_t words_per_cell) noexcept : words_per_cell_(words_per_cell) {}
+
+  template <class Span>
+  void add(const Span& memory, mode how) {
+    parts_.push_back({{const_cast<word*>(memory.data()), memory.size()}, how});
+  }
+
+  /// Folds the value of each cell that is not overwritten into the salt.
+  [[nodiscard]] word digest(word salt) const;
+  /// Gives each cell that is not only read this value.
+  void write(word value) const;
+
+ private:
+  struct part {
+    std::span<word> words;
+    mode how;
+  };
+
+  std::size_t words_per_cell_;
+  std::vector<part> parts_;
+};
+
+/// Marks the start of the body, and throws if the call is to.
+void enter(call& made);
+
+/// Reads, takes its time, and then writes. Fails if anything wrote to its inputs meanwhile.
+void work(call& made, const operands& memory);
+
+/// The same for a graph, whose replays cannot tell which call they serve.
+void work_unnamed(word salt, const operands& memory);
+
+}  // namespace sim
