@@ -4,6 +4,7 @@ tasuki_add_program(tasuki-bench
   main.cpp
   row.cpp
   tables.cpp
+  checks/backlogs.cpp
   checks/idle.cpp
   checks/memory.cpp
   checks/scaling.cpp

@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <string>
 #include <vector>
 
+#include "checks/backlogs.hpp"
 #include "checks/check.hpp"
 #include "decimal.hpp"
 #include "harness/clocks.hpp"
@@ -14,6 +17,9 @@ namespace {
 constexpr std::size_t few = 10'000;
 constexpr std::size_t many = 100'000;
 constexpr double max_growth = 1.5;
+constexpr double max_late_ms = 50;
+/// A backlog's rounds take up to seconds each, so no more are begun after this long.
+constexpr std::chrono::seconds time_per_backlog{4};
 
 /// Goes round `count` buffers, a job on each.
 class circuit : public tasuki_chain {
@@ -109,10 +115,45 @@ finding with_queued_jobs(const schedule& plan) {
   return growth(median(few_us), median(many_us), "queued jobs");
 }
 
+struct backlog_result {
+  finding cost;
+  double late_ms;
+};
+
+backlog_result with_backlog(const backlog_case& chosen, const schedule& plan) {
+  const auto end = std::chrono::steady_clock::now() + time_per_backlog;
+  tasuki::runtime rt(chosen.settings);
+  limit_watch limits(rt);
+  chosen.run_us(rt, few, limits);  // to warm up
+
+  std::vector<double> few_us;
+  std::vector<double> many_us;
+  do {
+    few_us.push_back(chosen.run_us(rt, few, limits));
+    many_us.push_back(chosen.run_us(rt, many, limits));
+  } while (many_us.size() != plan.rounds && std::chrono::steady_clock::now() < end);
+  return {growth(median(few_us), median(many_us), chosen.what), limits.finish_ms()};
+}
+
 }  // namespace
 
 std::vector<finding> check_scaling(const schedule& plan) {
-  return {with_live_buffers(plan), with_queued_jobs(plan)};
+  std::vector<finding> found{with_live_buffers(plan), with_queued_jobs(plan)};
+  double late_ms = 0;
+  std::string each_late;
+  for (const backlog_case& each : backlog_cases(many)) {
+    const backlog_result result = with_backlog(each, plan);
+    found.push_back(result.cost);
+    late_ms = std::max(late_ms, result.late_ms);
+    each_late += (each_late.empty() ? "" : ", ") + decimal(result.late_ms, 1);
+  }
+  found.push_back(
+      {.measured = decimal(late_ms, 1) + " ms late",
+       .target = "<= " + decimal(max_late_ms, 0) + " ms",
+       .met = late_ms <= max_late_ms,
+       .details = "the worst " + std::to_string(limit_watch::limit.count()) +
+                  " ms limit under each backlog above, from the waiters for memory on: " + each_late});
+  return found;
 }
 
 }  // namespace bench
