@@ -18,11 +18,23 @@ void close(engine& runtime) {
   runtime.chores.hurry();  // no more jobs will come to fill a batch
 }
 
+/// A wait's condition, which must outlive the wait.
+struct is_drained {
+  bool operator()() const noexcept { return runtime.gate.empty() || process::exiting(); }
+
+  engine& runtime;
+};
+
+wait wait_for_all(const is_drained& condition, time_point deadline, std::source_location where,
+                  bool cancellable) {
+  engine& runtime = condition.runtime;
+  return {runtime, wait::goal::shutdown, nullptr, runtime.gate.emptied, condition, deadline,
+          where,   cancellable};
+}
+
 void drain_and_stop(engine& runtime) {
-  const auto drained = [&] { return runtime.gate.empty() || process::exiting(); };
-  const auto where = std::source_location::current();
-  const wait for_all{runtime, wait::goal::shutdown, nullptr, runtime.gate.emptied, drained, never, where,
-                     false};
+  const is_drained condition{runtime};
+  const wait for_all = wait_for_all(condition, never, std::source_location::current(), false);
   constexpr std::chrono::milliseconds first_period(1);
   constexpr std::chrono::milliseconds longest_period(100);
   // Calls that were admitted a moment ago may not be behind their lease yet, so one look is not enough.
@@ -53,9 +65,8 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   if (self.in_body() || self.serving != nullptr) {
     throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
   }
-  const auto is_drained = [&] { return runtime.gate.empty() || process::exiting(); };
-  const wait for_all{runtime, wait::goal::shutdown,       nullptr, runtime.gate.emptied, is_drained, deadline,
-                     where,   uncancellable.was_enabled()};
+  const is_drained condition{runtime};
+  const wait for_all = wait_for_all(condition, deadline, where, uncancellable.was_enabled());
   if (self.holds_something()) {
     const scope_exit unlist([] { deadlock::end_watch(); });
     deadlock::check(for_all);  // before closing, so that a refusal leaves the runtime open

@@ -106,23 +106,29 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
       .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
 }
 
+/// For the host and for `when_ready`: the first of the task's predecessors that is still on the device.
+[[gnu::noinline]] obstacle await_predecessors(task& follower) {
+  fence_set predecessors;
+  add_predecessors(follower, predecessors);
+  if (const obstacle running = first_unfinished(follower, predecessors)) return running;
+  follower.runtime().health.check();  // last, because a lost device makes every fence look finished
+  return {};
+}
+
 obstacle advance_on_device(task& job) {
   scheduler& runtime = job.runtime();
   const call_facts& facts = job.facts();
-  if (job.work().kind && !facts.when_ready) [[unlikely]]
+  if (facts.when_ready) [[unlikely]] {
+    if (const obstacle running = await_predecessors(job)) return running;
+  }
+  if (job.work().kind) [[unlikely]]
     return {.reason = wait_reason::batch};
-  fence_set predecessors;
   // A launch goes to its thread's own stream whatever it follows, so the common case skips this.
   const bool on_own_stream = facts.kind == verb::launch && facts.level == priority::normal &&
                              facts.stalls_for == 0 && runtime.streams.own_slot(job.caller().streams) != nullptr;
-  if (facts.when_ready || !on_own_stream) [[unlikely]]
+  fence_set predecessors;
+  if (!facts.when_ready && !on_own_stream) [[unlikely]]
     add_predecessors(job, predecessors);
-  if (facts.when_ready) [[unlikely]] {
-    if (const obstacle running = first_unfinished(job, predecessors)) return running;
-    predecessors.clear();
-    runtime.health.check();
-    if (job.work().kind) return {.reason = wait_reason::batch};
-  }
   if (job.own().taken == nullptr) [[likely]] {
     const obstacle no_stream = take_stream(job, predecessors);
     if (no_stream || !facts.when_ready || facts.stalls_for == 0) [[likely]]
@@ -156,10 +162,7 @@ obstacle start_download(task& user) {
     if (const obstacle no_stream = start_download(user)) return no_stream;
     user.own().copies_started = true;
   }
-  fence_set predecessors;
-  add_predecessors(user, predecessors);
-  if (const obstacle running = first_unfinished(user, predecessors)) return running;
-  user.runtime().health.check();  // last, because a lost device makes every fence look finished
+  if (const obstacle running = await_predecessors(user)) return running;
   return {.reason = user.facts().is_queued() ? wait_reason::worker : wait_reason::none};
 }
 
