@@ -25,9 +25,9 @@ if(NOT CMAKE_UNITY_BUILD)
   # the driver's own code leaves little of ours in the instruction cache.
   tasuki_use_unity(tasuki UNITY_BUILD_MODE GROUP)
   set_source_files_properties(
-    order/resource.cpp runtime/buffer.cpp runtime/job.cpp sched/calls.cpp sched/endings.cpp sched/execution.cpp
-    sched/progress.cpp sched/scheduler.cpp sched/task.cpp sched/thread_record.cpp stream/stream_pool.cpp
-    stream/stream_slot.cpp
+    order/claim_queue.cpp order/resource.cpp runtime/buffer.cpp runtime/job.cpp sched/calls.cpp sched/endings.cpp
+    sched/execution.cpp sched/progress.cpp sched/scheduler.cpp sched/task.cpp sched/thread_record.cpp
+    stream/stream_pool.cpp stream/stream_slot.cpp
     PROPERTIES UNITY_GROUP launch_path)
 endif()
 

@@ -10,6 +10,8 @@ set(sources
   runtime/job.cpp
   runtime/lease.cpp
   runtime/per_stream.cpp
+  runtime/pool.cpp
+  runtime/range_tables.cpp
   runtime/runtime.cpp
   runtime/shutdown.cpp
 
@@ -33,6 +35,7 @@ set(sources
   sched/execution.cpp
   sched/job_waits.cpp
   sched/leases.cpp
+  sched/member_pool.cpp
   sched/progress.cpp
   sched/scheduler.cpp
   sched/task.cpp
@@ -46,7 +49,7 @@ set(sources
   memory/memory_needs.cpp
   memory/memory_queue.cpp
   memory/pool.cpp
-  memory/residency.cpp
+  memory/staging.cpp
   memory/storage.cpp
   memory/tracked_buffer.cpp
   memory/transfers.cpp
@@ -56,8 +59,9 @@ set(sources
   stream/stream_pool.cpp
   stream/stream_slot.cpp
 
-  order/deferred_marks.cpp
+  order/claim_queue.cpp
   order/failure_map.cpp
+  order/fence_map.cpp
   order/resource.cpp
 
   backend/checking/checking_backend.cpp

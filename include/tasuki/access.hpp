@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <ranges>
 #include <tasuki/buffer.hpp>
 #include <type_traits>
@@ -48,8 +49,24 @@ auto make_access(Target& target) {
   }
 }
 
+class member_pool;
+
+/// What `one_of` gives.
 template <class T>
-inline constexpr bool is_access = false;
+struct member_access {
+  using element = void;
+  static constexpr bool many = false;
+
+  std::shared_ptr<member_pool> pool;
+};
+
+template <class T>
+inline constexpr bool is_member_access = false;
+template <class T>
+inline constexpr bool is_member_access<member_access<T>> = true;
+
+template <class T>
+inline constexpr bool is_access = is_member_access<T>;
 template <class Element, bool Many>
 inline constexpr bool is_access<access<Element, Many>> = true;
 
@@ -60,13 +77,13 @@ inline constexpr bool is_access<access<Element, Many>> = true;
 // buffer twice, and a read with an overwrite then makes a write.
 
 /// The work only reads. Reads overlap with each other, but do not pass a waiting write. So a thread that holds
-/// a read lease must not wait to read that buffer again.
+/// a read lease must not wait to read those bytes again.
 template <detail::accessible Target>
 [[nodiscard]] auto reads(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
   return detail::make_access<detail::access_mode::read>(target);
 }
 
-/// The work may read and write. It runs alone, and sees the current contents.
+/// The work may read and write. It has these bytes to itself, and sees the current contents.
 template <detail::accessible Target>
 [[nodiscard]] auto writes(Target&& target) {  // NOLINT(cppcoreguidelines-missing-std-forward)
   return detail::make_access<detail::access_mode::write>(target);

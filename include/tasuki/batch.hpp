@@ -89,8 +89,12 @@ class batch {
 /// A kind of job whose ready instances, from all threads, leave in one launch. `Item` describes one job: a
 /// struct with a `device_span` per access and then its values, as in
 /// `rt.with(reads(in), overwrites(out)).submit(kind(gain))`. Each is an ordinary job, with its own place
-/// in the order, handle, time limit and error. A token needs no member, and ranges of buffers are not allowed.
+/// in the order, handle, time limit and error. A token needs no member.
 /// Values must have just the members' types. What a pointer among them points to is not copied.
+///
+/// The member for a range of buffers is a `device_span<const device_span<T>>`, or a `std::span` of the same.
+/// That table is in pinned memory, which both the kind's function and its kernels may read. It takes 16 bytes
+/// for each buffer until the job ends, and the call gets them as `make_buffer` would.
 ///
 /// Launched and submitted jobs never share a batch. Launched jobs leave on a caller's thread:
 ///

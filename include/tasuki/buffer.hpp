@@ -13,7 +13,7 @@ namespace tasuki {
 /// A handle to elements that know who is using them. Made by `runtime::make_buffer`, as zeros, or by
 /// `runtime::adopt`, where `T` may be const.
 ///
-/// What a request waits for, given an earlier use that has not ended:
+/// What a request waits for, given an earlier use of some of the same bytes that has not ended:
 ///
 ///     earlier \ requested | host read | host write | device read  | device write
 ///     --------------------+-----------+------------+--------------+-------------
@@ -45,12 +45,19 @@ class buffer {
   [[nodiscard]] std::size_t size_bytes() const noexcept { return state_.bytes(); }
   [[nodiscard]] std::string_view name() const noexcept { return state_.name(); }
 
-  /// `count` elements from `offset`. Copies, overwrites and failures cover only that range, but it is ordered
-  /// as the whole buffer, so take leases on several slices in one call. Throws `invalid_argument` if the range
-  /// does not fit.
+  /// `count` elements from `offset`. Order, copies and failures cover only those bytes, so slices that do not
+  /// overlap never wait for each other. Throws `invalid_argument` if the range does not fit.
   [[nodiscard]] buffer slice(std::size_t offset, std::size_t count,
                              std::source_location where = std::source_location::current()) const {
     return buffer(state_.slice(offset, count, sizeof(T), where));
+  }
+
+  /// The same bytes as elements of another type, which are const if these are. Throws `invalid_argument` if
+  /// they are no whole number of those, or are not aligned for them.
+  template <class U>
+  [[nodiscard]] auto as(std::source_location where = std::source_location::current()) const {
+    state_.check_fit(sizeof(U), alignof(U), where);
+    return detail::internals::make<buffer<std::conditional_t<std::is_const_v<T>, const U, U>>>(state_);
   }
 
   /// Short for `rt.with(reads(*this)).lease()`, and likewise `writes` and `overwrites`. They block and throw

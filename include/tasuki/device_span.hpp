@@ -41,6 +41,15 @@ class device_span {
   [[nodiscard]] TASUKI_HOST_DEVICE constexpr bool empty() const noexcept { return size_ == 0; }
   TASUKI_HOST_DEVICE constexpr T& operator[](std::size_t index) const noexcept { return data_[index]; }
 
+  /// `count` elements from `offset`, or all from there on.
+  [[nodiscard]] TASUKI_HOST_DEVICE constexpr device_span subspan(std::size_t offset,
+                                                                 std::size_t count) const noexcept {
+    return {data_ + offset, count};
+  }
+  [[nodiscard]] TASUKI_HOST_DEVICE constexpr device_span subspan(std::size_t offset) const noexcept {
+    return subspan(offset, size_ - offset);
+  }
+
  private:
   T* data_ = nullptr;
   std::size_t size_ = 0;

@@ -26,8 +26,8 @@ namespace tasuki {
 ///     host   | lease()                          | on_host(fn)
 ///
 /// A body is called as `body(stream, device_span...)` and a host job as `fn(std::span...)`, with one argument
-/// per access: a `std::vector` of spans for a range of buffers, and none for a token. What they return is
-/// ignored. A null function pointer or an empty `std::function` is a wrong argument.
+/// per access: a `std::vector` of spans for a range of buffers, a `T&` for `one_of`, and none for a token. What
+/// they return is ignored. A null function pointer or an empty `std::function` is a wrong argument.
 ///
 /// A `try_` verb never waits. It returns `busy` or `overloaded` instead, and likewise returns the errors that
 /// come from the runtime's state; wrong arguments and a body's own failure are still thrown. Inside a body only
@@ -38,7 +38,9 @@ namespace tasuki {
 /// `after` replaces its earlier value.
 template <class... Accesses>
 class request {
-  static_assert((detail::is_access<Accesses> && ...), "wrap each buffer in reads(), writes() or overwrites()");
+  static_assert((detail::is_access<Accesses> && ...),
+                "wrap each buffer in reads(), writes() or overwrites(), and a pool in one_of()");
+  static_assert(detail::pools_among<Accesses...> <= 1, "a call may name only one pool");
 
   using location = std::source_location;
   using shapes = std::tuple<detail::shape<Accesses>...>;
@@ -135,6 +137,7 @@ class request {
   template <class Body>
   job launch_on(CUstream_st* foreign, Body&& body, location where = location::current()) const {
     static_assert(!detail::is_graph_call<std::decay_t<Body>>, "a graph's job is for launch or submit");
+    static_assert(check_no_pool());
     check_body(body, "launch_on", where);
     return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
       return detail::launch_on({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
@@ -167,9 +170,11 @@ class request {
   /// Queues the copies that would bring the buffers' contents to that side, as a job that only reads them.
   /// A `device` buffer keeps no host copy, so it gains nothing from `prefetch_to_host`.
   job prefetch_to_device(location where = location::current()) const {  // NOLINT(modernize-use-nodiscard)
+    static_assert(check_no_pool());
     return detail::prefetch({*runtime_, flat(), options_, where, nullptr}, true);
   }
   job prefetch_to_host(location where = location::current()) const {  // NOLINT(modernize-use-nodiscard)
+    static_assert(check_no_pool());
     return detail::prefetch({*runtime_, flat(), options_, where, nullptr}, false);
   }
 
@@ -232,10 +237,18 @@ class request {
       : runtime_(&runtime), accesses_(std::move(accesses)...) {}
 
   [[nodiscard]] auto flat() const { return std::apply(detail::flatten<Accesses...>, accesses_); }
+  [[nodiscard]] auto pool() const { return std::apply(detail::pool_of<Accesses...>, accesses_); }
+
+  static constexpr bool check_no_pool() {
+    static_assert(detail::pools_among<Accesses...> == 0,
+                  "one_of is for launch, submit and on_host, and not for a graph or a batch kind");
+    return true;
+  }
 
   /// Before the call takes a place, so that a refusal marks nothing.
   template <class Body>
   void check_body(const Body& body, const char* call, location where) const {
+    if constexpr (detail::is_graph_call<Body> || detail::is_batched<Body>) static_assert(check_no_pool());
     detail::refuse_null(body, call, where);
     if constexpr (detail::is_graph_call<Body>) body.check({*runtime_, {}, options_, where, nullptr, call});
   }
@@ -245,10 +258,10 @@ class request {
     check_body(body, "launch", where);
     if constexpr (detail::is_batched<std::decay_t<Body>>) {
       auto take = [&] { return body.bind(shapes(accesses_)); };
-      return detail::launch({*runtime_, flat(), options_, where, refused}, source_of(take, true, &body.kind));
+      return detail::launch({*runtime_, flat(), options_, where, refused}, batched_source(take, body.kind));
     } else {
       return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
-        return detail::launch({*runtime_, flat(), options_, where, refused}, borrowed);
+        return detail::launch({*runtime_, flat(), options_, where, refused, nullptr, pool()}, borrowed);
       });
     }
   }
@@ -269,13 +282,13 @@ class request {
     if constexpr (detail::is_batched<callable>) {
       static_assert(OnDevice, "a batched job is for launch or submit");
       auto take = [&] { return f.bind(shapes(accesses_)); };
-      return detail::submit({*runtime_, flat(), options_, where, refused}, source_of(take, true, &f.kind));
+      return detail::submit({*runtime_, flat(), options_, where, refused}, batched_source(take, f.kind));
     } else {
       using bound = detail::bound_body<OnDevice, callable, Accesses...>;
       static_assert(bound::check_signature());
       auto take = [&] { return bound{std::forward<F>(f), shapes(accesses_)}; };
       return (OnDevice ? detail::submit : detail::on_host)(
-          {*runtime_, flat(), options_, where, refused},
+          {*runtime_, flat(), options_, where, refused, nullptr, pool()},
           source_of(take, std::is_trivially_destructible_v<callable>));
     }
   }
@@ -283,6 +296,7 @@ class request {
   template <class F>
   // NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward): it is, in the inner lambda
   job lease_then_as(F&& fn, location where, detail::refusal* refused) const {
+    static_assert(check_no_pool());
     check_body(fn, "lease_then", where);
     auto take = [&] {
       return [f = std::forward<F>(fn), all = shapes(accesses_)](stream, const detail::view* granted) mutable {
@@ -294,14 +308,22 @@ class request {
   }
 
   template <class Take>
-  static detail::body_source source_of(Take& take, bool trivial_destructor,
-                                       const std::shared_ptr<detail::batcher>* batch = nullptr) {
+  static detail::body_source source_of(Take& take, bool trivial_destructor) {
     return {&take,
             [](void* object) { return detail::owned_body(std::in_place, (*static_cast<Take*>(object))()); },
-            trivial_destructor, batch};
+            trivial_destructor};
+  }
+
+  template <class Take>
+  detail::body_source batched_source(Take& take, const std::shared_ptr<detail::batcher>& kind) const {
+    detail::body_source source = source_of(take, true);
+    source.batch = &kind;
+    source.table_entries = detail::table_entries(shapes(accesses_));
+    return source;
   }
 
   [[nodiscard]] leases lease_as(location where, detail::refusal* refused) const {
+    static_assert(check_no_pool());
     auto granted = std::apply(detail::one_per_buffer<detail::lease_ref, Accesses...>, accesses_);
     detail::lease({*runtime_, flat(), options_, where, refused}, granted);
     return detail::typed_leases(granted.data(), shapes(accesses_));

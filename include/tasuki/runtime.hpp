@@ -107,7 +107,7 @@ class TASUKI_EXPORT runtime {
   [[nodiscard]] token make_token(const std::string& name = detail::default_buffer_options().name,
                                  location where = location::current());
 
-  /// Begins a call with any number of `reads`, `writes` and `overwrites`.
+  /// Begins a call with any number of `reads`, `writes` and `overwrites`, and at most one `one_of`.
   template <class... Accesses>
   [[nodiscard]] request<Accesses...> with(Accesses... accesses) {
     return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);

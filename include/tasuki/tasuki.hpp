@@ -16,6 +16,7 @@
 #include <tasuki/options.hpp>
 #include <tasuki/per_block.hpp>
 #include <tasuki/per_stream.hpp>
+#include <tasuki/pool.hpp>
 #include <tasuki/preload.hpp>
 #include <tasuki/request.hpp>
 #include <tasuki/result.hpp>

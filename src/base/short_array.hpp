@@ -29,7 +29,6 @@ class short_array {
     return *std::construct_at(end_++, std::forward<Arguments>(arguments)...);
   }
 
-  [[nodiscard]] bool on_heap() const noexcept { return static_cast<const void*>(begin_) != storage_; }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end_ - begin_); }
   T* begin() noexcept { return begin_; }
   T* end() noexcept { return end_; }
@@ -39,6 +38,7 @@ class short_array {
   T& operator[](std::size_t index) noexcept { return begin_[index]; }
 
  private:
+  [[nodiscard]] bool on_heap() const noexcept { return static_cast<const void*>(begin_) != storage_; }
   T* inside() noexcept { return reinterpret_cast<T*>(storage_); }
 
   T* begin_;

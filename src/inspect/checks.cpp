@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "batch/graph_cache.hpp"
 #include "sched/describe.hpp"
+#include "sched/member_pool.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -47,10 +48,10 @@ bool is_discarded(const buffer_claim& held, const buffer_access& used) {
 }
 
 bool is_read_held_by(const resource::entry& claim, const thread_record& thread) {
-  task& owner = owner_of(*claim.place);
+  task& owner = owner_of(*claim.held);
   const bool leased =
-      &owner.caller() == &thread && owner.status_of(static_cast<const buffer_claim&>(*claim.place)).attached;
-  return !claim.place->exclusive && (leased || owner.runner() == &thread);
+      &owner.caller() == &thread && owner.status_of(static_cast<const buffer_claim&>(*claim.held)).attached;
+  return !claim.held->exclusive && (leased || owner.runner() == &thread);
 }
 
 class check_observer final : public observer {
@@ -60,10 +61,10 @@ class check_observer final : public observer {
   void call_begins(task& call) override {
     if (call.facts().is_queued() || !call.facts().may_wait || !call.caller().holds_something()) return;
     for (const buffer_claim& wanted : call.claims()) {
-      if (wanted.exclusive) continue;  // that is a deadlock already, and is refused as one
-      for (const resource::entry& each : wanted.target->inspect().queue) {
-        if (!each.granted) break;
-        if (!is_read_held_by(each, call.caller())) continue;
+      // A write is a deadlock already, and is refused as one.
+      if (wanted.exclusive || wanted.is_void()) continue;
+      for (const resource::entry& each : wanted.target->list({.range = wanted.range})) {
+        if (!each.granted || !is_read_held_by(each, call.caller())) continue;
         return report_finding(finding_kind::reentrant_read,
                               concat("re-entrant read: ", describe(call), " reads ", describe(*wanted.buffer),
                                      "\n  which its thread holds by ", describe(each),
@@ -78,6 +79,11 @@ class check_observer final : public observer {
 
   void body_begins(job_group& group, task_span jobs, const stream_slot* on) override {
     if (on != nullptr) declare_uses(jobs, on->stream());
+    if (const task& job = *jobs.front(); job.pool() != nullptr) {
+      const memory_use member{job.pool()->member_of(job), 1, true,
+                              std::make_shared<const std::string>(describe(job) + " on its member")};
+      on != nullptr ? checker_.uses.enqueue(on->stream(), member) : checker_.uses.open(&group, member);
+    }
     body_on(on) = {&checker_, &group, on != nullptr ? on->stream() : nullptr};
   }
 
@@ -131,17 +137,11 @@ class check_observer final : public observer {
   /// Overlapping accesses get one mapping, so that their pointers compare as they do without checking.
   void open_pages(const buffer_claim& held, const use_label& who) {
     storage& data = held.buffer->data;
-    const auto open = [&](const std::byte* memory, byte_range range) {
-      const std::byte* const device =
-          data.kind() == placement::mapped ? nullptr : data.home(side::device).data();
-      checker_.pages.open(&held, {memory, range.size(), held.exclusive, who},
-                          device == nullptr ? nullptr : device + range.begin);
-    };
-    for (const staging_ptr& each : held.staging) open(each->pinned.data(), each->range);
-    if (data.staged() || data.bytes() == 0) return;
-    byte_range hull = held.accesses.front().range;
-    for (const buffer_access& each : held.accesses) hull.end = std::max(hull.end, each.range.end);
-    open(data.home(side::host).data() + hull.begin, hull);
+    if (held.range.empty()) return;
+    const std::byte* const device = data.kind() == placement::mapped ? nullptr : data.home(side::device).data();
+    checker_.pages.open(&held,
+                        {bytes_of(held, held.accesses.front()).data, held.range.size(), held.exclusive, who},
+                        device == nullptr ? nullptr : device + held.range.begin);
   }
 
   checking_backend& checker_;

@@ -20,18 +20,15 @@ std::string dump_memory(const char* name, const memory_statistics& memory) {
 
 /// Nothing for a buffer that is idle and sound.
 std::string dump_buffer(scheduler& runtime, tracked_buffer& buffer) {
-  const resource::snapshot seen = buffer.order.inspect(max_claims_shown + 1);
+  const resource::activity seen = buffer.order.inspect(runtime.streams.known_done);
+  const std::vector<resource::entry> queue = buffer.order.list({.most = max_claims_shown + 1});
   std::string text;
-  const auto add_running = [&](const char* how, fence position) {
-    if (position && !runtime.streams.is_done(position))
-      text += concat("  ", how, describe(runtime.streams, position), '\n');
-  };
-  add_running("being written by ", seen.last_write);
-  for (const fence each : seen.reads) add_running("being read by ", each);
-  for (std::size_t i = 0; i != std::min(seen.queue.size(), max_claims_shown); ++i) {
-    text += (seen.queue[i].granted ? "  held by " : "  awaited by ") + describe(seen.queue[i]) + '\n';
+  for (const fence each : seen.writes) text += "  being written by " + describe(runtime.streams, each) + '\n';
+  for (const fence each : seen.reads) text += "  being read by " + describe(runtime.streams, each) + '\n';
+  for (std::size_t i = 0; i != std::min(queue.size(), max_claims_shown); ++i) {
+    text += (queue[i].granted ? "  held by " : "  awaited by ") + describe(queue[i]) + '\n';
   }
-  if (seen.queue.size() > max_claims_shown) text += "  and more\n";
+  if (queue.size() > max_claims_shown) text += "  and more\n";
   if (seen.failed) text += "  marked by a failure: " + first_cause(seen.failed)->text + '\n';
   if (text.empty()) return text;
   return concat(describe(buffer), ", ", buffer.data.bytes(), " bytes", buffer.dropped.load() ? ", dropped" : "",

@@ -75,7 +75,7 @@ class tracer final : public observer {
     span turn = on_thread(user.caller(), span::kind::host, user, span_of(user).begin);
     turn.name += (held.exclusive ? " to write " : " to read ") +
                  (held.buffer->name.empty() ? concat('#', held.buffer->id) : held.buffer->name);
-    turn.buffers.push_back({held.buffer->id, held.exclusive});
+    turn.buffers.push_back(use_of(held));
     add(std::move(turn));
   }
 
@@ -93,6 +93,10 @@ class tracer final : public observer {
  private:
   static span& span_of(task& job) { return *static_cast<span*>(job.own().observation.get()); }
 
+  static span::buffer_use use_of(const buffer_claim& held) {
+    return {held.buffer->id, held.whole ? all_bytes : held.range, held.exclusive};
+  }
+
   static void open(task& job, span::kind what) {
     auto work = std::make_shared<span>(on_thread(this_thread(), what, job, clock::now()));
     for (const task_ptr& each : job.after()) {
@@ -100,8 +104,7 @@ class tracer final : public observer {
         work->after.emplace_back(each->runtime().number, each->facts().id);
     }
     for (const buffer_claim& each : job.claims()) {
-      if (work->buffers.size() != max_buffers_per_span)
-        work->buffers.push_back({each.buffer->id, each.exclusive});
+      if (work->buffers.size() != max_buffers_per_span) work->buffers.push_back(use_of(each));
     }
     job.own().observation = std::move(work);
   }

@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/range_map.hpp"
 #include "base/text.hpp"
 
 namespace tasuki::detail::trace {
@@ -23,8 +24,10 @@ std::set<arrow> find_arrows(const std::vector<span>& spans) {
   struct users {
     std::vector<std::size_t> writer;  // at most one
     std::vector<std::size_t> readers;
+
+    bool operator==(const users&) const = default;
   };
-  std::map<std::uint64_t, users> buffers;
+  std::map<std::uint64_t, range_map<users>> buffers;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> latest;  // of each call
   std::set<arrow> arrows;
   for (std::size_t i = 0; i != spans.size(); ++i) {
@@ -38,14 +41,15 @@ std::set<arrow> find_arrows(const std::vector<span>& spans) {
     if (each.what == span::kind::device) follow({each.runtime, each.call});
     std::ranges::for_each(each.after, follow);
     if (each.what != span::kind::wait) latest[{each.runtime, each.call}] = i;
-    for (const auto& [buffer, exclusive] : each.buffers) {
-      users& last = buffers[buffer];
-      std::ranges::for_each(exclusive && !last.readers.empty() ? last.readers : last.writer, add_arrow);
-      if (exclusive) {
-        last = {{i}, {}};
-      } else {
-        last.readers.push_back(i);
-      }
+    for (const span::buffer_use& use : each.buffers) {
+      buffers[use.buffer].update(use.range, [&](users& last) {
+        std::ranges::for_each(use.exclusive && !last.readers.empty() ? last.readers : last.writer, add_arrow);
+        if (use.exclusive) {
+          last = {{i}, {}};
+        } else {
+          last.readers.push_back(i);
+        }
+      });
     }
   }
   return arrows;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/byte_range.hpp"
 #include "sync/system.hpp"
 
 namespace tasuki::detail::trace {
@@ -15,6 +16,7 @@ struct span {
   enum class kind : std::uint8_t { body, device, host, wait };
   struct buffer_use {
     std::uint64_t buffer;
+    byte_range range;
     bool exclusive;
   };
 

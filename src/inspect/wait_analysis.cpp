@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "sched/describe.hpp"
+#include "sched/member_pool.hpp"
 #include "sync/parallel.hpp"
 
 namespace tasuki::detail {
@@ -99,13 +100,11 @@ void wait_analysis::expand_task(node from, task& call) {
     return;
   }
 
-  bool will_fail = false;  // and then it needs no worker
+  bool will_fail = false;  // and then it needs no member and no worker
   for (const auto& [wanted, buffer] : call.buffers()) {
-    if (buffer->order.is_granted(*wanted)) {
-      will_fail = will_fail || call.status_of(*wanted).inherits_failure;
-    } else {
-      graph_.add_edge(from, of_grant(buffer, *wanted));
-    }
+    const resource::standing now = buffer->order.standing_of(*wanted);
+    will_fail = will_fail || now.inherits_failure;
+    if (now.blocker) graph_.add_edge(from, of_grant(buffer, *wanted, now.place));
   }
   for (const task_ptr& earlier : call.predecessors()) {
     if (earlier->state().has_finished()) {
@@ -115,36 +114,61 @@ void wait_analysis::expand_task(node from, task& call) {
     }
   }
   // It may have failed and let go of its marks since the first look.
-  const bool needs_worker = facts.is_queued() && facts.runs_on() == side::host;
-  if (needs_worker && !will_fail && !call.state().is_aborted()) graph_.add_edge(from, of_worker());
+  if (will_fail || call.state().is_aborted()) return;
+  add_member_wait(from, call);
+  if (facts.is_queued() && facts.runs_on() == side::host) graph_.add_edge(from, of_worker());
 }
 
-/// It copies little more of the queue than what stands before `up_to`.
-wait_analysis::queue_view& wait_analysis::view_of(const buffer_ptr& buffer, const claim* up_to) {
-  queue_view*& view = longest_views_[buffer.get()];
-  while (view == nullptr || !(view->is_whole || view->index.contains(up_to))) {
-    const std::size_t longer = view == nullptr ? 16 : 8 * view->entries.size();
-    const std::size_t most = up_to == nullptr ? SIZE_MAX : longer;
+void wait_analysis::add_member_wait(node from, task& call) {
+  const std::shared_ptr<member_pool> members = call.shared_pool();
+  if (!members) return;
+  may_change_ = true;
+  const auto [known, is_new] = pools_.try_emplace(members.get());
+  pool_view& seen = known->second;
+  if (is_new) {
+    const auto expand = [this, &seen](node self) {
+      if (seen.holders.size() < seen.members->size()) return;
+      for (const task_ptr& each : seen.holders) graph_.add_edge(self, of(*each));
+      graph_.tolerate(self, seen.holders.size() - 1);
+    };
+    seen = {members, members->holders(), add(expand, [&seen] {
+              return "a member of " + describe(*seen.members) + ", and every one is stuck";
+            })};
+  }
+  // After the look at the holders, so that it is not taken to wait for itself.
+  if (call.member() == task::no_member) graph_.add_edge(from, seen.any_member);
+}
+
+/// It copies little more of the queue than what stands before that place.
+wait_analysis::queue_view& wait_analysis::view_of(tracked_buffer& buffer, std::uint64_t before,
+                                                  bool only_whole) {
+  queue_view*& view = longest_views_[{buffer.id, only_whole}];
+  if (view == nullptr || view->before < before) {
+    const std::uint64_t reach = view == nullptr ? 16 : 8 * view->reach;
     view = &views_.emplace_back();
-    view->buffer = buffer;
-    view->entries = buffer->order.inspect(most).queue;
-    view->is_whole = view->entries.size() < most;
-    for (const resource::entry& each : view->entries) view->index.emplace(each.place, view->index.size());
+    view->before = before + reach;
+    view->reach = reach;
+    view->entries = buffer.order.list({.before = view->before, .only_whole = only_whole});
   }
   return *view;
 }
 
-wait_analysis::node wait_analysis::of_grant(const buffer_ptr& buffer, const claim& wanted) {
-  queue_view& view = view_of(buffer, &wanted);
-  const auto place = view.index.find(&wanted);
-  if (place == view.index.end()) return add({});
-  const node earlier = of_prefix(view, place->second, !wanted.exclusive);
-  return add([this, earlier](node self) { graph_.add_edge(self, earlier); },
-             [&view] { return describe(*view.buffer); });
+/// A claim waits for every earlier one that it conflicts with, not just its blocker, which may expire.
+wait_analysis::node wait_analysis::of_grant(const buffer_ptr& buffer, const claim& wanted,
+                                            std::uint64_t place) {
+  const auto expand = [this, buffer, &wanted, place](node self) {
+    queue_view& view = view_of(*buffer, place, !wanted.whole);
+    const auto place_of = [](const resource::entry& each) { return each.held->place; };
+    const auto earlier = std::ranges::lower_bound(view.entries, place, {}, place_of) - view.entries.begin();
+    graph_.add_edge(self, of_prefix(view, static_cast<std::size_t>(earlier), !wanted.exclusive));
+    if (wanted.whole) return;
+    for (const buffer_access& each : wanted.accesses)
+      graph_.add_edge(self, of_parts(buffer, each.range, each.writes(), place));
+  };
+  return add(expand, [buffer] { return describe(*buffer); });
 }
 
-/// A claim waits for every earlier one that it conflicts with, not just the last, which may expire. Sharing the
-/// prefixes keeps the number of edges linear.
+/// Sharing the prefixes keeps the number of edges linear.
 wait_analysis::node wait_analysis::of_prefix(queue_view& view, std::size_t length, bool only_writes) {
   const auto [known, is_new] = view.prefixes.try_emplace({length, only_writes});
   if (!is_new) return known->second;
@@ -152,15 +176,47 @@ wait_analysis::node wait_analysis::of_prefix(queue_view& view, std::size_t lengt
            if (length == 0) return;
            const resource::entry& last = view.entries[length - 1];
            graph_.add_edge(self, of_prefix(view, length - 1, only_writes));
-           if (!only_writes || last.place->exclusive) graph_.add_edge(self, of_release(last));
+           if (conflicts(*last.held, all_bytes, !only_writes)) graph_.add_edge(self, of_release(last));
          });
 }
 
+/// The claims before that place that are not whole, and conflict with such an access. Accesses to the same
+/// range share these nodes.
+wait_analysis::node wait_analysis::of_parts(const buffer_ptr& buffer, byte_range range, bool writes,
+                                            std::uint64_t before) {
+  const std::optional<resource::entry> newest = buffer->order.newest_part(range, writes, before);
+  if (!newest) return add({});
+  const auto [known, is_new] =
+      parts_.try_emplace({buffer->id, range.begin, range.end, writes, newest->held->place});
+  if (!is_new) return known->second;
+  return known->second = add([=, this](node self) { expand_parts(self, buffer, range, writes, *newest); });
+}
+
+void wait_analysis::expand_parts(node from, const buffer_ptr& buffer, byte_range range, bool writes,
+                                 const resource::entry& newest) {
+  const claim& held = *newest.held;
+  task& owner = owner_of(held);
+  graph_.add_edge(from, of_release(newest));
+  const bool stays = owner.facts().deadline == never && !owner.state().is_aborted();
+  if (!stays || !held.exclusive || held.accesses.size() != 1)
+    return graph_.add_edge(from, of_parts(buffer, range, writes, held.place));
+
+  // A write that will not expire waits for everything before it on its bytes. Leaving those to it keeps a
+  // backlog of ranges that all differ from needing an edge for each pair.
+  for (const byte_range rest : {byte_range{range.begin, std::max(range.begin, held.range.begin)},
+                                byte_range{std::min(range.end, held.range.end), range.end}})
+    graph_.add_edge(from, of_parts(buffer, rest, writes, held.place));
+  // Its own node would have no edges if it were cancelled in a moment.
+  const node through = add({}, [newest] { return describe(owner_of(*newest.held)); });
+  graph_.add_edge(from, through);
+  graph_.add_edge(through, of_parts(buffer, held.range, true, held.place));
+}
+
 wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {
-  task& owner = owner_of(*entry.place);
-  const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*entry.place));
+  task& owner = owner_of(*entry.held);
+  const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*entry.held));
   if (!status.leased) return of(owner);
-  const node lease = add({}, [&entry] { return describe(entry); });
+  const node lease = add({}, [entry] { return describe(entry); });
   if (asked_ == question::destruction) graph_.block(lease);
   if (status.attached) graph_.add_edge(lease, of(owner.caller()));
   return lease;
@@ -209,24 +265,23 @@ const wait_analysis::returning_memory& wait_analysis::returning(scheduler& runti
            (which == side::host && each.data.staged());
   };
   for (const buffer_ptr& buffer : runtime.buffers.those(may_give_back)) {
+    const std::vector<resource::entry> users = buffer->order.list();
     if (const std::size_t bytes = buffer->dropped.load() ? buffer->data.allocated(which) : 0; bytes != 0) {
-      queue_view& view = view_of(buffer);
-      const node unused = add({}, [&view] { return "the dropped " + describe(*view.buffer); });
-      graph_.add_edge(unused, of_prefix(view, view.entries.size(), false));
+      const node unused = add({}, [buffer] { return "the dropped " + describe(*buffer); });
+      for (const resource::entry& user : users) graph_.add_edge(unused, of_release(user));
       found.parts.emplace_back(unused, bytes);
     }
     if (which != side::host || !buffer->data.staged()) continue;
-    const queue_view& view = view_of(buffer);
-    for (const resource::entry& user : view.entries) {
-      const auto& held = static_cast<const buffer_claim&>(*user.place);
-      for (const staging_ptr& each : owner_of(held).staging_of(held)) {
-        const auto [place, first_user] = found.staging.try_emplace(key_of(buffer->data, *each));
-        if (first_user) {
-          place->second = add({}, [&view] { return "the staging of " + describe(*view.buffer); });
-          found.parts.emplace_back(place->second, each->pinned.bytes());
-        }
-        graph_.add_edge(place->second, of_release(user));
+    for (const resource::entry& user : users) {
+      const auto& held = static_cast<const buffer_claim&>(*user.held);
+      const staging_ptr area = owner_of(held).staging_of(held);
+      if (!area) continue;
+      const auto [place, first_user] = found.staging.try_emplace(key_of(buffer->data, *area));
+      if (first_user) {
+        place->second = add({}, [buffer] { return "the staging of " + describe(*buffer); });
+        found.parts.emplace_back(place->second, area->pinned.bytes());
       }
+      graph_.add_edge(place->second, of_release(user));
     }
   }
   return found;

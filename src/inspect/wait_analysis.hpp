@@ -23,8 +23,8 @@ using blocked_threads = std::vector<std::pair<const thread_record*, const wait*>
 /// Builds the part of the wait graph that some question reaches, from the live queues.
 ///
 /// Other threads keep running meanwhile, and yet it finds no cycle that was never there: a task waits only for
-/// older tasks, so its edges can vanish but not appear, and every other edge leaves a thread that is held
-/// still.
+/// older tasks and for those that have what it needs until they end, so its edges can vanish but not appear.
+/// Every other edge leaves a thread that is held still.
 class wait_analysis {
  public:
   using node = wait_graph::node;
@@ -54,20 +54,25 @@ class wait_analysis {
   /// By node.
   [[nodiscard]] std::vector<bool> on_cycles() const { return graph_.on_cycles(); }
 
-  /// Whether the answer rests on room, memory or a shutdown, and so can change while every thread sleeps.
+  /// Whether the answer rests on room, memory, a pool or a shutdown, and so can change while every thread
+  /// sleeps.
   [[nodiscard]] bool may_change() const noexcept { return may_change_; }
 
   /// One line per step of a cycle through this node, or none if there is no such cycle.
   [[nodiscard]] std::vector<std::string> cycle_through(node start) const;
 
  private:
-  /// The front of a buffer's queue, or all of it.
+  /// The front of a buffer's queue, or only the whole claims there.
   struct queue_view {
-    buffer_ptr buffer;
-    bool is_whole = false;
+    std::uint64_t before = 0;
+    std::uint64_t reach = 0;  // how much further than asked it went
     std::vector<resource::entry> entries;
-    std::unordered_map<const claim*, std::size_t> index;
     std::map<std::pair<std::size_t, bool>, node> prefixes;
+  };
+  struct pool_view {
+    std::shared_ptr<member_pool> members;
+    std::vector<task_ptr> holders;
+    node any_member;
   };
   /// Memory that is on its way back. Each part has a node that says whether it gets there.
   struct returning_memory {
@@ -82,9 +87,13 @@ class wait_analysis {
   void expand_task(node from, task& call);
   void expand_shutdown(node from, scheduler& runtime);
 
-  queue_view& view_of(const buffer_ptr& buffer, const claim* up_to = nullptr);
-  node of_grant(const buffer_ptr& buffer, const claim& wanted);
+  queue_view& view_of(tracked_buffer& buffer, std::uint64_t before, bool only_whole);
+  node of_grant(const buffer_ptr& buffer, const claim& wanted, std::uint64_t place);
   node of_prefix(queue_view& view, std::size_t length, bool only_writes);
+  node of_parts(const buffer_ptr& buffer, byte_range range, bool writes, std::uint64_t before);
+  void expand_parts(node from, const buffer_ptr& buffer, byte_range range, bool writes,
+                    const resource::entry& newest);
+  void add_member_wait(node from, task& call);
   node of_release(const resource::entry& entry);
   node of_room(scheduler& runtime);
   node of_worker();
@@ -100,7 +109,10 @@ class wait_analysis {
   std::unordered_map<node, std::function<std::string()>> labels_;
   std::unordered_map<const void*, node> known_;  // by thread, task or room
   std::deque<queue_view> views_;
-  std::unordered_map<const tracked_buffer*, queue_view*> longest_views_;
+  std::map<std::pair<std::uint64_t, bool>, queue_view*> longest_views_;  // by buffer
+  // By buffer, range, whether it is written, and the place of the newest claim in its way.
+  std::map<std::tuple<std::uint64_t, std::size_t, std::size_t, bool, std::uint64_t>, node> parts_;
+  std::unordered_map<const member_pool*, pool_view> pools_;
   std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
   // By slack and shared staging.
   std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;

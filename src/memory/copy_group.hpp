@@ -7,15 +7,15 @@
 namespace tasuki::detail {
 
 /// Copies to one side, of any number of buffers, that take one driver call. A storage counts a range as current
-/// once it is listed, and the group takes that back unless it is sent, so nobody else may look at those
-/// storages while it lasts.
+/// once it is listed, so nobody else may look at that range until it has been sent or taken back.
 class copy_group {
  public:
   explicit copy_group(side destination) noexcept : destination_(destination) {}
-  copy_group(const copy_group&) = delete;
-  copy_group& operator=(const copy_group&) = delete;
-  ~copy_group() {  // NOLINT(bugprone-exception-escape): only if the heap fails
-    for (const auto& [data, range] : parts_) data->written(range, opposite(destination_));
+
+  /// The copies that have not been sent. Each must be given to `take_back`, with its storage locked.
+  [[nodiscard]] const copy_list& unsent() const noexcept { return parts_; }
+  static void take_back(const copied_range& part) {
+    part.data->written(part.range, opposite(part.destination));
   }
 
   /// For a `copy_channel`.
@@ -26,7 +26,7 @@ class copy_group {
     std::vector<copy_order> copies;
     copies.reserve(parts_.size());
     std::size_t bytes = 0;
-    for (const auto& [data, range] : parts_) {
+    for (const auto& [data, range, to] : parts_) {
       copies.push_back({data->home(destination_).data() + range.begin,
                         data->home(opposite(destination_)).data() + range.begin, range.size()});
       bytes += range.size();

@@ -3,7 +3,6 @@
 #include <boost/container/small_vector.hpp>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "memory/tracked_buffer.hpp"
 
@@ -24,11 +23,11 @@ struct memory_needs {  // NOLINT(bugprone-exception-escape): moving a small_vect
 
   /// A buffer's own memory, where that was missing.
   boost::container::small_vector<std::pair<const storage*, region*>, 4> homes;
-  /// One area for each run of overlapping accesses. Other calls may share them.
-  boost::container::small_vector<std::pair<buffer_claim*, std::vector<staging_ptr>>, 2> staging;
+  /// Other calls may share these.
+  boost::container::small_vector<std::pair<buffer_claim*, staging_ptr>, 2> staging;
 };
 
 /// Stands for a buffer's own memory among the keys of staging areas, none of which is empty.
-inline staging_key key_of_home(const storage& data) noexcept { return {&data, 0, 0}; }
+inline staging_key key_of_home(const storage& data) noexcept { return {&data, 0, 0, 0}; }
 
 }  // namespace tasuki::detail

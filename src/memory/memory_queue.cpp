@@ -48,9 +48,7 @@ void memory_queue::tell_of(const memory_needs& provided) {
   if (empty() || (provided.homes.empty() && provided.staging.empty())) return;
   std::vector<staging_key> keys;
   for (const auto& [data, home] : provided.homes) keys.push_back(key_of_home(*data));
-  for (const auto& [held, areas] : provided.staging) {
-    for (const staging_ptr& each : areas) keys.push_back(key_of(held->buffer->data, *each));
-  }
+  for (const auto& [held, area] : provided.staging) keys.push_back(key_of(held->buffer->data, *area));
   const lock_guard lock(guard_);
   for (const staging_key& key : keys) {
     for (;;) {
@@ -72,14 +70,12 @@ void memory_queue::join(entry joining, ticket& place, const memory_needs& needs)
     joining.homes.push_back(home);
     if (home->missing()) joining.missing.push_back(key_of_home(*data));
   }
-  for (const auto& [held, areas] : needs.staging) {
-    for (const staging_ptr& each : areas) {
-      const staging_key& key = joining.staging.emplace_back(key_of(held->buffer->data, *each));
-      joining.staging_bytes += each->pinned.bytes();
-      if (!each->pinned.missing()) continue;
-      joining.missing_staging_bytes += each->pinned.bytes();
-      joining.missing.push_back(key);
-    }
+  for (const auto& [held, area] : needs.staging) {
+    const staging_key& key = joining.staging.emplace_back(key_of(held->buffer->data, *area));
+    joining.staging_bytes += area->pinned.bytes();
+    if (!area->pinned.missing()) continue;
+    joining.missing_staging_bytes += area->pinned.bytes();
+    joining.missing.push_back(key);
   }
   const side which = joining.which;
   const heap::forecast alone = heap_.consider(which, span_of(joining.homes), joining.staging_bytes);

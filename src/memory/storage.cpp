@@ -5,15 +5,6 @@
 
 namespace tasuki::detail {
 
-staging_area::staging_area(heap& memory, byte_range covered) noexcept
-    : range(covered), pinned(memory, memory_kind::pinned, covered.size()) {
-  pinned.set_returning();
-}
-
-void staging_area::scrub() const noexcept {
-  if (!current) std::memset(pinned.data(), 0, range.size());
-}
-
 storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* foreign)
     : heap_(memory),
       kind_(kind),
@@ -23,7 +14,9 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
       device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
               foreign != nullptr || kind == placement::mapped ? 0 : bytes),
       residency_(bytes),
-      scrubbed_(bytes) {
+      scrubbed_(bytes),
+      to_host_(bytes),
+      to_device_(bytes) {
   if (foreign != nullptr) {
     home(side::device).point_at(foreign);
     residency_.written({0, bytes}, side::device);
@@ -56,7 +49,7 @@ std::size_t storage::allocated(side charged_to) const noexcept {
 void storage::note_residency() noexcept {
   const bool for_reads = residency_.all_current(side::device) && to_device_.empty();
   const bool for_writes =
-      for_reads && residency_.all_written(side::device) && to_host_.empty() && staging_.empty();
+      for_reads && residency_.all_written(side::device) && to_host_.empty() && (!staging_ || staging_->empty());
   if (!tracks_copies() || for_writes) {
     resident_ = resident::for_writes;
   } else {
@@ -64,14 +57,11 @@ void storage::note_residency() noexcept {
   }
 }
 
-staging_ptr storage::staging_for(byte_range range) {
-  std::erase_if(staging_, [](const std::weak_ptr<staging_area>& each) { return each.expired(); });
-  for (const auto& each : staging_) {
-    if (staging_ptr found = each.lock(); found && found->range == range) return found;
-  }
-  auto made = std::make_shared<staging_area>(heap_, range);
-  staging_.push_back(made);
-  return made;
+staging_ptr storage::staging_for(byte_range range, bool aligned_throughout) {
+  constexpr std::size_t max_alignment = 256;
+  if (!staging_) staging_ = std::make_shared<staging_set>();
+  const auto first = reinterpret_cast<std::uintptr_t>(device_.data() + range.begin);
+  return staging_->area_for(range, aligned_throughout ? first % max_alignment : 0, heap_);
 }
 
 bool storage::needs_stream(byte_range range, side where) const {
@@ -80,23 +70,29 @@ bool storage::needs_stream(byte_range range, side where) const {
                              [&](const residency::gap& gap) { return where == side::device || !gap.zeros; });
 }
 
+void storage::note_fetched(const copy_channel& channel, byte_range range, side where) {
+  if (channel.fetched != nullptr) channel.fetched->push_back({this, range, where});
+}
+
 void storage::fetch(const copy_channel& channel, byte_range range, side where) {
   if (!tracks_copies()) return;
   const side other = opposite(where);
   for (const auto& [part, zeros] : residency_.missing(range, where)) {
+    if (zeros && where == side::host) continue;  // `zero_on_host` makes those
     std::byte* const to = home(where).data() + part.begin;
+    note_fetched(channel, part, where);
     if (kind_ == placement::managed) {
       channel.device.prefetch(channel.stream, to, part.size(), where);
       channel.count(where, 1, part.size());
       residency_.written(part, where);  // pages move; they are not duplicated
     } else if (!zeros) {
       if (channel.group != nullptr) {
-        channel.group->emplace_back(this, part);
+        channel.group->push_back({this, part, where});
       } else {
         channel.copy(to, home(other).data() + part.begin, part.size(), where);
       }
       residency_.filled(part, where);
-    } else if (where == side::device) {
+    } else {
       channel.device.fill(channel.stream, to, 0, part.size());
       residency_.filled(part, where);
     }
@@ -105,7 +101,8 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
 
 void storage::fetch(const copy_channel& channel, staging_area& into) {
   if (into.current) return;
-  channel.copy(into.pinned.data(), device_.data() + into.range.begin, into.range.size(), side::host);
+  note_fetched(channel, into.range, side::host);
+  channel.copy(into.at(into.range.begin), device_.data() + into.range.begin, into.range.size(), side::host);
   into.current = true;
 }
 
@@ -138,19 +135,14 @@ void storage::scrub_on_host(byte_range range) {
 }
 
 void storage::write_back(const copy_channel& channel, const staging_area& from, byte_range range) {
-  channel.copy(device_.data() + range.begin, from.pinned.data() + (range.begin - from.range.begin),
-               range.size(), side::device);
+  channel.copy(device_.data() + range.begin, from.at(range.begin), range.size(), side::device);
   written(range, side::device, &from);
 }
 
 void storage::written(byte_range range, side where, const staging_area* through) {
   if (!tracks_copies()) return;
   residency_.written(range, where);
-  std::erase_if(staging_, [&](const std::weak_ptr<staging_area>& each) {
-    const staging_ptr open = each.lock();
-    if (open && open.get() != through && open->range.overlaps(range)) open->current = false;
-    return open == nullptr;
-  });
+  if (staging_) staging_->invalidate(range, through);
 }
 
 }  // namespace tasuki::detail

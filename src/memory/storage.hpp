@@ -11,24 +11,12 @@
 #include "base/byte_range.hpp"
 #include "memory/heap.hpp"
 #include "memory/residency.hpp"
-#include "order/fence.hpp"
+#include "memory/staging.hpp"
+#include "order/fence_map.hpp"
 #include "sync/locks.hpp"
 #include "sync/stripes.hpp"
 
 namespace tasuki::detail {
-
-/// The host's copy of one range of a `device` buffer, shared by the leases on exactly that range.
-struct staging_area {
-  staging_area(heap& memory, byte_range covered) noexcept;
-
-  /// Zeroes it unless it is current. Needs the storage locked.
-  void scrub() const noexcept;
-
-  const byte_range range;
-  region pinned;
-  bool current = false;  ///< Guarded by the storage.
-};
-using staging_ptr = std::shared_ptr<staging_area>;
 
 struct traffic {
   counter copies;
@@ -37,8 +25,13 @@ struct traffic {
 
 class storage;
 
-/// Copies that have been noted, and are yet to be enqueued.
-using copy_list = std::vector<std::pair<storage*, byte_range>>;
+/// Some bytes of a buffer, and the side that they go to.
+struct copied_range {
+  storage* data;
+  byte_range range;
+  side destination;
+};
+using copy_list = boost::container::small_vector<copied_range, 4>;
 
 /// A stream to enqueue copies on, and the counts to keep.
 struct copy_channel {
@@ -46,7 +39,8 @@ struct copy_channel {
   stream_id stream;
   traffic& uploads;
   traffic& downloads;
-  copy_list* group = nullptr;  ///< Takes a mirrored buffer's copies, to make them in one call.
+  copy_list* group = nullptr;    ///< Takes a mirrored buffer's copies, to make them in one call.
+  copy_list* fetched = nullptr;  ///< Learns what each `fetch` makes current.
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
     device.copy(stream, to, from, bytes, destination);
@@ -102,9 +96,11 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   }
 
   /// Copies into each side that may still be running.
-  fence_set& pending_copies(side where) noexcept { return where == side::host ? to_host_ : to_device_; }
+  fence_map& pending_copies(side where) noexcept { return where == side::host ? to_host_ : to_device_; }
 
-  staging_ptr staging_for(byte_range range);
+  /// With `aligned_throughout`, each byte is aligned there as it is on the device. Otherwise the first is
+  /// aligned for any type.
+  staging_ptr staging_for(byte_range range, bool aligned_throughout);
 
   /// Whether an access in this mode wants the present contents on its side.
   [[nodiscard]] bool wants_contents(bool overwrites) const noexcept {
@@ -136,6 +132,7 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   template <class Zero>
   void scrub_with(byte_range range, side where, Zero zero);
 
+  void note_fetched(const copy_channel& channel, byte_range range, side where);
   void note_residency() noexcept;
 
   mutex guard_;
@@ -147,17 +144,17 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   atomic<resident> resident_{resident::no};
   residency residency_;
   residency scrubbed_;  // "current" stands for "has been scrubbed"
-  fence_set to_host_;
-  fence_set to_device_;
-  std::vector<std::weak_ptr<staging_area>> staging_;
+  fence_map to_host_;
+  fence_map to_device_;
+  std::shared_ptr<staging_set> staging_;  // null until the host first uses it
 };
 
 using storage_lock = lock_guard<storage>;
 
 /// Calls whose staging areas have the same key share one.
-using staging_key = std::tuple<const storage*, std::size_t, std::size_t>;
+using staging_key = std::tuple<const storage*, std::size_t, std::size_t, std::size_t>;
 inline staging_key key_of(const storage& data, const staging_area& on) noexcept {
-  return {&data, on.range.begin, on.range.end};
+  return {&data, on.range.begin, on.range.end, on.skew};
 }
 
 }  // namespace tasuki::detail

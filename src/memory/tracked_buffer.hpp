@@ -81,10 +81,11 @@ std::string describe(const tracked_buffer& buffer);
 struct buffer_claim : claim {
   explicit buffer_claim(buffer_ptr on) noexcept : buffer(std::move(on)) { target = &buffer->order; }
 
-  buffer_ptr buffer;                 ///< Null once let go.
-  std::vector<staging_ptr> staging;  ///< In the order of their ranges.
-  std::uint32_t leases = 0;          ///< Handles that the user has.
-  std::uint32_t attached = 0;        ///< Those of them that are not detached.
+  buffer_ptr buffer;           ///< Null once let go.
+  staging_ptr staging;         ///< For the host's turn on a `device` buffer.
+  failure_ptr lease_failure;   ///< For whichever of its leases ends last.
+  std::uint32_t leases = 0;    ///< Handles that the user has.
+  std::uint32_t attached = 0;  ///< Those of them that are not detached.
 };
 
 }  // namespace tasuki::detail

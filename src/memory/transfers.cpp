@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/scope_exit.hpp"
 #include "memory/copy_group.hpp"
 
 namespace tasuki::detail {
@@ -24,44 +25,33 @@ bool wants_contents(const buffer_claim& held, const buffer_access& used) {
   return !used.range.empty() && held.buffer->data.wants_contents(used.mode == access_mode::overwrite);
 }
 
-staging_area& staging_of(const buffer_claim& held, const buffer_access& used) {
-  const auto start = [](const staging_ptr& each) { return each->range.begin; };
-  return **std::prev(std::ranges::upper_bound(held.staging, used.range.begin, {}, start));
+bool wants_any_contents(const buffer_claim& held) {
+  return std::ranges::any_of(held.accesses,
+                             [&](const buffer_access& used) { return wants_contents(held, used); });
 }
 
 /// Needs the storage locked.
 bool lacks_data(const buffer_claim& held, side where) {
+  if (held.staging) return !held.staging->current && wants_any_contents(held);
   return std::ranges::any_of(held.accesses, [&](const buffer_access& used) {
-    if (!wants_contents(held, used)) return false;
-    return held.staging.empty() ? held.buffer->data.needs_stream(used.range, where)
-                                : !staging_of(held, used).current;
+    return wants_contents(held, used) && held.buffer->data.needs_stream(used.range, where);
   });
-}
-
-/// Needs the storage locked.
-void add_copy_predecessors(const buffer_claim& held, fence_set& into) {
-  into.add(held.target->last_write());
-  if (!held.staging.empty())
-    into.add(held.buffer->data.pending_copies(side::device));  // zeros that another is making
 }
 
 void fetch(const copy_channel& channel, const buffer_claim& held, side where) {
   storage& data = held.buffer->data;
+  if (held.staging) {
+    data.fetch(channel, held.range, side::device);
+    return data.fetch(channel, *held.staging);
+  }
   for (const buffer_access& used : held.accesses) {
-    if (!wants_contents(held, used)) continue;
-    if (held.staging.empty()) {
-      data.fetch(channel, used.range, where);
-    } else {
-      staging_area& staging = staging_of(held, used);
-      data.fetch(channel, staging.range, side::device);
-      data.fetch(channel, staging);
-    }
+    if (wants_contents(held, used)) data.fetch(channel, used.range, where);
   }
 }
 
 void retain_for_copies(const buffer_claim& held, stream_slot& on) {
   on.retain(held.buffer);
-  for (const staging_ptr& each : held.staging) on.retain(each);
+  if (held.staging) on.retain(held.staging);
 }
 
 }  // namespace
@@ -70,86 +60,99 @@ void retain_for_copies(const buffer_claim& held, stream_slot& on) {
 /// from the start.
 class transfers::copy_run {
  public:
-  copy_run(transfers& owner, stream_slot& on, side where) noexcept : owner_(owner), on_(on), where_(where) {}
+  copy_run(transfers& owner, stream_slot& on, side where) noexcept
+      : owner_(owner), on_(on), where_(where), group_(where) {}
   copy_run(const copy_run&) = delete;
   copy_run& operator=(const copy_run&) = delete;
 
   ~copy_run() TASUKI_UNANALYSED {  // NOLINT(bugprone-exception-escape): only if the heap fails
     if (locked_.empty()) return;
+    std::ranges::for_each(group_.unsent(), copy_group::take_back);
     const fence copied = on_.record(nullptr);
-    for (const buffer_claim* held : locked_) {
-      storage& data = held->buffer->data;
-      data.pending_copies(where_).add(copied);
-      if (!held->staging.empty()) data.pending_copies(side::device).add(copied);
-      data.unlock();
-    }
+    for (const auto& [data, range, to] : fetched_) data->pending_copies(to).add(range, copied);
+    for (storage* each : locked_) each->unlock();
   }
 
   /// The claims must come in the order of locking.
-  void add(const buffer_claim& held, copy_list* group) TASUKI_UNANALYSED {
-    if (locked_.empty() || locked_.back()->buffer != held.buffer) {
-      held.buffer->data.lock();
-      if (!lacks_data(held, where_)) return held.buffer->data.unlock();
-      locked_.push_back(&held);
-      retain_for_copies(held, on_);
+  void add(const buffer_claim& held, bool grouped) TASUKI_UNANALYSED {
+    storage& data = held.buffer->data;
+    const bool has_lock = !locked_.empty() && locked_.back() == &data;
+    if (!has_lock) data.lock();
+    if (!lacks_data(held, where_)) return has_lock ? void() : data.unlock();
+    if (!has_lock) locked_.push_back(&data);
+    retain_for_copies(held, on_);
+    // What the device lacks was last written by the host or by nobody, so an upload has nothing to follow.
+    if (where_ == side::host) {
       fence_set predecessors;
-      add_copy_predecessors(held, predecessors);
+      owner_.add_download_predecessors(held, predecessors);
       owner_.streams_.follow(on_, predecessors);
     }
-    fetch(owner_.channel_for(&held, on_, group), held, where_);
+    fetch(owner_.channel_for(&held, on_, grouped ? group_.list() : nullptr, &fetched_), held, where_);
   }
+
+  void send_group() { group_.send(owner_.channel_for(nullptr, on_)); }
 
  private:
   transfers& owner_;
   stream_slot& on_;
   side where_;
-  claim_pointers locked_;
+  copy_group group_;
+  copy_list fetched_;
+  boost::container::small_vector<storage*, 4> locked_;
 };
 
-copy_channel transfers::channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group) {
+copy_channel transfers::channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group,
+                                    copy_list* fetched) {
   if (before_copies) before_copies(held);
-  return channel_on(on, group);
-}
-
-void transfers::drop_finished(fence_set& fences) {
-  fences.erase_if([&](fence each) { return streams_.is_done(each); });
+  return {device_, on.stream(), uploads, downloads, group, fetched};
 }
 
 void transfers::add_predecessors(claim_span claims, side where, fence_set& into) {
+  const done_test is_done = streams_.known_done;
   for (const buffer_claim& held : claims) {
-    held.target->add_predecessors(held, into);
+    held.target->add_predecessors(held, into, is_done);
     if (is_resident(held, where)) continue;
     storage& data = held.buffer->data;
     const storage_lock lock(data);
-    for (const side to : {side::host, side::device}) {
-      drop_finished(data.pending_copies(to));
-      if (held.exclusive || to == where) into.add(data.pending_copies(to));
+    for (const buffer_access& used : held.accesses) {
+      data.pending_copies(where).collect(used.range, into, is_done);
+      if (used.writes()) data.pending_copies(opposite(where)).collect(used.range, into, is_done);
     }
   }
-  drop_finished(into);
+  into.erase_if(is_done);
 }
 
-bool transfers::needs_download(claim_span claims, fence_set& predecessors) {
-  bool needed = false;
+/// Needs the storage locked. True if each byte has the same.
+bool transfers::add_download_predecessors(const buffer_claim& held, fence_set& into) {
+  const done_test is_done = streams_.known_done;
+  bool alike = held.target->add_writes(held, into, is_done);
+  if (held.staging)  // for zeros that another is making
+    alike = held.buffer->data.pending_copies(side::device).collect(held.range, into, is_done) && alike;
+  into.erase_if(is_done);
+  return alike;
+}
+
+transfers::download transfers::plan_download(claim_span claims, fence_set& predecessors) {
+  download plan = download::none;
   for (const buffer_claim& held : claims) {
     if (is_resident(held, side::host)) continue;
     const storage_lock lock(held.buffer->data);
     if (!lacks_data(held, side::host)) continue;
-    needed = true;
-    add_copy_predecessors(held, predecessors);
+    fence_set own;
+    const bool alike = add_download_predecessors(held, own) && (plan == download::none || own == predecessors);
+    plan = alike && plan != download::after ? download::behind : download::after;
+    predecessors.add(own);
   }
-  drop_finished(predecessors);
-  return needed;
+  return plan;
 }
 
 void transfers::start_copies(claim_pointers& claims, side where, stream_slot& on, bool grouped) {
   std::ranges::sort(claims, {}, [](const buffer_claim* held) { return held->buffer->id; });
   copy_run run(*this, on, where);
-  copy_group group(where);
   for (const buffer_claim* held : claims) {
-    if (!is_resident(*held, where)) run.add(*held, grouped ? group.list() : nullptr);
+    if (!is_resident(*held, where)) run.add(*held, grouped);
   }
-  if (grouped) group.send(channel_for(nullptr, on));
+  if (grouped) run.send_group();
 }
 
 void transfers::scrub_on_device(const claim_pointers& claims, stream_slot& on) {
@@ -172,14 +175,17 @@ void transfers::commit(claim_span claims, side where) {
   for (const buffer_claim& held : claims) {
     if (is_resident(held, where) || (where == side::device && !held.exclusive)) continue;
     storage& data = held.buffer->data;
-    for (const staging_ptr& staging : held.staging) spares_.forget(data, *staging);
+    if (held.staging) spares_.forget(data, *held.staging);
     const storage_lock lock(data);
-    if (held.exclusive) {
-      data.pending_copies(side::host).clear();
-      data.pending_copies(side::device).clear();
+    for (const buffer_access& used : held.accesses) {
+      if (!used.writes()) continue;
+      data.pending_copies(side::host).replace(used.range);
+      data.pending_copies(side::device).replace(used.range);
     }
-    for (const staging_ptr& staging : held.staging) staging->scrub();
-    if (!held.staging.empty()) continue;  // its writes are noted when they are written back
+    if (held.staging) {
+      held.staging->scrub();
+      continue;  // its writes are noted when they are written back
+    }
     for (const buffer_access& used : held.accesses) {
       if (where == side::host && wants_contents(held, used)) data.zero_on_host(used.range);
     }
@@ -187,7 +193,7 @@ void transfers::commit(claim_span claims, side where) {
       if (where == side::host && !wants_contents(held, used)) data.scrub_on_host(used.range);
     }
     for (const buffer_access& used : held.accesses) {
-      if (used.mode != access_mode::read) data.written(used.range, data.staged() ? side::device : where);
+      if (used.writes()) data.written(used.range, data.staged() ? side::device : where);
     }
   }
 }
@@ -198,13 +204,13 @@ ending transfers::write_back(buffer_claim& held, const owned_streams& thread) {
   stream_slot& on = streams_.take_for_write_back(thread);
   retain_for_copies(held, on);
   for (buffer_access& used : held.accesses) {
-    if (used.mode == access_mode::read || used.range.empty()) continue;
+    if (!used.writes()) continue;
     const storage_lock lock(data);
     try {
-      data.write_back(channel_for(&held, on), staging_of(held, used), used.range);
+      data.write_back(channel_for(&held, on), *held.staging, used.range);
     } catch (const failure& refused) {
       health_.declare_if_fatal(refused);
-      staging_of(held, used).current = false;
+      held.staging->current = false;
       used.outcome = effect::mark;
       if (!result.cause) result.cause = std::make_shared<failure>(refused);
     }
@@ -227,14 +233,20 @@ void transfers::make_room_for_results(claim_span claims, memory_queue& memory, s
 }
 
 bool transfers::download_results(const claim_pointers& claims, stream_slot& on) {
-  copy_group group(side::host);  // the claims keep everybody else from these storages
+  copy_group group(side::host);  // the claims keep everybody else from these ranges
+  const scope_exit take_back([&] {
+    for (const copied_range& part : group.unsent()) {
+      const storage_lock lock(*part.data);
+      copy_group::take_back(part);
+    }
+  });
   bool any = false;
   for (const buffer_claim* held : claims) {
     storage& data = held->buffer->data;
     if (!is_result(*held) || data.home(side::host).missing()) continue;
     const storage_lock lock(data);
     for (const buffer_access& used : held->accesses) {
-      if (used.mode == access_mode::read || used.range.size() > max_result_bytes) continue;
+      if (!used.writes() || used.range.size() > max_result_bytes) continue;
       data.fetch(channel_for(held, on, group.list()), used.range, side::host);
       any = true;
     }
@@ -249,10 +261,8 @@ bool transfers::download_results(const claim_pointers& claims, stream_slot& on) 
 }
 
 view memory_of(const buffer_claim& held, const buffer_access& used, side where) {
-  if (held.staging.empty()) return at_home(held, used, where);
-  if (used.range.empty()) return {};
-  const staging_area& staging = staging_of(held, used);
-  return {staging.pinned.data() + (used.range.begin - staging.range.begin), used.range.size()};
+  if (!held.staging) return at_home(held, used, where);
+  return {held.staging->at(used.range.begin), used.range.size()};
 }
 
 }  // namespace tasuki::detail

@@ -13,6 +13,10 @@ namespace tasuki::detail {
 using claim_span = std::span<const buffer_claim>;
 using claim_pointers = boost::container::small_vector<const buffer_claim*, 4>;
 
+inline void add_pointers(claim_span claims, claim_pointers& into) {
+  for (const buffer_claim& each : claims) into.push_back(&each);
+}
+
 /// Brings the data of granted claims to the side that they run on, and orders them behind earlier work. Only
 /// the claims' owner may pass them. Thread-safe.
 class transfers {
@@ -23,8 +27,14 @@ class transfers {
   /// Adds the unfinished device work on their buffers that the claims must follow.
   void add_predecessors(claim_span claims, side where, fence_set& into);
 
+  enum class download : std::uint8_t {
+    none,
+    behind,  ///< It can be enqueued behind its predecessors.
+    after,   ///< They must end first, or those who share the copy would wait for work on other bytes.
+  };
+
   /// Whether work on the host needs a stream first, and if so what the copies must follow.
-  bool needs_download(claim_span claims, fence_set& predecessors);
+  download plan_download(claim_span claims, fence_set& predecessors);
 
   /// Enqueues the copies that the claims lack, with an event of their own: they belong to the buffer, and
   /// another reader must not have to wait for this work to get them. `grouped` makes them one driver call. It
@@ -51,8 +61,13 @@ class transfers {
   /// Call after the work is enqueued, and before its event. False if there were none.
   bool download_results(const claim_pointers& claims, stream_slot& on);
 
-  copy_channel channel_on(const stream_slot& on, copy_list* group = nullptr) noexcept {
-    return {device_, on.stream(), uploads, downloads, group};
+  copy_channel channel_on(const stream_slot& on) noexcept { return {device_, on.stream(), uploads, downloads}; }
+
+  /// Whether a job on that stream needs no copy and no wait for these bytes: the data is on the device, and
+  /// only that stream has been using it.
+  bool is_steady(const buffer_claim& granted, const stream_slot& on) {
+    return granted.buffer->data.resident_on_device(granted.exclusive) &&
+           granted.target->is_behind(granted, on.index(), streams_.known_done);
   }
 
   traffic uploads;
@@ -64,21 +79,15 @@ class transfers {
  private:
   class copy_run;
 
-  copy_channel channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group = nullptr);
-  void drop_finished(fence_set& fences);
+  copy_channel channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group = nullptr,
+                           copy_list* fetched = nullptr);
+  bool add_download_predecessors(const buffer_claim& held, fence_set& into);
 
   backend& device_;
   device_health& health_;
   stream_pool& streams_;
   spare_staging& spares_;
 };
-
-/// Whether a job on that stream needs no copy and no wait for this buffer: the data is on the device, and only
-/// that stream has been using it.
-inline bool is_steady(const buffer_claim& granted, const stream_slot& on) noexcept {
-  return granted.buffer->data.resident_on_device(granted.exclusive) &&
-         granted.target->is_behind(granted, on.index());
-}
 
 inline view at_home(const buffer_claim& held, const buffer_access& used, side where) {
   std::byte* const base = held.buffer->data.home(where).data();

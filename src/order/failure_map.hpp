@@ -1,13 +1,21 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <span>
 
 #include "base/byte_range.hpp"
 #include "base/failure.hpp"
+#include "base/function_ref.hpp"
 
 namespace tasuki::detail {
 
-/// Which ranges of a buffer a failure has left unusable, and why. Not thread-safe.
+/// Which bytes of a buffer a failure has left unusable and why, as seen from each place in its order. Not
+/// thread-safe.
+///
+/// A job can die while earlier calls on its bytes have yet to run. Those must not see its mark, and later calls
+/// must, without waiting for it. So a change is *deferred*: it is kept with its place, until no earlier claim
+/// on those bytes is left.
 class failure_map {
  public:
   failure_map() noexcept;
@@ -17,12 +25,24 @@ class failure_map {
 
   [[nodiscard]] bool empty() const noexcept { return ranges_ == nullptr; }
 
-  /// Bytes that are marked already keep their first cause.
-  void mark(byte_range range, const failure_ptr& cause);
-  void clear(byte_range range);
+  /// Marks the range, or with a null cause clears it. Bytes that are marked already keep their first cause.
+  void change(byte_range range, std::uint64_t place, const failure_ptr& cause);
 
-  /// The cause for some byte of the range, or null.
-  [[nodiscard]] failure_ptr find(byte_range range) const;
+  /// The cause for some byte of the range after the changes before that place, or null.
+  [[nodiscard]] failure_ptr find(byte_range range, std::uint64_t before) const;
+
+  /// Whether a claim on some of those bytes has a place before that one.
+  using claim_test = function_ref<bool, byte_range, std::uint64_t>;
+
+  /// Stops deferring the changes on this range that come after no claim.
+  void settle(byte_range range, claim_test has_claim_before);
+
+  /// Whether enough changes have come to pay for a `merge` with that many claims.
+  [[nodiscard]] bool is_worth_merging(std::size_t claims) const noexcept;
+
+  /// Merges the changes that have none of these sorted places between them. So jobs that keep expiring behind a
+  /// stuck lease do not pile up.
+  void merge(std::span<const std::uint64_t> claims);
 
  private:
   struct ranges;

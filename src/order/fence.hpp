@@ -51,6 +51,10 @@ class fence_set {  // NOLINT(bugprone-exception-escape): moving a small_vector a
     fences_.erase(std::remove_if(fences_.begin(), fences_.end(), predicate), fences_.end());
   }
 
+  bool operator==(const fence_set& other) const noexcept {
+    return std::is_permutation(begin(), end(), other.begin(), other.end());
+  }
+
   void clear() noexcept { fences_.clear(); }
   [[nodiscard]] bool empty() const noexcept { return fences_.empty(); }
   [[nodiscard]] const fence* begin() const noexcept { return fences_.data(); }

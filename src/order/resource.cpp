@@ -1,144 +1,197 @@
 #include "order/resource.hpp"
 
-#include <iterator>
-#include <memory>
-
-#include "order/deferred_marks.hpp"
-
 namespace tasuki::detail {
+namespace {
 
-/// Changes of failure marks that wait for their place in the order. It has no owner, and blocks nobody: like a
-/// read it needs only the earlier writes to have ended, because earlier reads looked at the marks when granted.
-/// No two are neighbours, so jobs that keep expiring behind a stuck lease do not grow the queue.
-struct resource::deferral : claim {
-  deferral(byte_range range, const failure_ptr& cause) : marks(range, cause) {}
-  deferred_marks marks;
-};
+resource::entry entry_of(const claim& queued) { return {queued.owner, &queued, queued.granted}; }
 
-void resource::append(claim& added) noexcept {
-  const bool admitted = admits(added.exclusive);
-  queue_.push_back(added);
-  if (admitted) [[likely]] {
-    grant(added);
-  } else if (next_ == queue_.end()) {
-    next_ = queue_.iterator_to(added);
-  }
+std::optional<resource::entry> entry_of(const claim* queued) {
+  return queued != nullptr ? std::optional(entry_of(*queued)) : std::nullopt;
 }
 
-void resource::grant(claim& granted) noexcept {
+}  // namespace
+
+// Granting.
+
+void resource::append(claim& added) {
+  added.place = ++last_place_;
+  queue_.add(added);
+  if (added.blocker == nullptr) [[likely]]
+    return grant(added);
+  added.blocker->blocked.push_back(added);
+  ++waiting_;
+}
+
+void resource::grant(claim& granted) {
   granted.granted = true;
-  if (granted.exclusive) {
-    writer_ = true;
-  } else {
-    ++readers_;
-  }
-  if (failures_.empty()) [[likely]]
-    return;
-  for (const buffer_access& each : granted.accesses) {
-    if (each.mode != access_mode::overwrite && !granted.inherited)
-      granted.inherited = failures_.find(each.range);
-  }
+  if (!failures_.empty()) [[unlikely]]
+    inherit_marks(granted);
 }
 
-[[gnu::noinline]] void resource::grant_waiting(wake_set& ready) {
-  while (next_ != queue_.end() && is_free_for(next_->exclusive)) {
-    claim& front = *next_;
-    if (front.owner == nullptr) {
-      next_ = queue_.erase(next_);
-      const std::unique_ptr<deferral> due(static_cast<deferral*>(&front));
-      due->marks.apply_to(failures_);
+[[gnu::noinline]] void resource::pass_on(claim& ended, claim* whole_before, wake_set& ready) {
+  if (claim* const blocker = std::exchange(ended.blocker, nullptr)) {
+    blocker->blocked.erase(blocker->blocked.iterator_to(ended));
+    --waiting_;
+  }
+  while (!ended.blocked.empty()) {
+    claim& next = ended.blocked.front();
+    ended.blocked.pop_front();
+    next.blocker = queue_.find_blocker(next, next.place, whole_before);
+    if (next.blocker != nullptr) {
+      next.blocker->blocked.push_back(next);
     } else {
-      ++next_;
-      grant(front);
-      if (--*front.ungranted == 0) ready.emplace_back(front.owner);
+      --waiting_;
+      grant(next);
+      if (--*next.ungranted == 0) ready.emplace_back(next.owner);
     }
-  }
-}
-
-void resource::defer(const claim_list::iterator& before, byte_range range, const failure_ptr& cause) {
-  const auto place = queue_.insert(before, *new deferral(range, cause));
-  if (next_ == before) next_ = place;
-  merge_deferrals_at(place);
-}
-
-[[gnu::noinline]] void resource::merge_deferrals_at(const claim_list::iterator& later) {
-  if (later == queue_.end() || later == queue_.begin() || later->owner != nullptr) return;
-  claim& earlier = *std::prev(later);
-  if (earlier.owner != nullptr) return;
-  const std::unique_ptr<deferral> merged(static_cast<deferral*>(&*later));
-  queue_.erase(later);
-  static_cast<deferral&>(earlier).marks.absorb(merged->marks);
-}
-
-[[gnu::noinline]] void resource::apply_outcomes(claim& ended, const failure_ptr& cause) {
-  // Where two accesses overlap, the one that failed wins.
-  for (const effect kind : {effect::clear, effect::mark}) {
-    for (const buffer_access& each : ended.accesses) {
-      if (each.outcome != kind || each.range.empty()) continue;
-      if (!ended.granted) {
-        defer(queue_.iterator_to(ended), each.range, kind == effect::mark ? cause : nullptr);
-      } else if (kind == effect::mark) {
-        failures_.mark(each.range, cause);
-      } else {
-        failures_.clear(each.range);
-      }
-    }
-  }
-}
-
-void resource::end_turn(const claim& granted, const ending& how) {
-  if (granted.exclusive) {
-    writer_ = false;
-    if (how.used) {
-      last_write_ = how.left;
-      reads_.clear();
-    }
-  } else {
-    --readers_;
-    reads_.add(how.left);
   }
 }
 
 void resource::release(claim& ended, const ending& how, wake_set& ready) {
   const lock_guard lock(guard_);
-  if (ended.exclusive && (how.cause || !ended.granted || !failures_.empty())) [[unlikely]]
+  claim* const whole_before = queue_.remove(ended);
+  if (how.cause || !failures_.empty()) [[unlikely]]
     apply_outcomes(ended, how.cause);
-  if (ended.granted) end_turn(ended, how);
-  if (next_ == queue_.iterator_to(ended)) [[unlikely]]
-    ++next_;
-  const auto following = queue_.erase(queue_.iterator_to(ended));
-  if (next_ == queue_.end()) [[likely]]
-    return;
-  merge_deferrals_at(following);
-  grant_waiting(ready);
+  if (how.used) [[likely]]
+    end_turn(ended, how);
+  if (waiting_ != 0) [[unlikely]]
+    pass_on(ended, whole_before, ready);
+}
+
+// Failure marks.
+
+[[gnu::noinline]] void resource::inherit_marks(claim& granted) {
+  for (const buffer_access& each : granted.accesses) {
+    if (each.mode != access_mode::overwrite && !granted.inherited)
+      granted.inherited = failures_.find(each.range, granted.place);
+  }
+}
+
+[[gnu::noinline]] void resource::apply_outcomes(const claim& ended, const failure_ptr& cause) {
+  // Where two accesses overlap, the one that failed wins.
+  for (const effect kind : {effect::clear, effect::mark}) {
+    for (const buffer_access& each : ended.accesses) {
+      if (each.outcome == kind && !each.range.empty())
+        failures_.change(each.range, ended.place, kind == effect::mark ? cause : nullptr);
+    }
+  }
+  if (!failures_.empty()) settle_marks(ended.range);
 }
 
 void resource::clear_failures(byte_range range) {
   const lock_guard lock(guard_);
-  defer(queue_.end(), range, nullptr);
-  wake_set none;  // a deferral frees nobody
-  grant_waiting(none);
+  failures_.change(range, ++last_place_, nullptr);
+  settle_marks(range);
 }
 
-bool resource::is_granted(const claim& asked) {
+void resource::settle_marks(byte_range range) {
+  failures_.settle(range, [this](byte_range piece, std::uint64_t place)
+                              TASUKI_UNANALYSED { return queue_.has_any_before(piece, place); });
+  if (!failures_.is_worth_merging(queue_.size())) return;
+  std::vector<std::uint64_t> places;
+  for (const claim* each : queue_.list({})) places.push_back(each->place);
+  failures_.merge(places);
+}
+
+// Fences.
+
+void resource::end_turn(const claim& granted, const ending& how) {
+  if (!granted.whole) [[unlikely]]
+    return end_turn_on_parts(granted, how.left);
+  if (!granted.exclusive) return reads_.add(how.left);
+  last_write_ = how.left;
+  reads_.clear();
+  if (has_parts_.load()) [[unlikely]]
+    forget_parts();
+}
+
+[[gnu::noinline]] void resource::end_turn_on_parts(const claim& granted, fence left) {
+  if (!parts_) {
+    if (!left) return;
+    parts_ = std::make_unique<part_fences>();
+    has_parts_ = true;
+  }
+  for (const buffer_access& each : granted.accesses) {
+    if (each.writes()) {
+      parts_->writes.replace(each.range, left);
+      parts_->reads.replace(each.range);
+    } else {
+      parts_->reads.add(each.range, left);
+    }
+  }
+}
+
+[[gnu::noinline]] void resource::forget_parts() noexcept {
+  parts_.reset();
+  has_parts_ = false;
+}
+
+void resource::add_whole_fences(const claim& granted, fence_set& into) const {
+  if (granted.is_void()) return;
+  into.add(last_write_);
+  if (granted.exclusive) into.add(reads_);
+}
+
+void resource::add_predecessors(const claim& granted, fence_set& into, done_test is_done) {
+  add_whole_fences(granted, into);
+  if (!has_parts_.load()) return;
   const lock_guard lock(guard_);
-  return asked.granted;
+  if (!parts_) return;
+  for (const buffer_access& each : granted.accesses) {
+    parts_->writes.collect(each.range, into, is_done);
+    if (each.writes()) parts_->reads.collect(each.range, into, is_done);
+  }
+  // So that a table which was once sliced is read as cheaply as before.
+  if (granted.whole && parts_->writes.empty() && parts_->reads.empty()) forget_parts();
+}
+
+[[gnu::noinline]] bool resource::is_behind_parts(const claim& granted, std::size_t slot, done_test is_done) {
+  fence_set all;
+  add_predecessors(granted, all, is_done);
+  return std::ranges::all_of(all, [&](fence each) { return each.slot() == slot || is_done(each); });
+}
+
+bool resource::add_writes(const claim& granted, fence_set& into, done_test is_done) {
+  const lock_guard lock(guard_);
+  into.add(last_write_);
+  return !parts_ || parts_->writes.collect(granted.range, into, is_done);
+}
+
+// Looking on.
+
+resource::standing resource::standing_of(const claim& asked) {
+  const lock_guard lock(guard_);
+  return {asked.inherited != nullptr, asked.place, entry_of(asked.blocker)};
+}
+
+std::vector<resource::entry> resource::list(const claim_queue::filter& wanted) {
+  std::vector<entry> found;
+  const lock_guard lock(guard_);
+  for (const claim* each : queue_.list(wanted)) found.push_back(entry_of(*each));
+  return found;
+}
+
+std::optional<resource::entry> resource::newest_part(byte_range range, bool writes, std::uint64_t before) {
+  const lock_guard lock(guard_);
+  return entry_of(queue_.newest_part(range, writes, before));
+}
+
+resource::activity resource::inspect(done_test is_done) {
+  const lock_guard lock(guard_);
+  activity seen{{}, reads_, failures_.find(all_bytes, 0)};
+  seen.writes.add(last_write_);
+  if (parts_) {
+    parts_->writes.collect(all_bytes, seen.writes, is_done);
+    parts_->reads.collect(all_bytes, seen.reads, is_done);
+  }
+  seen.writes.erase_if(is_done);
+  seen.reads.erase_if(is_done);
+  return seen;
 }
 
 bool resource::has_waiters() {
   const lock_guard lock(guard_);
-  return next_ != queue_.end() && (next_->owner != nullptr || std::next(next_) != queue_.end());
-}
-
-resource::snapshot resource::inspect(std::size_t max_entries) {
-  const lock_guard lock(guard_);
-  snapshot seen{{}, last_write_, reads_, failures_.find({0, SIZE_MAX}), {}};
-  if (next_ != queue_.end() && next_->owner != nullptr) seen.first_waiting = {next_->owner, &*next_, false};
-  for (const claim& each : queue_) {
-    if (seen.queue.size() == max_entries) break;
-    if (each.owner != nullptr) seen.queue.push_back({each.owner, &each, each.granted});
-  }
-  return seen;
+  return waiting_ != 0;
 }
 
 }  // namespace tasuki::detail

@@ -1,55 +1,30 @@
 #pragma once
 
-// Who may use a buffer next. There are two levels:
+// Who may use which bytes of a buffer next. There are two levels:
 //
-//  1. On the host, each buffer has a queue of claims, granted in order like a fair reader-writer lock. A lease
-//     holds its claim until it ends; a device job only until its work is enqueued.
-//  2. On the device, a job leaves a fence behind, and whoever is granted next follows that fence: a stream by
-//     an event, the host by waiting.
+//  1. On the host, each buffer has a queue of claims. One is granted when it conflicts with no earlier one,
+//     granted or not, so nobody starves. A lease holds its claim until it ends; a device job only until its
+//     work is enqueued.
+//  2. On the device, a job leaves a fence on its bytes, and whoever is granted them next follows that fence: a
+//     stream by an event, the host by waiting.
 //
 // Since a fence exists only for work that is already enqueued, the GPU never waits for the host.
 
-#include <boost/intrusive/list.hpp>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
-#include <tasuki/detail/buffer_ref.hpp>
 #include <vector>
 
-#include "base/byte_range.hpp"
+#include "order/claim_queue.hpp"
 #include "order/failure_map.hpp"
-#include "order/fence.hpp"
-#include "sync/wait_list.hpp"
+#include "order/fence_map.hpp"
 
 namespace tasuki::detail {
 
-class resource;
-
-/// What an access does to the failure marks of its range when its claim ends.
-enum class effect : std::uint8_t { none, mark, clear };
-
-/// One access of a call.
-struct buffer_access {
-  byte_range range;
-  access_mode mode = access_mode::read;
-  effect outcome = effect::none;
-  std::uint32_t argument = 0;  ///< Its place among the call's accesses.
-};
-
-/// One call's place in one buffer's queue, for all its accesses to that buffer.
-struct claim : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
-  waiter* owner = nullptr;
-  resource* target = nullptr;
-  std::span<buffer_access> accesses;
-  atomic<std::uint32_t>* ungranted = nullptr;  ///< Counts the owner's claims that wait.
-  bool exclusive = false;
-  bool granted = false;   ///< Guarded by the resource.
-  failure_ptr inherited;  ///< Set at the grant, if an access needs data that a failure has marked.
-};
-
 /// How a claim ends.
 struct ending {
-  bool used = false;    ///< It followed every fence that it had to, so an exclusive claim replaces them.
+  bool used = false;    ///< It followed every fence that it had to, so its writes replace them.
   fence left{};         ///< Where its work on the device ends, if it has any.
   failure_ptr cause{};  ///< For the accesses whose outcome is `effect::mark`.
 };
@@ -65,24 +40,32 @@ class resource {
   enum class placed : std::uint8_t { granted, waiting, refused };
 
   /// Gives one call's claims their places, all at one instant, so that two calls are in the same order on
-  /// every buffer that they share. All callers must sort their claims alike, since that is the order of
-  /// locking.
+  /// every buffer that they share. All callers must sort their claims alike by buffer, since that is the order
+  /// of locking.
   ///
   /// After `waiting`, the owner is woken when the last is granted. `refused` happens only if `may_wait` is
   /// false, and leaves no trace.
   template <class Claim>
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
   static placed place(std::span<Claim> claims, bool may_wait) noexcept TASUKI_UNANALYSED {
     std::uint32_t waiting = 0;
+    resource* locked = nullptr;
     for (claim& each : claims) {
-      each.target->guard_.lock();
-      waiting += each.target->admits(each.exclusive) ? 0U : 1U;
+      if (std::exchange(locked, each.target) != each.target) each.target->guard_.lock();
+      each.blocker = each.target->queue_.blocker_of_new(each);
+      waiting += each.blocker == nullptr ? 0U : 1U;
     }
     const bool refused = waiting != 0 && !may_wait;
     if (waiting != 0) [[unlikely]]
       *claims.front().ungranted = waiting;
-    for (claim& each : claims) {
-      if (!refused) each.target->append(each);
-      each.target->guard_.unlock();
+    for (std::size_t i = 0; i != claims.size(); ++i) {
+      claim& each = claims[i];
+      if (refused) [[unlikely]] {
+        each.blocker = nullptr;
+      } else {
+        each.target->append(each);
+      }
+      if (i + 1 == claims.size() || claims[i + 1].target != each.target) each.target->guard_.unlock();
     }
     if (refused) return placed::refused;
     return waiting == 0 ? placed::granted : placed::waiting;
@@ -95,69 +78,82 @@ class resource {
   /// Unmarks a range, after every claim that is placed now.
   void clear_failures(byte_range range);
 
-  // The next three are for the holder of a granted claim. They need no lock: only a claim that conflicts with
-  // it can change what they read.
+  // The next three are for the holder of a granted claim.
 
   /// Adds the device work that it must follow.
-  void add_predecessors(const claim& granted, fence_set& into) const TASUKI_UNANALYSED {
-    into.add(last_write_);
-    if (granted.exclusive) into.add(reads_);
-  }
+  void add_predecessors(const claim& granted, fence_set& into, done_test is_done);
 
-  /// Whether all of that is on this stream, and so needs no wait from it.
-  [[nodiscard]] bool is_behind(const claim& granted, std::size_t slot) const noexcept TASUKI_UNANALYSED {
+  /// Adds only the work that writes its range. True if each byte has the same.
+  bool add_writes(const claim& granted, fence_set& into, done_test is_done);
+
+  /// Whether all that it must follow is on this stream, and so needs no wait from it.
+  [[nodiscard]] bool is_behind(const claim& granted, std::size_t slot, done_test is_done) TASUKI_UNANALYSED {
+    if (!needs_no_lock(granted)) [[unlikely]]
+      return is_behind_parts(granted, slot, is_done);
     const auto is_there = [slot](fence each) { return each.slot() == slot || !each; };
     return is_there(last_write_) && (!granted.exclusive || std::ranges::all_of(reads_, is_there));
   }
 
-  [[nodiscard]] fence last_write() const noexcept TASUKI_UNANALYSED { return last_write_; }
+  // The rest is for those who look on.
 
   struct entry {
-    waiter_ptr owner;  // keeps `place` valid
-    const claim* place;
+    waiter_ptr owner;  // keeps `held` valid
+    const claim* held;
     bool granted;
   };
 
-  struct snapshot {  // NOLINT(bugprone-exception-escape): as fence_set
-    std::vector<entry> queue;
-    fence last_write;
-    fence_set reads;
-    failure_ptr failed;
-    std::optional<entry> first_waiting;  ///< Even if `queue` is cut off before it.
+  struct standing {
+    bool inherits_failure;
+    std::uint64_t place;
+    std::optional<entry> blocker;  ///< None for a claim that is granted, or not in the queue.
   };
 
-  [[nodiscard]] snapshot inspect(std::size_t max_entries = SIZE_MAX);
-  [[nodiscard]] bool is_granted(const claim& asked);
+  struct activity {  // NOLINT(bugprone-exception-escape): as fence_set
+    fence_set writes;
+    fence_set reads;
+    failure_ptr failed;
+  };
+
+  [[nodiscard]] standing standing_of(const claim& asked);
+  [[nodiscard]] std::vector<entry> list(const claim_queue::filter& wanted = {});
+  /// As in `claim_queue`.
+  [[nodiscard]] std::optional<entry> newest_part(byte_range range, bool writes, std::uint64_t before);
+  [[nodiscard]] activity inspect(done_test is_done);
   [[nodiscard]] bool has_waiters();
 
  private:
-  using claim_list = boost::intrusive::list<claim, boost::intrusive::constant_time_size<false>>;
-  struct deferral;
+  /// What claims that are not whole have left, since the last whole write.
+  struct part_fences {
+    fence_map writes;
+    fence_map reads;
+  };
 
-  [[nodiscard]] bool is_free_for(bool exclusive) const noexcept TASUKI_REQUIRES(guard_) {
-    return !writer_ && (!exclusive || readers_ == 0);
+  /// True if only a claim that conflicts with this one could change what it must follow.
+  [[nodiscard]] bool needs_no_lock(const claim& granted) const noexcept {
+    return granted.whole && !has_parts_.load();
   }
-  [[nodiscard]] bool admits(bool exclusive) const noexcept TASUKI_REQUIRES(guard_) {
-    return next_ == queue_.end() && is_free_for(exclusive);
-  }
+  bool is_behind_parts(const claim& granted, std::size_t slot, done_test is_done);
+  void add_whole_fences(const claim& granted, fence_set& into) const TASUKI_UNANALYSED;
+  void forget_parts() noexcept TASUKI_REQUIRES(guard_);
 
-  void append(claim& added) noexcept TASUKI_REQUIRES(guard_);
-  void grant(claim& granted) noexcept TASUKI_REQUIRES(guard_);
+  void append(claim& added) TASUKI_REQUIRES(guard_);
+  void grant(claim& granted) TASUKI_REQUIRES(guard_);
+  void inherit_marks(claim& granted) TASUKI_REQUIRES(guard_);
   void end_turn(const claim& granted, const ending& how) TASUKI_REQUIRES(guard_);
-  void grant_waiting(wake_set& ready) TASUKI_REQUIRES(guard_);
-  void apply_outcomes(claim& ended, const failure_ptr& cause) TASUKI_REQUIRES(guard_);
-  void defer(const claim_list::iterator& before, byte_range range, const failure_ptr& cause)
-      TASUKI_REQUIRES(guard_);
-  void merge_deferrals_at(const claim_list::iterator& later) TASUKI_REQUIRES(guard_);
+  void end_turn_on_parts(const claim& granted, fence left) TASUKI_REQUIRES(guard_);
+  void pass_on(claim& ended, claim* whole_before, wake_set& ready) TASUKI_REQUIRES(guard_);
+  void apply_outcomes(const claim& ended, const failure_ptr& cause) TASUKI_REQUIRES(guard_);
+  void settle_marks(byte_range range) TASUKI_REQUIRES(guard_);
 
   spin_lock guard_;
-  claim_list queue_ TASUKI_GUARDED_BY(guard_);  // the granted claims, then those that wait
-  claim_list::iterator next_ TASUKI_GUARDED_BY(guard_) = queue_.end();  // the first that waits
-  std::uint32_t readers_ TASUKI_GUARDED_BY(guard_) = 0;
-  bool writer_ TASUKI_GUARDED_BY(guard_) = false;
-  fence last_write_ TASUKI_GUARDED_BY(guard_);
-  fence_set reads_ TASUKI_GUARDED_BY(guard_);  // since the last write
+  atomic<bool> has_parts_{false};  // changed under the guard, with `parts_`
+  std::uint32_t waiting_ TASUKI_GUARDED_BY(guard_) = 0;
+  std::uint64_t last_place_ TASUKI_GUARDED_BY(guard_) = 0;
+  fence last_write_ TASUKI_GUARDED_BY(guard_);  // of a whole claim
   failure_map failures_ TASUKI_GUARDED_BY(guard_);
+  claim_queue queue_ TASUKI_GUARDED_BY(guard_);
+  fence_set reads_ TASUKI_GUARDED_BY(guard_);  // of whole claims since then
+  std::unique_ptr<part_fences> parts_ TASUKI_GUARDED_BY(guard_);
 };
 
 }  // namespace tasuki::detail

@@ -41,6 +41,22 @@ buffer_ref buffer_ref::slice(std::size_t offset, std::size_t count, std::size_t 
   });
 }
 
+void buffer_ref::check_fit(std::size_t element_size, std::size_t alignment, std::source_location where) const {
+  perform("as", where, [&] {
+    tracked_buffer& whole = checked(target_);
+    if (bytes_ % element_size != 0) {
+      throw failure(errc::invalid_argument, concat(bytes_, " bytes of ", describe(whole),
+                                                   " are no whole number of elements of size ", element_size));
+    }
+    // Only adopted memory can be less aligned than any element needs.
+    const std::byte* const base = whole.is_foreign ? whole.data.home(side::device).data() : nullptr;
+    if ((reinterpret_cast<std::uintptr_t>(base) + offset_) % alignment != 0) {
+      throw failure(errc::invalid_argument, concat("byte ", offset_, " of ", describe(whole),
+                                                   " is not aligned to ", alignment, " bytes"));
+    }
+  });
+}
+
 void buffer_ref::clear_error(std::source_location where) const {
   perform("clear_error", where, [&] {
     engine::of(checked(target_)).check_open();

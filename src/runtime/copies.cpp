@@ -33,12 +33,6 @@ access_mode mode_of_target(const call& request) {
   return spared ? access_mode::write : access_mode::overwrite;
 }
 
-/// For several calls that share one time limit.
-call_options with_one_deadline(call_options options) {
-  options.deadline = std::min(options.deadline, deadline_after(options.timeout));
-  return options;
-}
-
 /// One copy between a buffer and ordinary memory. Where a lease would pin much, it goes in chunks through the
 /// two halves of a small buffer, so that the bus works on one while this thread works on the other.
 class host_copy {

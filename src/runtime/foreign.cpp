@@ -49,8 +49,8 @@ memory_kind kind_of(placement where) {
 /// Whether a buffer without handles has had its last use. That may be moments away, or over and not yet
 /// noticed.
 bool falls_idle(tracked_buffer& dropped, std::source_location where) {
-  const buffer_ref none_of_it(&dropped, 0, 0);
-  const flat_access turn{&none_of_it, access_mode::write};
+  const buffer_ref all_of_it(&dropped, 0, dropped.data.bytes());
+  const flat_access turn{&all_of_it, access_mode::overwrite};  // so that no failure mark refuses it
   call_options options;
   options.timeout = std::chrono::milliseconds(250);
   options.in_place = true;

@@ -4,6 +4,7 @@
 #include "batch/batcher.hpp"
 #include "batch/graph_cache.hpp"
 #include "runtime/entry.hpp"
+#include "runtime/range_tables.hpp"
 #include "sched/calls.hpp"
 #include "sched/endings.hpp"
 #include "sched/job_waits.hpp"
@@ -36,8 +37,27 @@ job queue(const detail::call& request, detail::verb called, const detail::body_s
   detail::refuse_if_forked();
   if (body.batch != nullptr) checked_kind(request, called, body);
   if (request.refused != nullptr) detail::leave_capture("no job can be queued");  // no replay would queue it
-  return handle_for(
-      detail::queue_job(request.runtime, request, called, body, body.batch != nullptr ? *body.batch : nullptr));
+  if (body.batch == nullptr) return handle_for(detail::queue_job(request.runtime, request, called, body));
+  return with_range_table("submit", request, body, [&](const detail::call& complete) {
+    return handle_for(detail::queue_job(request.runtime, complete, called, body, *body.batch));
+  });
+}
+
+job launch_batched(const detail::call& request, detail::batcher& kind, const detail::body_source& batched) {
+  detail::owned_body item_writer = batched.take(batched.object);
+  const detail::call_scope scope;
+  detail::task_ptr started = start_launch(request.runtime, request);
+  if (!started) return {};
+  started->work().body = std::move(item_writer);
+  try {
+    kind.launch(started);
+  } catch (const detail::failure& exiting) {
+    throw exiting.in(describe(*started)).to_error();
+  }
+  const detail::failure_ptr cause = started->failure_so_far();
+  if (cause && cause->exception) std::rethrow_exception(cause->exception);
+  if (cause) throw cause->to_error();
+  return handle_for(std::move(started));
 }
 
 }  // namespace
@@ -91,20 +111,8 @@ void job::add_callback(detail::unique_function<std::error_code> callback, bool r
 job detail::launch(const call& request, const body_source& batched) {
   refuse_if_forked();
   batcher& kind = checked_kind(request, verb::launch, batched);
-  owned_body item_writer = batched.take(batched.object);
-  const call_scope scope;
-  task_ptr started = start_launch(request.runtime, request);
-  if (!started) return {};
-  started->work().body = std::move(item_writer);
-  try {
-    kind.launch(started);
-  } catch (const failure& exiting) {
-    throw exiting.in(describe(*started)).to_error();
-  }
-  const failure_ptr cause = started->failure_so_far();
-  if (cause && cause->exception) std::rethrow_exception(cause->exception);
-  if (cause) throw cause->to_error();
-  return handle_for(std::move(started));
+  return with_range_table("launch", request, batched,
+                          [&](const call& complete) { return launch_batched(complete, kind, batched); });
 }
 
 job detail::submit(const call& request, const body_source& body) { return queue(request, verb::submit, body); }

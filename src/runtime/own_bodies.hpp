@@ -2,6 +2,7 @@
 
 // Calls whose body is the library's own.
 
+#include <algorithm>
 #include <tasuki/detail/call.hpp>
 #include <type_traits>
 #include <utility>
@@ -9,6 +10,12 @@
 #include "runtime/engine.hpp"
 
 namespace tasuki::detail {
+
+/// For several calls that share one time limit.
+inline call_options with_one_deadline(call_options options) {
+  options.deadline = std::min(options.deadline, deadline_after(options.timeout));
+  return options;
+}
 
 /// Launches `body(stream_slot&, views)` on a borrowed stream, since it may hold that stream for long, waiting
 /// for `awaited`. That is only a hint, and counts for this thread alone.

@@ -16,13 +16,7 @@ class stream_objects : public std::enable_shared_from_this<stream_objects> {
   stream_objects(const stream_objects&) = delete;
   stream_objects& operator=(const stream_objects&) = delete;
 
-  ~stream_objects() {
-    auto destroy = [this](stream, const view*) { objects_.clear(); };
-    try {
-      runtime->device->run(nullptr, {borrowed_body::of(destroy)});
-    } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
-    }
-  }
+  ~stream_objects() { runtime->destroy_on_device(objects_); }
 
   void* object_for(stream where) {
     stream_slot& on = slot_of_body(*runtime, where, "a per_stream");

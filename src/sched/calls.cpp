@@ -7,6 +7,7 @@
 #include "sched/endings.hpp"
 #include "sched/execution.hpp"
 #include "sched/leases.hpp"
+#include "sched/member_pool.hpp"
 #include "sched/progress.hpp"
 #include "sched/waiting.hpp"
 
@@ -73,9 +74,18 @@ class open_call {
     // Admission was a locked instruction, so either `exit` sees this call or this call sees `exit`.
     if (process::exiting()) process::refuse_for_exit();
     task_ = counted::adopt<task>(new scheduled_task(runtime_, request_, kind_, self));
+    if (request_.pool != nullptr) [[unlikely]]
+      name_pool(*request_.pool);
     runtime_.observers.tell(&observer::call_begins, *task_);
     if (request_.options.stop.stop_possible()) [[unlikely]]
       watch_stop_token();
+  }
+
+  [[gnu::noinline]] void name_pool(const std::shared_ptr<member_pool>& named) {
+    if (!named) throw failure(errc::invalid_argument, "the pool is an empty handle");
+    if (named->runtime.get() != &runtime_)
+      throw failure(errc::invalid_argument, describe(*named) + " belongs to another runtime");
+    task_->exchange_pool(named);
   }
 
   [[gnu::noinline]] void watch_stop_token() {
@@ -153,8 +163,8 @@ class open_call {
 
   bool give_up(wait_reason reason) const noexcept {  // NOLINT(modernize-use-nodiscard)
     using enum wait_reason;
-    request_.refused->code =
-        reason == claims || reason == predecessor || reason == device ? errc::busy : errc::overloaded;
+    const bool is_in_use = reason == claims || reason == predecessor || reason == device || reason == member;
+    request_.refused->code = is_in_use ? errc::busy : errc::overloaded;
     return false;
   }
 

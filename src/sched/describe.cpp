@@ -1,8 +1,10 @@
 #include "sched/describe.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
+#include "sched/member_pool.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -16,15 +18,26 @@ const char* name_of(verb kind, const char* shown_as) noexcept {
 
 std::string with_name(const std::string& name) { return name.empty() ? name : ' ' + quote(name); }
 
-std::string describe_holders(tracked_buffer& buffer, const buffer_claim& waiting) {
-  const resource::snapshot seen = buffer.order.inspect(max_listed);
+std::string describe_holders(tracked_buffer& buffer, const claim& waiting, const resource::standing& now) {
   std::string text;
-  for (const resource::entry& each : seen.queue) {
-    if (each.granted) text += (text.empty() ? ", held by " : " and ") + describe(each);
+  bool explained = false;
+  for (const resource::entry& each :
+       buffer.order.list({.range = waiting.range, .before = now.place, .most = max_listed})) {
+    if (!each.granted) continue;
+    text += (text.empty() ? ", held by " : " and ") + describe(each);
+    explained = explained || conflicts(*each.held, waiting.range, waiting.exclusive);
   }
   // Or it would seem that reads hold up a read.
-  if (!text.empty() && !waiting.exclusive && !seen.queue.front().place->exclusive && seen.first_waiting)
-    text += ", behind " + describe(*seen.first_waiting);
+  return explained ? text : text + ", behind " + describe(*now.blocker);
+}
+
+std::string describe_member_wait(task& call) {
+  const std::shared_ptr<member_pool> pool = call.shared_pool();
+  if (!pool) return "a member of its pool";
+  std::string text = "a member of " + describe(*pool);
+  const std::vector<task_ptr> holders = pool->holders();
+  for (std::size_t i = 0; i != std::min(holders.size(), max_listed); ++i)
+    text += (i == 0 ? ", held by " : " and ") + describe(*holders[i]);
   return text;
 }
 
@@ -38,6 +51,10 @@ std::string describe_predecessor(task& call) {
 }  // namespace
 
 const char* name_of(const call_facts& call) noexcept { return name_of(call.kind, call.shown_as); }
+
+std::string describe(const member_pool& members) {
+  return concat("the pool of ", members.size(), " (made at ", to_text(members.where), ')');
+}
 
 std::string describe(const thread_record& thread) {
   return "thread " + std::to_string(thread.tid) + with_name(thread.name);
@@ -54,7 +71,9 @@ std::string describe(const job_group& call) {
 
 std::string describe_fully(task& call) {
   std::string text = describe(call);
-  const auto buffers = call.buffers();
+  auto buffers = call.buffers();
+  const auto repeated = std::ranges::unique(buffers, {}, [](const auto& each) { return each.second; });
+  buffers.erase(repeated.begin(), repeated.end());
   for (std::size_t i = 0; i != std::min(buffers.size(), max_listed); ++i) {
     text += (i == 0 ? " on " : ", ") + describe(*buffers[i].second);
   }
@@ -67,13 +86,15 @@ std::string describe_call(verb kind, const call& request) {
 }
 
 std::string describe(const resource::entry& claim) {
-  task& owner = owner_of(*claim.place);
-  const std::string mode = claim.place->exclusive ? "write" : "read";
-  if (owner.facts().kind != verb::lease) return describe(owner) + " to " + mode;
-  const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*claim.place));
+  task& owner = owner_of(*claim.held);
+  const std::string mode = claim.held->exclusive ? "write" : "read";
+  const byte_range range = claim.held->range;
+  const std::string part = claim.held->whole ? "" : concat(" bytes [", range.begin, ", ", range.end, ')');
+  if (owner.facts().kind != verb::lease) return describe(owner) + " to " + mode + part;
+  const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*claim.held));
   const bool detached = status.leased && !status.attached;
-  return (detached ? "a detached " : "a ") + mode + ' ' + describe(owner) + (detached ? " from " : " of ") +
-         describe(owner.caller());
+  return (detached ? "a detached " : "a ") + mode + ' ' + describe(owner) + (part.empty() ? "" : " on" + part) +
+         (detached ? " from " : " of ") + describe(owner.caller());
 }
 
 std::string describe(stream_pool& streams, fence position) {
@@ -98,9 +119,8 @@ std::string describe_wait(task& call) {
   if (call.memory_ticket().is_waiting())
     return "it waited for memory: " + runtime.memory_waits.shortage_of(call.memory_ticket());
   for (const auto& [held, buffer] : call.buffers()) {
-    if (buffer->order.is_granted(*held)) continue;
-    const std::string holders = describe_holders(*buffer, *held);
-    if (!holders.empty()) return "it waited for " + describe(*buffer) + holders;
+    const resource::standing now = buffer->order.standing_of(*held);
+    if (now.blocker) return "it waited for " + describe(*buffer) + describe_holders(*buffer, *held, now);
   }
   switch (last) {
     case wait_reason::predecessor:
@@ -111,6 +131,8 @@ std::string describe_wait(task& call) {
       return "it waited for room behind " + describe(runtime.streams, call.last_event());
     case wait_reason::no_stream:
       return "it waited for a stream";
+    case wait_reason::member:
+      return "it waited for " + describe_member_wait(call);
     case wait_reason::batch:
       return "it waited for its batch to leave";
     case wait_reason::worker:

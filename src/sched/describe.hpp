@@ -12,6 +12,7 @@ namespace tasuki::detail {
 const char* name_of(const call_facts& call) noexcept;
 
 /// `thread 4711 "producer"`.
+std::string describe(const member_pool& members);
 std::string describe(const thread_record& thread);
 
 /// `job #7 "blur" (submit at main.cpp:20)`, or `lease at main.cpp:24`.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sched/describe.hpp"
+#include "sched/member_pool.hpp"
 #include "sync/polling.hpp"
 
 namespace tasuki::detail {
@@ -17,6 +18,7 @@ void release_unused(task& ended, const failure_ptr& cause) {
   if (const auto batch = std::exchange(ended.work().parked_with, nullptr)) batch->job_left();
   if (ended.facts().is_queued() && ended.state().is_woken()) ended.unschedule();
   runtime.memory_waits.leave(ended.memory_ticket());
+  if (ended.pool() != nullptr) leave_pool(ended);
   if (stream_slot* const taken = std::exchange(ended.own().taken, nullptr)) runtime.streams.give_back(*taken);
   if (!ended.own().placed) return;
   wake_set ready;
@@ -146,9 +148,8 @@ void abort_queued_jobs(scheduler& runtime, errc reason, std::vector<task_ptr> wi
   refused.own().stop.reset();
   release_unused(refused, nullptr);
   for (buffer_claim& each : refused.claims()) {
-    if (refused.own().copies_started) {
-      for (const staging_ptr& area : each.staging) refused.runtime().spares.keep(each.buffer->data, area);
-    }
+    if (refused.own().copies_started && each.staging)
+      refused.runtime().spares.keep(each.buffer->data, each.staging);
     refused.let_go(each);
   }
   refused.take_predecessors();
@@ -172,7 +173,7 @@ void end_host_turn(task& user, buffer_claim& held, const failure_ptr& cause) {
   runtime.observers.tell(&observer::host_turn_ends, user, held);
   ending how{.used = true};
   // Once the runtime has stopped, nothing can read the buffer again.
-  if (!held.staging.empty() && held.exclusive && !process::exiting() && runtime.gate.extend()) {
+  if (held.staging && held.exclusive && !process::exiting() && runtime.gate.extend()) {
     how = runtime.copies.write_back(held, this_thread().streams);
     runtime.gate.leave();
   }
@@ -203,6 +204,8 @@ void finish_on_device(task_ptr retired, bool lost, wake_set& ready) {
   if (lost) [[unlikely]]
     job.fail(std::make_shared<const failure>(job.runtime().health.cause().in(describe_fully(job))), true);
   job.runtime().observers.tell(&observer::device_work_ended, job);
+  if (job.pool() != nullptr) [[unlikely]]
+    leave_pool(job);
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
   if (job.unique() && !job.state().has(flag::awaited) && !job.outcome()) [[likely]]
     return count_outcome(job, nullptr);

@@ -8,6 +8,7 @@
 #include "sched/describe.hpp"
 #include "sched/endings.hpp"
 #include "sched/leases.hpp"
+#include "sched/member_pool.hpp"
 #include "sched/progress.hpp"
 
 namespace tasuki::detail {
@@ -60,7 +61,7 @@ bool needs_no_prelude(task_span jobs, const stream_slot& on) {
   for (const task_ptr& job : jobs) {
     if (!job->after().empty()) return false;
     for (const buffer_claim& each : job->claims()) {
-      if (!is_steady(each, on)) return false;
+      if (!job->runtime().copies.is_steady(each, on)) return false;
     }
   }
   return true;
@@ -131,6 +132,7 @@ failure_ptr call_on_host(const task_ptr& job, const view* views) {
 
 failure_ptr use_on_host(const task_ptr& job) {
   failure_ptr cause = call_on_host(job, view_list(*job).data());
+  if (job->pool() != nullptr) leave_pool(*job);
   job->set_effects(cause != nullptr, true);
   for (buffer_claim& each : job->claims()) end_host_turn(*job, each, cause);
   return cause;
@@ -191,8 +193,10 @@ void run_queued(task& job, wake_set& ready) {
   }
 }
 
-view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.access_count()) {
-  view* const views = data() + spare;
+view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.access_count() + 1) {
+  view* views = data() + spare;
+  if (const member_pool* const pool = user.pool()) [[unlikely]]
+    std::construct_at(views++, view{pool->member_of(user)});
   const bool on_device = user.facts().runs_on() == side::device;
   for (const buffer_claim& held : user.claims()) {
     for (const buffer_access& used : held.accesses) {
@@ -204,9 +208,7 @@ view_list::view_list(const task& user, std::size_t spare) : views_(spare + user.
 
 claim_pointers claims_of(task_span jobs) {
   claim_pointers all;
-  for (const task_ptr& job : jobs) {
-    for (const buffer_claim& each : job->claims()) all.push_back(&each);
-  }
+  for (const task_ptr& job : jobs) add_pointers(job->claims(), all);
   return all;
 }
 

@@ -21,7 +21,8 @@ void run_on_device(const task_ptr& job, const borrowed_body& body, wake_set& rea
 /// Takes a queued job that is ready as far as it can go, on a dispatcher or a worker.
 void run_queued(task& job, wake_set& ready);
 
-/// The views of a task's accesses, in their order, after `spare` empty ones.
+/// The views of a task's accesses, in their order, after `spare` empty ones and that of its member, if it has
+/// one.
 class view_list {
  public:
   explicit view_list(const task& user, std::size_t spare = 0);

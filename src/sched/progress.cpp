@@ -6,6 +6,7 @@
 #include "base/scope_exit.hpp"
 #include "sched/describe.hpp"
 #include "sched/endings.hpp"
+#include "sched/member_pool.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -29,7 +30,7 @@ void abort_if_late(task& job) {
   if (!needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, waits_its_turn)) return false;
   // Only now that it has left the queue, so that the deadlock check never takes bytes that it is about to let
   // go of for stuck behind it.
-  for (auto& [held, areas] : needs.staging) needy.set_staging(*held, std::move(areas));
+  for (auto& [held, area] : needs.staging) needy.set_staging(*held, std::move(area));
   return true;
 }
 
@@ -90,11 +91,13 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
   const call_facts& facts = taker.facts();
   task::progress& own = taker.own();
   wait_list* const came_from = own.stalled_in;
+  // Behind its thread's other work, a job would keep its member idle.
+  const bool borrows = facts.is_queued() || taker.member() != task::no_member;
   const stream_choice choice =
       taker.runtime().streams.take({.predecessors = predecessors,
                                     .level = facts.level,
                                     .runs_kernels = facts.runs_on() == side::device,
-                                    .caller = facts.is_queued() ? nullptr : &taker.caller().streams,
+                                    .caller = borrows ? nullptr : &taker.caller().streams,
                                     .stalls_for = facts.stalls_for,
                                     .came_from = came_from});
   own.taken = choice.taken;
@@ -106,20 +109,22 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
       .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
 }
 
-/// For the host and for `when_ready`: the first of the task's predecessors that is still on the device.
-[[gnu::noinline]] obstacle await_predecessors(task& follower) {
+/// For the host and for `when_ready`: waits for the task's predecessors to end on the device, and then for a
+/// member of its pool.
+[[gnu::noinline]] obstacle await_readiness(task& follower) {
   fence_set predecessors;
   add_predecessors(follower, predecessors);
   if (const obstacle running = first_unfinished(follower, predecessors)) return running;
+  const bool lacks_member = follower.pool() != nullptr && !follower.pool()->try_take(follower);
   follower.runtime().health.check();  // last, because a lost device makes every fence look finished
-  return {};
+  return {.reason = lacks_member ? wait_reason::member : wait_reason::none};
 }
 
 obstacle advance_on_device(task& job) {
   scheduler& runtime = job.runtime();
   const call_facts& facts = job.facts();
   if (facts.when_ready) [[unlikely]] {
-    if (const obstacle running = await_predecessors(job)) return running;
+    if (const obstacle unready = await_readiness(job)) return unready;
   }
   if (job.work().kind) [[unlikely]]
     return {.reason = wait_reason::batch};
@@ -142,7 +147,12 @@ obstacle advance_on_device(task& job) {
 obstacle start_download(task& user) {
   scheduler& runtime = user.runtime();
   fence_set predecessors;
-  if (!runtime.copies.needs_download(user.claims(), predecessors)) return {};
+  const transfers::download plan = runtime.copies.plan_download(user.claims(), predecessors);
+  if (plan == transfers::download::none) return {};
+  if (plan == transfers::download::after) {
+    if (const obstacle running = first_unfinished(user, predecessors)) return running;
+    predecessors.clear();
+  }
   // Every closed loop passes here once per request.
   const bool may_queue = user.facts().may_wait && !user.facts().is_queued();
   runtime.download_turns.enter(may_queue ? runtime.settings.spin : std::chrono::microseconds(0),
@@ -152,7 +162,7 @@ obstacle start_download(task& user) {
   stream_slot& on = *std::exchange(user.own().taken, nullptr);
   const scope_exit give_back([&] { runtime.streams.give_back(on); });
   claim_pointers claims;
-  for (const buffer_claim& each : user.claims()) claims.push_back(&each);
+  add_pointers(user.claims(), claims);
   runtime.copies.start_copies(claims, side::host, on);
   return {};
 }
@@ -162,7 +172,7 @@ obstacle start_download(task& user) {
     if (const obstacle no_stream = start_download(user)) return no_stream;
     user.own().copies_started = true;
   }
-  if (const obstacle running = await_predecessors(user)) return running;
+  if (const obstacle unready = await_readiness(user)) return unready;
   return {.reason = user.facts().is_queued() ? wait_reason::worker : wait_reason::none};
 }
 
@@ -211,6 +221,8 @@ void park(task& parked, const obstacle& at) {
     case wait_reason::device:
     case wait_reason::full_stream:
       return runtime.streams.of(at.event).watch(at.event.sequence(), parked);
+    case wait_reason::member:
+      return parked.pool()->join(parked);
     case wait_reason::no_stream:
       return runtime.streams.stall(parked, *at.list, at.keeps_place);
     case wait_reason::worker:  // it is ready, for another queue

@@ -103,6 +103,14 @@ void scheduler::clean_up(unique_function<> work) noexcept {
   gate.leave();
 }
 
+void scheduler::destroy_on_device(std::vector<std::shared_ptr<void>>& objects) const {
+  auto destroy = [&](stream, const view*) { objects.clear(); };
+  try {
+    device->run(nullptr, {borrowed_body::of(destroy)});
+  } catch (const failure&) {  // NOLINT(bugprone-empty-catch): after a fault they go all the same
+  }
+}
+
 void scheduler::buffer_ended(tracked_buffer& ended) noexcept {
   if (ended.is_foreign) adoptions::remove(ended);
   buffers.remove(ended);

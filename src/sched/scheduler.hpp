@@ -43,6 +43,9 @@ class scheduler : public buffer_owner, public std::enable_shared_from_this<sched
   /// `exit`. The caller has a share.
   void clean_up(unique_function<> work) noexcept;
 
+  /// Destroys users' objects with the device current.
+  void destroy_on_device(std::vector<std::shared_ptr<void>>& objects) const;
+
   void buffer_ended(tracked_buffer& ended) noexcept override;
 
   /// For a thread that holds something and is about to sleep. Throws `would_deadlock`. True if it must be asked

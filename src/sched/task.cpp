@@ -1,6 +1,7 @@
 #include "sched/task.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/text.hpp"
@@ -17,7 +18,7 @@ call_facts facts_of(scheduler& runtime, const call& request, verb called, thread
       .kind = called,
       .level = options.priority,
       .droppable = options.droppable,
-      .when_ready = options.when_ready,
+      .when_ready = options.when_ready || request.pool != nullptr,
       .in_place = options.in_place,
       .may_wait = request.refused == nullptr,
       .id = runtime.next_number(caller),
@@ -41,13 +42,14 @@ call_facts facts_of(scheduler& runtime, const call& request, verb called, thread
 
 [[gnu::noinline]] void sort_for_locking(std::span<buffer_access> accesses, std::span<const flat_access> given) {
   const auto order = [&](const buffer_access& each) {
-    return std::pair(given[each.argument].buffer->target()->id, each.range.begin);
+    // Empty slices come first, so that they part no accesses that overlap.
+    return std::tuple(given[each.argument].buffer->target()->id, !each.range.empty(), each.range.begin);
   };
   if (!std::ranges::is_sorted(accesses, {}, order)) std::ranges::sort(accesses, {}, order);
 }
 
 void drop_buffer(buffer_claim& held) {
-  held.staging.clear();
+  held.staging.reset();
   held.buffer.reset();
 }
 
@@ -90,14 +92,14 @@ void task::add_claims(std::span<const flat_access> given) {
 
   buffer_claim* last = nullptr;
   for (buffer_access& each : accesses_) {
-    if (last == nullptr || last->buffer != target_of(each)) [[likely]] {
-      last = &claims_.add(target_of(each));
+    tracked_buffer* const target = target_of(each);
+    if (last == nullptr || last->buffer != target || !(last->whole || last->range.overlaps(each.range)))
+        [[likely]] {
+      last = &claims_.add(target);
       last->owner = this;
       last->ungranted = &ungranted_;
-      last->accesses = {&each, 1};
     }
-    last->accesses = {last->accesses.data(), &each + 1};
-    last->exclusive = last->exclusive || each.mode != access_mode::read;
+    last->add(each, target->data.bytes());
   }
 }
 
@@ -254,21 +256,29 @@ std::vector<std::pair<const buffer_claim*, buffer_ptr>> task::buffers() {
   return found;
 }
 
-void task::set_staging(buffer_claim& held, std::vector<staging_ptr> areas) {
+std::shared_ptr<member_pool> task::exchange_pool(std::shared_ptr<member_pool> named) {
   const lock_guard lock(guard_);
-  held.staging.swap(areas);
+  return std::exchange(pool_, std::move(named));
 }
 
-std::vector<staging_ptr> task::staging_of(const buffer_claim& held) {
+std::shared_ptr<member_pool> task::shared_pool() {
+  const lock_guard lock(guard_);
+  return pool_;
+}
+
+void task::set_staging(buffer_claim& held, staging_ptr area) {
+  const lock_guard lock(guard_);
+  held.staging.swap(area);
+}
+
+staging_ptr task::staging_of(const buffer_claim& held) {
   const lock_guard lock(guard_);
   return held.staging;
 }
 
 task::claim_status task::status_of(const buffer_claim& held) {
   const lock_guard lock(guard_);
-  // The buffer's order sets `inherited` at the grant.
-  const bool granted = held.buffer && held.target->is_granted(held);
-  return {held.leases != 0, held.attached != 0, granted && held.inherited};
+  return {held.leases != 0, held.attached != 0};
 }
 
 // Leases.
@@ -297,14 +307,14 @@ void task::detach_lease(buffer_claim& held) noexcept {
 void task::fail_lease(buffer_claim& held, buffer_access& used, failure_ptr cause) {
   const lock_guard lock(guard_);
   used.outcome = effect::mark;
-  held.inherited.swap(cause);  // for whichever of the leases on this buffer ends last
+  held.lease_failure.swap(cause);
 }
 
 bool task::end_lease(buffer_claim& held, bool detached, failure_ptr& cause) noexcept {
   const lock_guard lock(guard_);
   if (!detached) detach_locked(held);
   if (--held.leases != 0) return false;
-  cause = held.inherited;
+  cause = held.lease_failure;
   return true;
 }
 

@@ -24,6 +24,7 @@ enum class wait_reason : std::uint8_t {
   device,       ///< Earlier work or a copy has not finished.
   full_stream,  ///< The stream that a launch belongs on is at its limit.
   no_stream,    ///< No stream can be borrowed.
+  member,       ///< Every member of its pool serves another job.
   batch,        ///< A batched job is ready, and has not left with a batch.
   worker,       ///< A host job is ready, and no worker has taken it.
 };
@@ -38,6 +39,8 @@ class batch_inlet {
   ~batch_inlet() = default;
 };
 
+class member_pool;
+
 using job_callback = unique_function<std::error_code>;
 
 /// One call of a verb, from its arguments to its end. A `job` is a reference to one. Each member follows one of
@@ -51,6 +54,8 @@ using job_callback = unique_function<std::error_code>;
 class task : public job_group, public registered {
  public:
   using flag = task_state::flag;
+
+  static constexpr std::uint32_t no_member = UINT32_MAX;
 
   /// How far it has come.
   struct progress {
@@ -82,7 +87,6 @@ class task : public job_group, public registered {
   struct claim_status {
     bool leased;
     bool attached;
-    bool inherits_failure;
   };
 
   static void* operator new(std::size_t bytes) { return this_thread().spare_tasks.take(bytes); }
@@ -95,7 +99,7 @@ class task : public job_group, public registered {
 
   /// Valid during the call, and for a lease as long as the task.
   [[nodiscard]] thread_record& caller() const noexcept { return caller_; }
-  /// One per buffer, in the order of locking. The members that a `buffer_claim` adds follow rule 4.
+  /// In the order of locking, and then by range. The members that a `buffer_claim` adds follow rule 4.
   [[nodiscard]] std::span<buffer_claim> claims() noexcept { return {claims_.begin(), claims_.end()}; }
   [[nodiscard]] claim_span claims() const noexcept { return {claims_.begin(), claims_.end()}; }
   [[nodiscard]] std::size_t access_count() const noexcept { return accesses_.size(); }
@@ -115,6 +119,9 @@ class task : public job_group, public registered {
   [[nodiscard]] wait_reason last_wait() const noexcept { return last_wait_.load(); }
   [[nodiscard]] fence last_event() const noexcept { return last_event_.load(); }
   void note_wait(wait_reason reason, fence event = {}) noexcept;
+  /// Which member of its pool it has been given. Only the pool sets that.
+  [[nodiscard]] std::uint32_t member() const noexcept { return member_.load(); }
+  void set_member(std::uint32_t index) noexcept { member_ = index; }
 
   /// Its handles count, and so does the task until it fails. Whoever takes that to zero has a failure that
   /// nobody can ask about, and gets true.
@@ -151,7 +158,10 @@ class task : public job_group, public registered {
 
   [[nodiscard]] const std::vector<task_ptr>& after() const noexcept TASUKI_UNANALYSED { return after_; }
   std::vector<task_ptr> take_predecessors();
-  void set_staging(buffer_claim& held, std::vector<staging_ptr> areas);
+  /// Null if it has named none, or has left it.
+  [[nodiscard]] member_pool* pool() const noexcept TASUKI_UNANALYSED { return pool_.get(); }
+  std::shared_ptr<member_pool> exchange_pool(std::shared_ptr<member_pool> named);
+  void set_staging(buffer_claim& held, staging_ptr area);
   /// The first cause counts.
   void fail(failure_ptr cause, bool replaces = false);
   /// Says where its work ends, and releases its claims.
@@ -168,9 +178,10 @@ class task : public job_group, public registered {
   /// Only once it has finished. Null for success.
   [[nodiscard]] const failure_ptr& outcome() const noexcept TASUKI_UNANALYSED { return outcome_; }
   [[nodiscard]] std::vector<task_ptr> predecessors();
-  /// The buffers that it still has.
+  [[nodiscard]] std::shared_ptr<member_pool> shared_pool();
+  /// The claims whose buffers it still has.
   [[nodiscard]] std::vector<std::pair<const buffer_claim*, buffer_ptr>> buffers();
-  [[nodiscard]] std::vector<staging_ptr> staging_of(const buffer_claim& held);
+  [[nodiscard]] staging_ptr staging_of(const buffer_claim& held);
   [[nodiscard]] claim_status status_of(const buffer_claim& held);
 
   /// A stream can follow a job of its own runtime as soon as that is enqueued. Anything else awaits its end.
@@ -213,6 +224,7 @@ class task : public job_group, public registered {
   event_count changed_;
   atomic<std::uint32_t> ungranted_{0};
   atomic<std::uint32_t> askers_{2};
+  atomic<std::uint32_t> member_{no_member};
   atomic<wait_reason> last_wait_{wait_reason::none};
   atomic<fence> last_event_{fence{}};
   atomic<fence> position_{fence{}};
@@ -225,6 +237,7 @@ class task : public job_group, public registered {
   spin_lock guard_;
   std::uint32_t attached_leases_ TASUKI_GUARDED_BY(guard_) = 0;
   std::vector<task_ptr> after_ TASUKI_GUARDED_BY(guard_);
+  std::shared_ptr<member_pool> pool_ TASUKI_GUARDED_BY(guard_);
   wait_list followers_;  // added to and emptied under the guard
   std::vector<job_callback> callbacks_ TASUKI_GUARDED_BY(guard_);
   runnable_ptr disposal_ TASUKI_GUARDED_BY(guard_);

@@ -88,6 +88,13 @@ class stream_pool {
   /// The same for every stream. True if any were waiting.
   bool offer_all();
 
+  /// `is_done`, for the layer below.
+  struct done_by_now {
+    bool operator()(fence position) const noexcept { return streams.is_done(position); }
+    stream_pool& streams;
+  };
+  const done_by_now known_done{*this};
+
   poll_requests poller;
   wake_tree wakes;
 

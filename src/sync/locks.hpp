@@ -12,7 +12,6 @@
 #endif
 #define TASUKI_GUARDED_BY(lock) TASUKI_ANALYSED(guarded_by(lock))
 #define TASUKI_REQUIRES(lock) TASUKI_ANALYSED(requires_capability(lock))
-#define TASUKI_EXCLUDES(lock) TASUKI_ANALYSED(locks_excluded(lock))
 /// For a function that holds a number of locks that only the run knows, or reads what another rule protects.
 #define TASUKI_UNANALYSED TASUKI_ANALYSED(no_thread_safety_analysis)
 

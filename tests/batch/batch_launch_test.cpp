@@ -10,8 +10,8 @@ namespace {
 /// Whether the launch that holds this buffer waits for its turn in the kind's function.
 bool waits_in_line(const buffer<word>& held) {
   return eventually([&] {
-    const auto claims = detail::internals::of(held).target()->order.inspect().queue;
-    return !claims.empty() && detail::owner_of(*claims.front().place).last_wait() == detail::wait_reason::batch;
+    const auto claims = detail::internals::of(held).target()->order.list();
+    return !claims.empty() && detail::owner_of(*claims.front().held).last_wait() == detail::wait_reason::batch;
   });
 }
 

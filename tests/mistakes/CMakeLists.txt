@@ -70,6 +70,16 @@ refuses(kind_with_a_mutable_function "is not mutable"
 refuses(per_block_without_its_threads "and a thread_block"
   "const batch_kind<item> alone(rt, per_block([](const item&) {}));")
 refuses(graph_without_a_stream "a tasuki::stream first" "const graph bare(rt, [](device_span<int>) {});")
+refuses(range_without_a_table "gives a device_span<const"
+  "rt.with(writes(std::vector{data, data})).submit(kind(value));")
+set(pooled "const pool<int> members(rt, 2, [](std::size_t) { return 0; }); const auto one = rt.with(one_of(members), writes(data));")
+refuses(two_pools "only one pool" "${pooled} static_cast<void>(rt.with(one_of(members), one_of(members)));")
+refuses(pool_without_one_of "a pool in one_of" "${pooled} static_cast<void>(rt.with(members));")
+refuses(pool_with_a_graph "not for a graph or a batch" "${pooled} one.launch(setting(value));")
+refuses(pool_with_a_batch "not for a graph or a batch" "${pooled} one.submit(kind(value));")
+refuses(pool_with_a_lease "is for launch, submit and on_host" "${pooled} static_cast<void>(one.lease());")
+refuses(pool_on_a_foreign_stream "is for launch, submit and on_host"
+  "${pooled} one.launch_on(nullptr, [](stream, int&, auto) {});")
 
 if(TASUKI_WITH_CUDA)
   set(compiler ${CMAKE_CUDA_COMPILER} -x cu --ptx)

@@ -64,7 +64,6 @@ TEST_P(any_placement, may_be_of_zero_length) {
     const auto lease = empty.host_write();
     EXPECT_TRUE(lease);
     EXPECT_EQ(lease.begin(), lease.end());
-    EXPECT_EQ(rt_.with(reads(empty)).try_launch(nothing).error(), errc::busy);
   }
 }
 

@@ -101,7 +101,9 @@ TEST(time_limit, a_wait_for_a_stream_names_the_job_whose_copy_has_not_ended) {
   test_runtime rt({.max_streams = 4, .max_jobs_per_stream = 1});
   const auto data = rt.make_buffer<word>(8);
   const gate kernel;
-  rt.with(overwrites(data.slice(0, 4))).submit(kernel.body());
+  std::optional<stream> own;
+  rt.with().launch([&](stream s) { own = s; }).wait();
+  kernel.hold(*own);  // in no job, so that the copy is the oldest thing on the stream
   ASSERT_TRUE(kernel.reached());
   rt.with(reads(data)).name("next").launch(nothing);
   expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});

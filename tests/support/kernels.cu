@@ -112,6 +112,27 @@ void mix_all(stream s, batch<mix_job> jobs) {
   })(s, jobs);
 }
 
+batch_kind<gather_job> make_gathering_kind(runtime& rt, const batch_options& settings) {
+  const auto one = [] TASUKI_HOST_DEVICE(const gather_job& job, thread_block /*threads*/) {
+    word sum = 0;
+    for (word page = 0; page != job.pages.size(); ++page) {
+      for (std::size_t i = 0; i != job.pages[page].size(); ++i) sum += (page + 1) * job.pages[page][i];
+    }
+    job.total[0] = sum;
+    for (std::size_t page = 0; page != job.bumped.size(); ++page) {
+      for (std::size_t i = 0; i != job.bumped[page].size(); ++i) ++job.bumped[page][i];
+    }
+  };
+  return {rt, per_block(one, 1), settings};
+}
+
+void add_bytes(stream s, device_span<std::uint8_t> to, unsigned times) {
+  for_each(s, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) {
+    volatile std::uint8_t* const byte = &to[i];
+    for (unsigned done = 0; done != times; ++done) *byte = static_cast<std::uint8_t>(*byte + 1);
+  });
+}
+
 void busy(stream s, std::chrono::microseconds time) {
   const auto nanoseconds = static_cast<std::uint64_t>(time.count()) * 1000;
   for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {

@@ -30,6 +30,19 @@ struct mix_job {
 };
 void mix_all(stream s, batch<mix_job> jobs);
 
+/// Sets `total[0]` to the sum of all that it reads, each weighted by its number from 1, and adds 1 to all of
+/// `bumped`.
+struct gather_job {
+  device_span<const const_words> pages;
+  words total;
+  device_span<const words> bumped;
+};
+/// Its function is a `per_block`.
+batch_kind<gather_job> make_gathering_kind(runtime& rt, const batch_options& settings = {});
+
+/// Adds to each byte, a given number of times, with a store each time.
+void add_bytes(stream s, device_span<std::uint8_t> to, unsigned times);
+
 /// Keeps the stream busy for about this long.
 void busy(stream s, std::chrono::microseconds time);
 

@@ -42,7 +42,7 @@ struct shape {
 
   /// A tuple of the one argument that the access gives, or an empty one for tokens.
   template <template <class> class Span>
-  auto argument(const view*& next) const {
+  auto argument(const view*& next, void* /*member*/) const {
     using element = typename Access::element;
     if constexpr (std::is_void_v<element>) {
       take(next, [](const view&) { return std::monostate{}; });
@@ -62,6 +62,33 @@ struct shape {
 };
 
 template <class T>
+struct shape<member_access<T>> {
+  explicit shape(const member_access<T>& /*access*/) {}
+
+  template <template <class> class Span>
+  std::tuple<T&> argument(const view*& /*next*/, void* member) const {
+    return {*static_cast<T*>(member)};
+  }
+
+  /// Only so that the type of a request's leases exists.
+  std::monostate lease(lease_ref*& /*next*/) const { return {}; }
+};
+
+template <class... Accesses>
+inline constexpr std::size_t pools_among = (std::size_t{is_member_access<Accesses>} + ... + 0);
+
+/// Null if the accesses name none.
+template <class... Accesses>
+const std::shared_ptr<member_pool>* pool_of([[maybe_unused]] const Accesses&... accesses) {
+  const std::shared_ptr<member_pool>* found = nullptr;
+  [[maybe_unused]] const auto look = [&]<class Access>([[maybe_unused]] const Access& access) {
+    if constexpr (is_member_access<Access>) found = &access.pool;
+  };
+  (look(accesses), ...);
+  return found;
+}
+
+template <class T>
 using host_span = std::span<T>;
 
 /// Room for one `Item` per buffer named: on the stack, unless a run-time range is among the accesses.
@@ -72,25 +99,26 @@ auto one_per_buffer([[maybe_unused]] const Accesses&... accesses) {
       if constexpr (Access::many) {
         return access.target.size();
       } else {
-        return 1;
+        return is_member_access<Access> ? 0 : 1;
       }
     };
     return std::vector<Item>((count(accesses) + ...));
   } else {
-    return std::array<Item, sizeof...(Accesses)>{};
+    return std::array<Item, sizeof...(Accesses) - pools_among<Accesses...>>{};
   }
 }
 
 template <class... Accesses>
 auto flatten(const Accesses&... accesses) {
   auto flat = one_per_buffer<flat_access>(accesses...);
-  [[maybe_unused]] auto append = [next = flat.data()]<class Access>(const Access& access) mutable {
-    if constexpr (Access::many) {
-      for (const buffer_ref& each : access.target) *next++ = {&each, access.mode};
-    } else {
-      *next++ = {&access.target, access.mode};
-    }
-  };
+  [[maybe_unused]] auto append =
+      [next = flat.data()]<class Access>([[maybe_unused]] const Access& access) mutable {
+        if constexpr (Access::many) {
+          for (const buffer_ref& each : access.target) *next++ = {&each, access.mode};
+        } else if constexpr (!is_member_access<Access>) {
+          *next++ = {&access.target, access.mode};
+        }
+      };
   (append(accesses), ...);
   return flat;
 }
@@ -100,15 +128,17 @@ auto flatten(const Accesses&... accesses) {
 template <bool OnDevice, class... Accesses>
 inline auto typed_arguments(const std::tuple<shape<Accesses>...>& shapes, [[maybe_unused]] stream where,
                             [[maybe_unused]] const view* views) {
+  [[maybe_unused]] void* const member = pools_among<Accesses...> != 0 ? views++->data : nullptr;
   auto groups = std::apply(
       [&](const auto&... each) {
         // Braces, because they are evaluated from left to right. The empty tuples keep a lone group from
         // being taken for the whole.
         if constexpr (OnDevice) {
           return std::tuple{std::tuple<stream>(where), std::tuple<>(),
-                            each.template argument<device_span>(views)...};
+                            each.template argument<device_span>(views, member)...};
         } else {
-          return std::tuple{std::tuple<>(), std::tuple<>(), each.template argument<host_span>(views)...};
+          return std::tuple{std::tuple<>(), std::tuple<>(),
+                            each.template argument<host_span>(views, member)...};
         }
       },
       shapes);
@@ -131,9 +161,11 @@ struct bound_body {
     static_assert(
         !makes_bodies<std::remove_cvref_t<F>>,
         "call a graph or batch kind with the job's values, even if there are none: launch(pipeline())");
-    static_assert(is_callable(),
-                  "a body takes a tasuki::stream and then a device_span per access, and a host job a "
-                  "std::span per access; reads give const elements, and tokens give no argument");
+    static_assert(
+        is_callable(),
+        "a body takes a tasuki::stream and then a device_span per access, and a host job a "
+        "std::span per access; reads give const elements, one_of gives a reference to the member, and "
+        "tokens give no argument");
     return true;
   }
 

@@ -42,6 +42,8 @@ class TASUKI_EXPORT buffer_ref {
 
   [[nodiscard]] buffer_ref slice(std::size_t offset, std::size_t count, std::size_t element_size,
                                  std::source_location where) const;
+  /// Throws unless the range can be taken for such elements.
+  void check_fit(std::size_t element_size, std::size_t alignment, std::source_location where) const;
   void clear_error(std::source_location where) const;
 
   /// Whether no other handle or lease exists. Jobs may still use the buffer.

@@ -24,6 +24,7 @@ namespace tasuki::detail {
 
 class batcher;
 class engine;
+class member_pool;
 
 struct call_options {
   std::vector<job> after;
@@ -70,10 +71,12 @@ struct call {
   refusal* refused;  ///< Null if the call may wait and throw.
   const char* shown_as =
       nullptr;  ///< For messages, if the user called another verb than the one that does the work.
+  const std::shared_ptr<member_pool>* pool = nullptr;  ///< If it names one.
 };
 
-/// The views are in the order of the accesses. A host job ignores the stream. A batched job gets one more view
-/// first, where it writes its item, and `lease_then` gets only one, of its `lease_ref`s.
+/// The views are in the order of the accesses, after that of the job's member if it has one. A host job ignores
+/// the stream. A batched job first gets a view where it writes its item, and then its table if it has one.
+/// `lease_then` gets only one, of its `lease_ref`s.
 using owned_body = unique_function<stream, const view*>;
 
 /// Moves the caller's callable, which happens only once the job has been accepted.
@@ -82,6 +85,7 @@ struct body_source {
   owned_body (*take)(void* object);
   bool trivial_destructor;
   const std::shared_ptr<batcher>* batch = nullptr;  ///< For a batched job.
+  std::size_t table_entries = 0;  ///< For one that names ranges of buffers: how many they hold in all.
 };
 
 TASUKI_EXPORT job launch(const call& request, const borrowed_body& body);
