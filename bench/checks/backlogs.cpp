@@ -4,6 +4,8 @@
 #include <functional>
 #include <latch>
 #include <memory>
+#include <numeric>
+#include <random>
 
 #include "harness/clocks.hpp"
 #include "harness/team.hpp"
@@ -80,6 +82,61 @@ double expire_on_slices(tasuki::runtime& rt, std::size_t count, limit_watch& /*l
         rt.with(tasuki::writes(arena.data.slice(2 * (i % slices), 1))).timeout(100us).submit(no_work);
     if (i % slices == 0 || i == count) await_expiry(queued);
   }
+  return per_job_us(steady_clock::now() - start, count);
+}
+
+/// The numbers below `count`, shuffled, so that a search from either end of a list has no luck.
+std::vector<std::size_t> shuffled(std::size_t count, unsigned seed) {
+  std::vector<std::size_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::shuffle(numbers, std::mt19937(seed));
+  return numbers;
+}
+
+/// Slices of one buffer, with a gap after each so that the runtime cannot merge them.
+struct spaced_slices {
+  spaced_slices(tasuki::runtime& rt, std::size_t count)
+      : whole(rt.make_buffer<char>(2 * count, {.placement = tasuki::placement::mapped})) {}
+
+  [[nodiscard]] tasuki::buffer<char> slice(std::size_t index) const { return whole.slice(2 * index, 1); }
+  [[nodiscard]] tasuki::buffer<char> gap(std::size_t index) const { return whole.slice((2 * index) + 1, 1); }
+
+  tasuki::buffer<char> whole;
+};
+
+/// Every slice has a lease and a job that waits for it. The leases end in another order than they began.
+double wait_on_slices(tasuki::runtime& rt, std::size_t count, limit_watch& /*limits*/) {
+  const spaced_slices arena(rt, count);
+  const std::vector<std::size_t> places = shuffled(count, 1);
+  const std::vector<std::size_t> endings = shuffled(count, 2);
+  std::vector<tasuki::host_lease<char>> leases(count);
+  std::vector<tasuki::job> jobs(count);
+
+  const auto start = steady_clock::now();
+  for (std::size_t i = 0; i != count; ++i) {
+    leases[i] = arena.slice(places[i]).host_write();
+    jobs[i] = rt.with(tasuki::writes(arena.slice(places[i]))).submit(no_work);
+  }
+  for (const std::size_t i : endings) {
+    if (jobs[i].done()) throw wrong_result("a job passed a lease on its slice");
+    leases[i].release();
+  }
+  for (const tasuki::job& each : jobs) each.wait();
+  return per_job_us(steady_clock::now() - start, count);
+}
+
+/// The leases stay, and only the jobs on the gaps between them are timed. One that waited would time out.
+double launch_between_slices(tasuki::runtime& rt, std::size_t count, limit_watch& /*limits*/) {
+  const spaced_slices arena(rt, count);
+  const std::vector<std::size_t> places = shuffled(count, 1);
+  std::vector<tasuki::host_lease<char>> leases(count);
+  for (std::size_t i = 0; i != count; ++i) leases[i] = arena.slice(i).host_write().detach();
+  std::vector<tasuki::job> jobs(count);
+
+  const auto start = steady_clock::now();
+  for (std::size_t i = 0; i != count; ++i)
+    jobs[i] = rt.with(tasuki::writes(arena.gap(places[i]))).timeout(10s).launch(no_work);
+  for (const tasuki::job& each : jobs) each.wait();
   return per_job_us(steady_clock::now() - start, count);
 }
 
@@ -164,6 +221,8 @@ std::vector<backlog_case> backlog_cases(std::size_t most) {
       {".after jobs", {.max_pending_jobs = room, .dispatchers = 1}, follow_many},
       {"expired jobs on slices", {.max_pending_jobs = room}, expire_on_slices},
       {"queued jobs beside waiting lease holders", {.max_pending_jobs = room}, queue_beside_waiters},
+      {"live slices of one buffer, each with a waiting job", {.max_pending_jobs = room}, wait_on_slices},
+      {"live slices of one buffer, leased around the job's own", {}, launch_between_slices},
   };
 }
 

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <numeric>
+#include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -69,6 +72,48 @@ class circuit : public tasuki_chain {
   word jobs_ = 0;
 };
 
+/// Loads a table, and replaces `updates` random rows from the host. Each job then names the whole table, and
+/// folds in a word of its next row.
+class table_reader : public tasuki_chain {
+ public:
+  table_reader(tasuki::runtime& rt, unsigned thread, std::size_t updates)
+      : tasuki_chain(rt, thread), contents_(rows * row_words), table_(rt.make_buffer<word>(contents_.size())) {
+    std::iota(contents_.begin(), contents_.end(), 0);
+    rt.with(tasuki::overwrites(table_)).copy_from(contents_);
+
+    std::vector<std::size_t> order(rows);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, std::mt19937(1));
+    for (const std::size_t row : std::span(order).first(updates)) {
+      const auto changed = std::span(contents_).subspan(row * row_words, row_words);
+      for (word& each : changed) each = ~each;
+      // Through a lease, since `copy_from` would send the row straight to the device.
+      std::ranges::copy(changed, table_.slice(row * row_words, row_words).host_overwrite().begin());
+    }
+    // The first reader uploads the rows, which must not fall into a round.
+    rt.with(tasuki::reads(table_)).launch([](tasuki::stream, auto) {}).wait();
+  }
+
+  void run_job() override {
+    const std::size_t index = (jobs_++ % rows) * row_words;
+    const word value = chain_.next(contents_[index]);
+    last_ = rt_.with(tasuki::reads(table_), tasuki::writes(state_))
+                .launch([&](tasuki::stream s, auto table, auto state) {
+                  launch_fold(s, state.data(), value, table.data() + index);
+                });
+  }
+
+ private:
+  // Few of the updated rows are neighbours. And `copy_from` leaves a table this large on the device alone, so
+  // those rows stay in another state than the rest.
+  static constexpr std::size_t rows = 10 * many;
+  static constexpr std::size_t row_words = 4;
+
+  std::vector<word> contents_;
+  tasuki::buffer<word> table_;
+  std::size_t jobs_ = 0;
+};
+
 class backlog : public queued_chain {
  public:
   using queued_chain::queued_chain;
@@ -93,11 +138,12 @@ finding growth(double few_us, double many_us, const std::string& what) {
                      decimal(many_us, 2) + " with " + std::to_string(many)};
 }
 
-finding with_live_buffers(const schedule& plan) {
-  const std::vector<figures> results =
-      compare({team_of<tasuki::runtime, circuit>(few), team_of<tasuki::runtime, circuit>(many)}, 1, plan,
-              sampling::none);
-  return growth(1e6 / results[0].per_second, 1e6 / results[1].per_second, "live buffers");
+/// For a client whose last argument says how many of `what` it has.
+template <class Client>
+finding with_client(const schedule& plan, const std::string& what) {
+  const std::vector<figures> results = compare(
+      {team_of<tasuki::runtime, Client>(few), team_of<tasuki::runtime, Client>(many)}, 1, plan, sampling::none);
+  return growth(1e6 / results[0].per_second, 1e6 / results[1].per_second, what);
 }
 
 finding with_queued_jobs(const schedule& plan) {
@@ -138,7 +184,9 @@ backlog_result with_backlog(const backlog_case& chosen, const schedule& plan) {
 }  // namespace
 
 std::vector<finding> check_scaling(const schedule& plan) {
-  std::vector<finding> found{with_live_buffers(plan), with_queued_jobs(plan)};
+  std::vector<finding> found{with_client<circuit>(plan, "live buffers"),
+                             with_client<table_reader>(plan, "updated rows in the table that it reads"),
+                             with_queued_jobs(plan)};
   double late_ms = 0;
   std::string each_late;
   for (const backlog_case& each : backlog_cases(many)) {
