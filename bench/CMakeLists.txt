@@ -13,9 +13,11 @@ tasuki_add_program(tasuki-bench
   gpu/plain_cuda.cpp
   harness/compare.cpp
   harness/round.cpp
+  workloads/arena.cpp
   workloads/batched.cpp
   workloads/bulk.cpp
   workloads/chain.cpp
+  workloads/contexts.cpp
   workloads/fresh.cpp
   workloads/mixed.cpp
   workloads/mixed_ledger.cpp

@@ -39,9 +39,28 @@ __device__ word nanoseconds_now() {
   return now;
 }
 
-__global__ void spin(word nanoseconds) {
+__device__ void pass_time(word nanoseconds) {
   const word start = nanoseconds_now();
   while (nanoseconds_now() - start < nanoseconds) __nanosleep(1000);
+}
+
+__global__ void spin(word nanoseconds) { pass_time(nanoseconds); }
+
+// Volatile, so that the compiler cannot move the read to after the wait.
+__global__ void slow_fold(volatile word* states, word value, word nanoseconds) {
+  const word before = states[threadIdx.x];
+  if (threadIdx.x == 0) pass_time(nanoseconds);
+  __syncthreads();
+  states[threadIdx.x] = folded(before, value);
+}
+
+__global__ void use_context(context_record* context, word earlier_jobs, word* state, word value,
+                            word nanoseconds) {
+  const word at_start = atomicAdd(&context->version, 1);
+  pass_time(nanoseconds);
+  const word at_end = atomicAdd(&context->version, 1);
+  if (at_start != 2 * earlier_jobs || at_end != at_start + 1) atomicAdd(&context->faults, 1);
+  *state = folded(*state, value);
 }
 
 }  // namespace
@@ -72,6 +91,16 @@ tasuki::batch_kind<transform_job> make_transform_kind(tasuki::runtime& rt) {
 
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length) {
   spin<<<1, 1, 0, stream>>>(static_cast<word>(length.count()));
+}
+
+void launch_slow_fold(cudaStream_t stream, word* states, unsigned count, word value,
+                      std::chrono::nanoseconds length) {
+  slow_fold<<<1, count, 0, stream>>>(states, value, static_cast<word>(length.count()));
+}
+
+void launch_in_context(cudaStream_t stream, context_record* context, word earlier_jobs, word* state, word value,
+                       std::chrono::nanoseconds length) {
+  use_context<<<1, 1, 0, stream>>>(context, earlier_jobs, state, value, static_cast<word>(length.count()));
 }
 
 }  // namespace bench

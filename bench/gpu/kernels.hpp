@@ -68,4 +68,20 @@ tasuki::batch_kind<transform_job> make_transform_kind(tasuki::runtime& rt);
 /// Keeps the stream busy for `length`, by the GPU's own clock.
 void launch_spin(cudaStream_t stream, std::chrono::nanoseconds length);
 
+/// Folds `value` into each of `count` words, with one block of as many threads. It takes `length` between
+/// reading and writing them, so one of two kernels that overlap is lost.
+void launch_slow_fold(cudaStream_t stream, word* states, unsigned count, word value,
+                      std::chrono::nanoseconds length);
+
+/// The device's side of one of the objects that the threads of `contexts` share.
+struct context_record {
+  word version;  ///< Twice the number of jobs so far, plus one during a job.
+  word faults;   ///< Jobs that did not have the object to themselves.
+};
+
+/// Uses `context` for `length`, and folds `value` into `*state`. Counts a fault unless just `earlier_jobs` have
+/// used the context before, all have ended, and no other begins meanwhile.
+void launch_in_context(cudaStream_t stream, context_record* context, word earlier_jobs, word* state, word value,
+                       std::chrono::nanoseconds length);
+
 }  // namespace bench

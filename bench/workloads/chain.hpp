@@ -4,6 +4,7 @@
 // buffer, so a job that is lost, doubled or out of order changes the final value.
 
 #include <tasuki/tasuki.hpp>
+#include <utility>
 
 #include "gpu/kernels.hpp"
 #include "gpu/plain_cuda.hpp"
@@ -33,12 +34,15 @@ class chain {
 /// A chain in a tasuki buffer. Unless overridden, a job is a `launch` that writes it.
 class tasuki_chain : public client {
  public:
-  tasuki_chain(tasuki::runtime& rt, unsigned thread)
-      : rt_(rt), state_(rt.make_buffer<word>(1)), chain_(thread) {}
+  tasuki_chain(tasuki::runtime& rt, unsigned thread) : tasuki_chain(rt, thread, rt.make_buffer<word>(1)) {}
+  tasuki_chain(tasuki::runtime& rt, unsigned thread, tasuki::buffer<word> state)
+      : rt_(rt), state_(std::move(state)), chain_(thread) {}
 
   void run_job() override;
   void finish() override { last_.wait(); }
-  void verify() override { chain_.verify(state_.host_read()[0]); }
+  void verify() override {
+    for (const word found : state_.host_read()) chain_.verify(found);
+  }
 
  protected:
   tasuki::runtime& rt_;

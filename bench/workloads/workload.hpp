@@ -50,5 +50,8 @@ workload queued_workload();
 workload batched_workload();
 workload batched_async_workload();
 workload pipeline_workload();
+workload arena_workload();
+workload arena_tiny_workload();
+workload contexts_workload();
 
 }  // namespace bench
