@@ -3,6 +3,7 @@ tasuki_add_program(quick_start quick_start.cu)
 add_subdirectory(filter_service)
 add_subdirectory(http_server)
 add_subdirectory(migration)
+add_subdirectory(paged_cache)
 
 if(TARGET CUDA::cublas)
   tasuki_add_program(cuda_libraries cuda_libraries.cu)

@@ -22,7 +22,7 @@ gtest_discover_tests(http_server_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOU
 # These check their own results.
 set(mended 01 02 03 04 05 06 08 09 10 11 12)
 list(TRANSFORM mended REPLACE ".+" migration_\\0_after)
-foreach(example quick_start boost_future flow_graph cuda_libraries ${mended})
+foreach(example quick_start boost_future flow_graph cuda_libraries paged_cache ${mended})
   if(TARGET ${example})
     add_test(NAME ${example} COMMAND ${example})
     set_tests_properties(${example} PROPERTIES TIMEOUT 60 SKIP_RETURN_CODE 77)
@@ -30,3 +30,9 @@ foreach(example quick_start boost_future flow_graph cuda_libraries ${mended})
 endforeach()
 add_test(NAME migration_07_after COMMAND migration_07_host $<TARGET_FILE:migration_07_after>)
 set_tests_properties(migration_07_after PROPERTIES TIMEOUT 60)
+
+# The arena holds just one whole conversation, so threads also wait for pages.
+add_test(NAME paged_cache_tight COMMAND paged_cache --conversations 12 --turns 3 --tokens 16 --pages 3)
+add_test(NAME paged_cache_too_small COMMAND paged_cache --turns 3 --tokens 16 --pages 2)
+set_tests_properties(paged_cache_too_small PROPERTIES PASS_REGULAR_EXPRESSION "needs 3 pages")
+set_tests_properties(paged_cache_tight paged_cache_too_small PROPERTIES TIMEOUT 60)
