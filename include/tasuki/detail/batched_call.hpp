@@ -86,7 +86,7 @@ struct batched_call {
     void operator()(stream /*where*/, const Arguments&... arguments) const {
       [[maybe_unused]] auto* next = static_cast<std::byte*>(table);
       // Braces, because they are evaluated from left to right.
-      std::apply([this](const auto&... spans) { write(spans...); },
+      std::apply([this](const auto&... spans) { this->write(spans...); },
                  std::tuple<decltype(for_item(arguments, next))...>{for_item(arguments, next)...});
     }
 
