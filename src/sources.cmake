@@ -16,6 +16,7 @@ set(sources
   runtime/shutdown.cpp
 
   inspect/checks.cpp
+  inspect/claim_tree.cpp
   inspect/deadlock.cpp
   inspect/memory_review.cpp
   inspect/report.cpp

@@ -94,7 +94,7 @@ class tracer final : public observer {
   static span& span_of(task& job) { return *static_cast<span*>(job.own().observation.get()); }
 
   static span::buffer_use use_of(const buffer_claim& held) {
-    return {held.buffer->id, held.whole ? all_bytes : held.range, held.exclusive};
+    return {held.buffer->id, held.extent(), held.exclusive};
   }
 
   static void open(task& job, span::kind what) {

@@ -92,6 +92,7 @@ void wait_analysis::expand_task(node from, task& call) {
   const call_facts& facts = call.facts();
   if (const thread_record* const runner = call.runner()) return graph_.add_edge(from, of(*runner));
   if (call.state().has_started() || call.state().is_aborted()) return;
+  if (!facts.may_wait && !facts.is_queued()) return;
   const bool is_askers = !facts.is_queued() && &call.caller() == asker_;
   if (facts.deadline != never && !is_askers && asked_ != question::destruction) return;
   if (call.memory_ticket().is_waiting()) {
@@ -139,77 +140,46 @@ void wait_analysis::add_member_wait(node from, task& call) {
   if (call.member() == task::no_member) graph_.add_edge(from, seen.any_member);
 }
 
-/// It copies little more of the queue than what stands before that place.
-wait_analysis::queue_view& wait_analysis::view_of(tracked_buffer& buffer, std::uint64_t before,
-                                                  bool only_whole) {
-  queue_view*& view = longest_views_[{buffer.id, only_whole}];
-  if (view == nullptr || view->before < before) {
+/// At first it copies little more of the queue than what stands in the way.
+const claim_tree& wait_analysis::view_of(tracked_buffer& buffer, byte_range range, std::uint64_t before) {
+  const queue_view*& view = widest_views_[buffer.id];
+  if (view == nullptr || view->covers.before < before || !view->covers.range.contains(range)) {
     const std::uint64_t reach = view == nullptr ? 16 : 8 * view->reach;
-    view = &views_.emplace_back();
-    view->before = before + reach;
-    view->reach = reach;
-    view->entries = buffer.order.list({.before = view->before, .only_whole = only_whole});
+    claim_queue::filter wider{.range = range, .before = before + reach};
+    if (view != nullptr) {
+      wider.range = view->covers.range.contains(range) ? view->covers.range : all_bytes;
+      wider.before = std::max(wider.before, view->covers.before);
+    }
+    view = &views_.emplace_back(queue_view{wider, reach, claim_tree(buffer.order.list(wider))});
   }
-  return *view;
+  return view->claims;
 }
 
 /// A claim waits for every earlier one that it conflicts with, not just its blocker, which may expire.
 wait_analysis::node wait_analysis::of_grant(const buffer_ptr& buffer, const claim& wanted,
                                             std::uint64_t place) {
   const auto expand = [this, buffer, &wanted, place](node self) {
-    queue_view& view = view_of(*buffer, place, !wanted.whole);
-    const auto place_of = [](const resource::entry& each) { return each.held->place; };
-    const auto earlier = std::ranges::lower_bound(view.entries, place, {}, place_of) - view.entries.begin();
-    graph_.add_edge(self, of_prefix(view, static_cast<std::size_t>(earlier), !wanted.exclusive));
-    if (wanted.whole) return;
-    for (const buffer_access& each : wanted.accesses)
-      graph_.add_edge(self, of_parts(buffer, each.range, each.writes(), place));
+    const claim_tree& claims = view_of(*buffer, wanted.extent(), place);
+    const auto place_of = [](const claim_tree::use& each) { return each.user->held->place; };
+    for_each_use(wanted, [&](byte_range range, bool writes) {
+      for (const claim_tree::use_list* uses : claims.lists_on(range)) {
+        const auto earlier = std::ranges::lower_bound(*uses, place, {}, place_of) - uses->begin();
+        if (earlier != 0) graph_.add_edge(self, of_prefix(*uses, static_cast<std::size_t>(earlier), !writes));
+      }
+    });
   };
   return add(expand, [buffer] { return describe(*buffer); });
 }
 
-/// Sharing the prefixes keeps the number of edges linear.
-wait_analysis::node wait_analysis::of_prefix(queue_view& view, std::size_t length, bool only_writes) {
-  const auto [known, is_new] = view.prefixes.try_emplace({length, only_writes});
+wait_analysis::node wait_analysis::of_prefix(const claim_tree::use_list& uses, std::size_t length,
+                                             bool only_writes) {
+  const auto [known, is_new] = prefixes_.try_emplace({&uses, length, only_writes});
   if (!is_new) return known->second;
-  return known->second = add([this, &view, length, only_writes](node self) {
-           if (length == 0) return;
-           const resource::entry& last = view.entries[length - 1];
-           graph_.add_edge(self, of_prefix(view, length - 1, only_writes));
-           if (conflicts(*last.held, all_bytes, !only_writes)) graph_.add_edge(self, of_release(last));
+  return known->second = add([this, &uses, length, only_writes](node self) {
+           if (length != 1) graph_.add_edge(self, of_prefix(uses, length - 1, only_writes));
+           if (!only_writes || uses[length - 1].writes)
+             graph_.add_edge(self, of_release(*uses[length - 1].user));
          });
-}
-
-/// The claims before that place that are not whole, and conflict with such an access. Accesses to the same
-/// range share these nodes.
-wait_analysis::node wait_analysis::of_parts(const buffer_ptr& buffer, byte_range range, bool writes,
-                                            std::uint64_t before) {
-  const std::optional<resource::entry> newest = buffer->order.newest_part(range, writes, before);
-  if (!newest) return add({});
-  const auto [known, is_new] =
-      parts_.try_emplace({buffer->id, range.begin, range.end, writes, newest->held->place});
-  if (!is_new) return known->second;
-  return known->second = add([=, this](node self) { expand_parts(self, buffer, range, writes, *newest); });
-}
-
-void wait_analysis::expand_parts(node from, const buffer_ptr& buffer, byte_range range, bool writes,
-                                 const resource::entry& newest) {
-  const claim& held = *newest.held;
-  task& owner = owner_of(held);
-  graph_.add_edge(from, of_release(newest));
-  const bool stays = owner.facts().deadline == never && !owner.state().is_aborted();
-  if (!stays || !held.exclusive || held.accesses.size() != 1)
-    return graph_.add_edge(from, of_parts(buffer, range, writes, held.place));
-
-  // A write that will not expire waits for everything before it on its bytes. Leaving those to it keeps a
-  // backlog of ranges that all differ from needing an edge for each pair.
-  for (const byte_range rest : {byte_range{range.begin, std::max(range.begin, held.range.begin)},
-                                byte_range{std::min(range.end, held.range.end), range.end}})
-    graph_.add_edge(from, of_parts(buffer, rest, writes, held.place));
-  // Its own node would have no edges if it were cancelled in a moment.
-  const node through = add({}, [newest] { return describe(owner_of(*newest.held)); });
-  graph_.add_edge(from, through);
-  graph_.add_edge(through, of_parts(buffer, held.range, true, held.place));
 }
 
 wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {

@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "inspect/claim_tree.hpp"
 #include "inspect/wait_graph.hpp"
 #include "memory/storage.hpp"
 #include "sched/waiting.hpp"
@@ -62,12 +63,11 @@ class wait_analysis {
   [[nodiscard]] std::vector<std::string> cycle_through(node start) const;
 
  private:
-  /// The front of a buffer's queue, or only the whole claims there.
+  /// The claims before some place on some of a buffer's bytes.
   struct queue_view {
-    std::uint64_t before = 0;
-    std::uint64_t reach = 0;  // how much further than asked it went
-    std::vector<resource::entry> entries;
-    std::map<std::pair<std::size_t, bool>, node> prefixes;
+    claim_queue::filter covers;
+    std::uint64_t reach;  // how much further than asked it went
+    claim_tree claims;
   };
   struct pool_view {
     std::shared_ptr<member_pool> members;
@@ -87,12 +87,9 @@ class wait_analysis {
   void expand_task(node from, task& call);
   void expand_shutdown(node from, scheduler& runtime);
 
-  queue_view& view_of(tracked_buffer& buffer, std::uint64_t before, bool only_whole);
+  const claim_tree& view_of(tracked_buffer& buffer, byte_range range, std::uint64_t before);
   node of_grant(const buffer_ptr& buffer, const claim& wanted, std::uint64_t place);
-  node of_prefix(queue_view& view, std::size_t length, bool only_writes);
-  node of_parts(const buffer_ptr& buffer, byte_range range, bool writes, std::uint64_t before);
-  void expand_parts(node from, const buffer_ptr& buffer, byte_range range, bool writes,
-                    const resource::entry& newest);
+  node of_prefix(const claim_tree::use_list& uses, std::size_t length, bool only_writes);
   void add_member_wait(node from, task& call);
   node of_release(const resource::entry& entry);
   node of_room(scheduler& runtime);
@@ -109,9 +106,8 @@ class wait_analysis {
   std::unordered_map<node, std::function<std::string()>> labels_;
   std::unordered_map<const void*, node> known_;  // by thread, task or room
   std::deque<queue_view> views_;
-  std::map<std::pair<std::uint64_t, bool>, queue_view*> longest_views_;  // by buffer
-  // By buffer, range, whether it is written, and the place of the newest claim in its way.
-  std::map<std::tuple<std::uint64_t, std::size_t, std::size_t, bool, std::uint64_t>, node> parts_;
+  std::map<std::uint64_t, const queue_view*> widest_views_;  // by buffer
+  std::map<std::tuple<const claim_tree::use_list*, std::size_t, bool>, node> prefixes_;
   std::unordered_map<const member_pool*, pool_view> pools_;
   std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
   // By slack and shared staging.

@@ -155,6 +155,30 @@ void transfers::start_copies(claim_pointers& claims, side where, stream_slot& on
   if (grouped) run.send_group();
 }
 
+void transfers::copy_aside(claim_pointers& claims, side where, const owned_streams& thread, bool grouped) {
+  const auto has_its_data = [where](const buffer_claim* held) {
+    if (is_resident(*held, where)) return true;
+    const storage_lock lock(held->buffer->data);
+    return !lacks_data(*held, where);
+  };
+  if (std::ranges::all_of(claims, has_its_data)) return;
+  stream_slot& on = streams_.take_for_write_back(thread);
+  const scope_exit give_back([&] { streams_.give_back(on); });
+  start_copies(claims, where, on, grouped);
+}
+
+void transfers::start_uploads(claim_pointers& claims, stream_slot& on, const owned_streams& thread,
+                              bool grouped) {
+  if (on.done() != on.recorded()) {
+    claim_pointers shared;
+    for (const buffer_claim* each : claims) {
+      if (!std::ranges::all_of(each->accesses, &buffer_access::writes)) shared.push_back(each);
+    }
+    copy_aside(shared, side::device, thread, grouped);
+  }
+  start_copies(claims, side::device, on, grouped);
+}
+
 void transfers::scrub_on_device(const claim_pointers& claims, stream_slot& on) {
   try {
     for (const buffer_claim* held : claims) {

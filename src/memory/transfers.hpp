@@ -41,6 +41,13 @@ class transfers {
   /// sorts the claims.
   void start_copies(claim_pointers& claims, side where, stream_slot& on, bool grouped = false);
 
+  /// The same on an idle stream, for copies that have nothing to wait for.
+  void copy_aside(claim_pointers& claims, side where, const owned_streams& thread, bool grouped = false);
+
+  /// Enqueues the uploads for work that is about to go on that stream. While the stream is busy, those that
+  /// other readers could share go aside, or they too would wait for all that is on it.
+  void start_uploads(claim_pointers& claims, stream_slot& on, const owned_streams& thread, bool grouped);
+
   /// Zeroes what the claims overwrite, where it may hold another buffer's bytes. It is the last step before
   /// `commit` that can fail, and the work's own event ends it.
   void scrub_on_device(const claim_pointers& claims, stream_slot& on);

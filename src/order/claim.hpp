@@ -58,6 +58,9 @@ struct claim : claim_hook<in_queue>, claim_hook<behind_blocker> {
     exclusive = exclusive || writes;
   }
 
+  /// The bytes that it counts as covering.
+  [[nodiscard]] byte_range extent() const noexcept { return whole ? all_bytes : range; }
+
   /// An empty slice of a buffer that is not empty.
   [[nodiscard]] bool is_void() const noexcept { return !whole && range.empty(); }
 
@@ -69,21 +72,30 @@ struct claim : claim_hook<in_queue>, claim_hook<behind_blocker> {
   bool exclusive = false;  ///< It writes some of that.
   bool whole = false;      ///< It reads the whole buffer and writes nothing, or it writes the whole buffer.
 
-  // The resource guards the rest. Once the claim is granted, its owner may read `inherited`.
-  bool granted = false;
+  // The resource guards the rest. A claim in the queue is granted if it has no blocker. Then its owner may read
+  // `inherited`.
+  bool looks_from_front = false;       ///< For its next blocker.
   std::uint64_t place = 0;             ///< Later claims have higher ones. It is set once.
   claim* blocker = nullptr;            ///< While it waits, one earlier claim that it conflicts with.
   claim_list<behind_blocker> blocked;  ///< Those whose blocker it is.
   failure_ptr inherited;               ///< Set at the grant, if an access needs data that a failure has marked.
 };
 
-/// The one rule of the order, for a claim and an access to bytes of its buffer. A token and an empty buffer
-/// have only whole claims, which is how they count as one byte.
+/// Calls `visit(range, writes)` for what the claim counts as using. A token and an empty buffer have only whole
+/// claims, which is how they count as one byte.
+template <class Visit>
+void for_each_use(const claim& user, Visit visit) {
+  if (user.whole) return visit(all_bytes, user.exclusive);
+  for (const buffer_access& each : user.accesses) visit(each.range, each.writes());
+}
+
+/// The one rule of the order: two uses conflict if their bytes overlap and one writes.
 inline bool conflicts(const claim& other, byte_range range, bool writes) noexcept {
-  if (other.whole) return writes || other.exclusive;
-  return std::ranges::any_of(other.accesses, [&](const buffer_access& each) {
-    return each.range.overlaps(range) && (writes || each.writes());
+  bool found = false;
+  for_each_use(other, [&](byte_range theirs, bool they_write) {
+    found = found || (theirs.overlaps(range) && (writes || they_write));
   });
+  return found;
 }
 
 }  // namespace tasuki::detail

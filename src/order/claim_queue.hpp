@@ -20,13 +20,12 @@ class claim_queue {
     byte_range range = all_bytes;  ///< Void claims count as part of `all_bytes` alone.
     std::uint64_t before = UINT64_MAX;
     std::size_t most = SIZE_MAX;
-    bool only_whole = false;
   };
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
   /// A blocker for a claim that is about to be added, or null if it conflicts with none.
-  [[nodiscard]] claim* blocker_of_new(const claim& added) noexcept {
+  [[nodiscard]] claim* blocker_of_new(claim& added) noexcept {
     if (size_ == 0) [[likely]]
       return nullptr;
     return find_blocker(added, UINT64_MAX, whole_.empty() ? nullptr : &whole_.back());
@@ -40,12 +39,9 @@ class claim_queue {
   /// An earlier claim that it conflicts with, or null. `whole_before` is a whole claim such that it conflicts
   /// with no later one before its own place, or null if it conflicts with no whole claim.
   ///
-  /// It takes the newest, which tends to end last. So a claim is seldom looked at twice.
-  [[nodiscard]] claim* find_blocker(const claim& waiting, std::uint64_t place,
-                                    claim* whole_before) const noexcept;
-
-  /// The newest claim before that place that is not whole, and conflicts with such an access.
-  [[nodiscard]] claim* newest_part(byte_range range, bool writes, std::uint64_t before) const noexcept;
+  /// It takes the newest and the frontmost by turns. One of those tends to end last, so a claim is seldom
+  /// looked at often.
+  [[nodiscard]] claim* find_blocker(claim& waiting, std::uint64_t place, claim* whole_before) const noexcept;
 
   [[nodiscard]] bool has_any_before(byte_range range, std::uint64_t place) const noexcept;
 
@@ -56,13 +52,14 @@ class claim_queue {
  private:
   void add_part(claim& added);
   void remove_part(claim& ended) noexcept;
-  range_index<claim>& index_of(const claim& part) noexcept { return part.exclusive ? writing_ : reading_; }
+  [[nodiscard]] claim* find_part(byte_range range, bool writes, std::uint64_t before,
+                                 bool from_front) const noexcept;
 
   std::size_t size_ = 0;
   claim_list<in_queue> whole_;
   claim_list<in_queue> void_;
-  range_index<claim> writing_;
-  range_index<claim> reading_;
+  range_index<claim> writing_;  // by the span of their writes
+  range_index<claim> reading_;  // by their whole range, if they have a read
 };
 
 }  // namespace tasuki::detail

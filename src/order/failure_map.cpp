@@ -26,14 +26,26 @@ struct mark_change {
 struct mark_history {
   failure_ptr settled;
   std::map<std::uint64_t, mark_change> deferred;
+  // The last answer. Reads that are granted together ask in their order, so each goes on from the one before.
+  mutable std::uint64_t asked_before = 0;
+  mutable failure_ptr answer;
 
-  bool operator==(const mark_history&) const = default;
+  bool operator==(const mark_history& other) const {
+    return settled == other.settled && deferred == other.deferred;
+  }
 
   [[nodiscard]] failure_ptr before(std::uint64_t place) const {
-    mark_change since;
-    for (auto at = deferred.lower_bound(place); at != deferred.begin() && !since.clears;)
-      since = (--at)->second.then(since);
-    return since.applied_to(settled);
+    if (asked_before > place) forget_answer();
+    if (asked_before == 0) answer = settled;
+    for (auto at = deferred.lower_bound(asked_before); at != deferred.end() && at->first < place; ++at)
+      answer = at->second.applied_to(answer);
+    asked_before = place;
+    return answer;
+  }
+
+  void forget_answer() const noexcept {
+    asked_before = 0;
+    answer = nullptr;
   }
 };
 
@@ -55,6 +67,7 @@ void failure_map::change(byte_range range, std::uint64_t place, const failure_pt
     mark_change& at_place = history.deferred[place];
     at_place = at_place.then({.clears = !cause, .cause = cause});
     ++ranges_->added;
+    history.forget_answer();
   });
 }
 
@@ -70,10 +83,11 @@ failure_ptr failure_map::find(byte_range range, std::uint64_t before) const {
 
 void failure_map::settle(byte_range range, claim_test has_claim_before) {
   ranges_->marks.revise(range, [&](byte_range piece, mark_history& history) {
-    auto& [settled, deferred] = history;
-    for (; !deferred.empty() && !has_claim_before(piece, deferred.begin()->first);
-         deferred.erase(deferred.begin()))
-      settled = deferred.begin()->second.applied_to(settled);
+    auto& deferred = history.deferred;
+    while (!deferred.empty() && !has_claim_before(piece, deferred.begin()->first)) {
+      history.settled = deferred.extract(deferred.begin()).mapped().applied_to(history.settled);
+      history.forget_answer();
+    }
   });
   if (ranges_->marks.is_all({})) ranges_.reset();
 }
@@ -86,6 +100,7 @@ void failure_map::merge(std::span<const std::uint64_t> claims) {
   ranges_->kept = ranges_->added = 0;
   const auto gap_of = [&](std::uint64_t place) { return std::ranges::lower_bound(claims, place); };
   ranges_->marks.revise(all_bytes, [&](byte_range /*piece*/, mark_history& history) {
+    history.forget_answer();
     auto& deferred = history.deferred;
     for (auto earlier = deferred.begin(); earlier != deferred.end(); ++earlier, ++ranges_->kept) {
       const auto gap = gap_of(earlier->first);

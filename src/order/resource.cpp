@@ -3,11 +3,7 @@
 namespace tasuki::detail {
 namespace {
 
-resource::entry entry_of(const claim& queued) { return {queued.owner, &queued, queued.granted}; }
-
-std::optional<resource::entry> entry_of(const claim* queued) {
-  return queued != nullptr ? std::optional(entry_of(*queued)) : std::nullopt;
-}
+resource::entry entry_of(const claim& queued) { return {queued.owner, &queued, queued.blocker == nullptr}; }
 
 }  // namespace
 
@@ -16,16 +12,12 @@ std::optional<resource::entry> entry_of(const claim* queued) {
 void resource::append(claim& added) {
   added.place = ++last_place_;
   queue_.add(added);
-  if (added.blocker == nullptr) [[likely]]
-    return grant(added);
-  added.blocker->blocked.push_back(added);
-  ++waiting_;
-}
-
-void resource::grant(claim& granted) {
-  granted.granted = true;
-  if (!failures_.empty()) [[unlikely]]
-    inherit_marks(granted);
+  if (added.blocker != nullptr) [[unlikely]] {
+    added.blocker->blocked.push_back(added);
+    ++waiting_;
+  } else if (!failures_.empty()) [[unlikely]] {
+    inherit_marks(added);
+  }
 }
 
 [[gnu::noinline]] void resource::pass_on(claim& ended, claim* whole_before, wake_set& ready) {
@@ -41,7 +33,7 @@ void resource::grant(claim& granted) {
       next.blocker->blocked.push_back(next);
     } else {
       --waiting_;
-      grant(next);
+      inherit_marks(next);
       if (--*next.ungranted == 0) ready.emplace_back(next.owner);
     }
   }
@@ -139,7 +131,9 @@ void resource::add_predecessors(const claim& granted, fence_set& into, done_test
   if (!parts_) return;
   for (const buffer_access& each : granted.accesses) {
     parts_->writes.collect(each.range, into, is_done);
-    if (each.writes()) parts_->reads.collect(each.range, into, is_done);
+    fence_set unneeded;  // a read looks too, or rows that are only ever read would pile up
+    const byte_range asked = each.writes() || !granted.whole ? each.range : byte_range{};
+    parts_->reads.collect(asked, each.writes() ? into : unneeded, is_done);
   }
   // So that a table which was once sliced is read as cheaply as before.
   if (granted.whole && parts_->writes.empty() && parts_->reads.empty()) forget_parts();
@@ -161,7 +155,8 @@ bool resource::add_writes(const claim& granted, fence_set& into, done_test is_do
 
 resource::standing resource::standing_of(const claim& asked) {
   const lock_guard lock(guard_);
-  return {asked.inherited != nullptr, asked.place, entry_of(asked.blocker)};
+  return {asked.inherited != nullptr, asked.place,
+          asked.blocker != nullptr ? std::optional(entry_of(*asked.blocker)) : std::nullopt};
 }
 
 std::vector<resource::entry> resource::list(const claim_queue::filter& wanted) {
@@ -169,11 +164,6 @@ std::vector<resource::entry> resource::list(const claim_queue::filter& wanted) {
   const lock_guard lock(guard_);
   for (const claim* each : queue_.list(wanted)) found.push_back(entry_of(*each));
   return found;
-}
-
-std::optional<resource::entry> resource::newest_part(byte_range range, bool writes, std::uint64_t before) {
-  const lock_guard lock(guard_);
-  return entry_of(queue_.newest_part(range, writes, before));
 }
 
 resource::activity resource::inspect(done_test is_done) {

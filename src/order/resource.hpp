@@ -116,8 +116,6 @@ class resource {
 
   [[nodiscard]] standing standing_of(const claim& asked);
   [[nodiscard]] std::vector<entry> list(const claim_queue::filter& wanted = {});
-  /// As in `claim_queue`.
-  [[nodiscard]] std::optional<entry> newest_part(byte_range range, bool writes, std::uint64_t before);
   [[nodiscard]] activity inspect(done_test is_done);
   [[nodiscard]] bool has_waiters();
 
@@ -137,7 +135,6 @@ class resource {
   void forget_parts() noexcept TASUKI_REQUIRES(guard_);
 
   void append(claim& added) TASUKI_REQUIRES(guard_);
-  void grant(claim& granted) TASUKI_REQUIRES(guard_);
   void inherit_marks(claim& granted) TASUKI_REQUIRES(guard_);
   void end_turn(const claim& granted, const ending& how) TASUKI_REQUIRES(guard_);
   void end_turn_on_parts(const claim& granted, fence left) TASUKI_REQUIRES(guard_);

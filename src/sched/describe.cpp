@@ -25,7 +25,7 @@ std::string describe_holders(tracked_buffer& buffer, const claim& waiting, const
        buffer.order.list({.range = waiting.range, .before = now.place, .most = max_listed})) {
     if (!each.granted) continue;
     text += (text.empty() ? ", held by " : " and ") + describe(each);
-    explained = explained || conflicts(*each.held, waiting.range, waiting.exclusive);
+    explained = explained || conflicts(*each.held, waiting.extent(), waiting.exclusive);
   }
   // Or it would seem that reads hold up a read.
   return explained ? text : text + ", behind " + describe(*now.blocker);

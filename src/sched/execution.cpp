@@ -72,7 +72,7 @@ bool needs_no_prelude(task_span jobs, const stream_slot& on) {
   scheduler& runtime = group.runtime();
   claim_pointers claims = claims_of(jobs);
   try {
-    runtime.copies.start_copies(claims, side::device, on, is_batch(group));
+    runtime.copies.start_uploads(claims, on, this_thread().streams, is_batch(group));
     fence_set predecessors;
     for (const task_ptr& job : jobs) add_predecessors(*job, predecessors);
     runtime.streams.follow(on, predecessors);

@@ -56,7 +56,6 @@ void member_pool::leave(task& ended) {
   waiter_ptr next;
   {
     const lock_guard lock(guard_);
-    waiters_.remove(ended);
     if (ended.member() == task::no_member) return;
     holders_[ended.member()] = nullptr;
     free_.push_back(ended.member());

@@ -27,7 +27,7 @@ class member_pool {
   /// The task is woken when it has been given a member.
   void join(task& waiting);
 
-  /// Takes the task out of the line, or passes its member on.
+  /// For a task that is out of the line. It passes its member on, if it has one.
   void leave(task& ended);
 
   /// For a task that has one.

@@ -27,6 +27,7 @@ TEST_P(batch_ranges, jobs_on_their_own_slices_leave_together) {
 TEST_P(batch_ranges, each_job_has_a_table_of_its_pages) {
   const auto gather = make_gathering_kind(rt_, exactly(3));
   for (word i = 0; i != 8; ++i) assign(page(i), i);
+  contents(arena_);  // or a job that follows an upload would leave apart
   const auto submit = [&](const page_list& pages, std::size_t total, const page_list& bumped) {
     return rt_.with(reads(pages), overwrites(page(total)), writes(bumped)).submit(gather());
   };
@@ -58,6 +59,20 @@ TEST(batch_tables, can_be_read_on_the_host_and_leave_out_tokens) {
   const page_list pages = make_buffers(rt, 3);
   rt.with(writes(std::vector{rt.make_token(), rt.make_token()}), overwrites(pages)).submit(set(word{4}));
   for (const auto& each : pages) EXPECT_TRUE(all_equal(each, 4));
+}
+
+TEST(batch_tables, change_nothing_about_a_stopped_call_or_a_wrong_one) {
+  test_runtime rt;
+  const auto gather = make_gathering_kind(rt);
+  const page_list pages = make_buffers(rt, 2);
+  std::stop_source stopped;
+  stopped.request_stop();
+  const job cancelled = rt.with(reads(page_list{pages[0]}), overwrites(pages[1]), writes(page_list{}))
+                            .stop_token(stopped.get_token())
+                            .submit(gather());
+  EXPECT_EQ(code_of([&] { cancelled.wait(); }), errc::cancelled);
+  const auto wrong = rt.with(reads(page_list(1)), overwrites(pages[1]), writes(page_list{}));
+  EXPECT_TRUE(contains(text_of([&] { wrong.submit(gather()); }), "1 of 2 is an empty handle"));
 }
 
 TEST(batch_tables, count_as_pinned_memory_and_a_refusal_marks_nothing) {

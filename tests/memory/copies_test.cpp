@@ -90,7 +90,9 @@ TEST_F(copies, a_second_reader_waits_for_the_upload_that_the_first_began) {
     const auto seen = rt_.make_buffer<word>(256, {.placement = placement::mapped});
     if (written) assign(data, 3);
     const gate pause;
-    rt_.with().launch(pause.body());
+    std::optional<stream> own;
+    rt_.with().launch([&](stream s) { own = s; }).wait();
+    pause.hold(*own);  // in no job, so that the stream seems idle and gets the upload
     rt_.with(reads(data)).launch(nothing);
     job second;
     std::jthread([&] {

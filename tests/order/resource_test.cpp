@@ -43,16 +43,17 @@ class caller final : public waiter {
     if (failed) cause = std::make_shared<failure>(errc::job_failed, "");
     for (buffer_access& each : used) {
       if (each.writes() && failed) each.outcome = effect::mark;
-      if (each.mode == access_mode::overwrite && !failed && own().granted) each.outcome = effect::clear;
+      if (each.mode == access_mode::overwrite && !failed && is_granted()) each.outcome = effect::clear;
     }
-    if (own().granted) left = {slot, 1};
+    if (is_granted()) left = {slot, 1};
     wake_set ready;
-    own().target->release(own(), {own().granted, left, cause}, ready);
+    own().target->release(own(), {is_granted(), left, cause}, ready);
     ended = true;
     wake_all(ready);
   }
 
   claim& own() { return claims_[0]; }
+  bool is_granted() { return own().blocker == nullptr; }
 
   std::vector<buffer_access> used;
   failure_ptr cause;
@@ -101,7 +102,7 @@ void expect_as_modelled(caller& open, model& before) {
     if (used.writes()) needed.add(byte.reads);
     if (used.writes()) allowed.add(byte.all_reads);
   });
-  ASSERT_EQ(open.own().granted, !must_wait);
+  ASSERT_EQ(open.is_granted(), !must_wait);
   ASSERT_EQ(open.resumed, !must_wait);
   if (must_wait) return;
   ASSERT_EQ(open.own().inherited, marks.empty() ? nullptr : marks.front());

@@ -58,6 +58,23 @@ TEST_P(slices, do_not_wait_behind_the_download_of_a_lease_that_gave_up) {
   EXPECT_FALSE(slow.done());
 }
 
+TEST_P(slices, do_not_wait_behind_the_upload_of_a_job_that_follows_their_neighbour) {
+  assign(right_, 3);
+  const gate running;
+  const job slow = set_slowly(left_, 7, running);
+  ASSERT_TRUE(running.reached());
+  const gate enqueued;
+  enqueued.open();
+  rt_.with(reads(all_)).submit([&](stream, auto) { enqueued.hold_this_thread(); });
+  ASSERT_TRUE(enqueued.reached());
+  const auto out = rt_.make_buffer<word>(4);
+  rt_.with(reads(right_), overwrites(out)).launch([](stream s, const_words from, words to) {
+    copy(s, to, from);
+  });
+  EXPECT_TRUE(all_equal(out, 3));
+  EXPECT_FALSE(slow.done());
+}
+
 TEST_P(slices, let_the_host_and_a_kernel_write_adjacent_bytes) {
   const auto raw = all_.as<std::uint8_t>();
   for (std::size_t border = 1; border != 9; ++border) {
@@ -228,7 +245,10 @@ TEST(many_slices, that_all_differ_and_wait_behind_a_lease_are_refused_as_a_deadl
   const auto all = rt.make_buffer<word>(40'000, {.placement = placement::mapped});
   auto held = all.slice(0, 1).host_write();
   job last;
-  for (std::size_t i = 0; i != 5000; ++i) last = rt.with(writes(all.slice(i, 20'000))).submit(nothing);
+  for (std::size_t i = 0; i != 1000; ++i) rt.with(writes(all.slice(i, 20'000))).submit(nothing);
+  for (std::size_t i = 0; i != 2000; ++i) rt.with(reads(all.slice(0, 30'000))).submit(nothing);
+  for (std::size_t i = 0; i != 2000; ++i) rt.with(writes(all.slice(i, 1))).submit(nothing);
+  last = rt.with(writes(all)).submit(nothing);
   EXPECT_EQ(code_of([&] { last.wait(); }), errc::would_deadlock);
   held.release();
   last.wait();

@@ -168,6 +168,19 @@ TEST_F(pools, refuse_a_wait_for_a_member_whose_job_waits_for_the_callers_lease) 
   holder.wait();
 }
 
+TEST_F(pools, refuse_no_lease_for_a_call_that_only_tries) {
+  runtime rt({.backend = backend_kind::cpu, .max_streams = 2, .spin = 0us});
+  const pool<int> members(rt, 1, [](std::size_t) { return 0; });
+  const auto data = rt.make_buffer<word>(4, {.placement = placement::mapped});
+  const job holder = rt.with(one_of(members)).on_host([&](int&) {
+    const std::jthread trying([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) EXPECT_FALSE(rt.with(one_of(members), writes(data)).try_launch(nothing));
+    });
+    for (int i = 0; i != 5000; ++i) data.host_write()[0] = 1;
+  });
+  EXPECT_EQ(code_of([&] { holder.wait(); }), errc{});
+}
+
 TEST_F(pools, never_give_one_member_to_two_jobs) {
   constexpr std::size_t members = 3;
   constexpr word rounds = 60;

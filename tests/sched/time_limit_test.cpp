@@ -105,7 +105,7 @@ TEST(time_limit, a_wait_for_a_stream_names_the_job_whose_copy_has_not_ended) {
   rt.with().launch([&](stream s) { own = s; }).wait();
   kernel.hold(*own);  // in no job, so that the copy is the oldest thing on the stream
   ASSERT_TRUE(kernel.reached());
-  rt.with(reads(data)).name("next").launch(nothing);
+  rt.with(writes(data)).name("next").launch(nothing);
   expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});
 }
 
@@ -120,7 +120,7 @@ TEST(time_limit, a_wait_for_a_stream_names_the_job_behind_two_copies) {
   const gate kernel;
   kernel.body()(*own);  // outside any job, so that the oldest thing on the stream is the lease's copy
   lease.release();
-  rt.with(reads(uploaded)).name("next").launch(nothing);
+  rt.with(writes(uploaded)).name("next").launch(nothing);
   expect_timeout([&] { rt.with().timeout(limit).launch(nothing); }, {"a copy ahead of", "\"next\""});
 }
 
