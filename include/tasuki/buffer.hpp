@@ -46,7 +46,7 @@ class buffer {
   [[nodiscard]] std::string_view name() const noexcept { return state_.name(); }
 
   /// `count` elements from `offset`. Order, copies and failures cover only those bytes, so slices that do not
-  /// overlap never wait for each other. Throws `invalid_argument` if the range does not fit.
+  /// overlap are as independent as two buffers. Throws `invalid_argument` if the range does not fit.
   [[nodiscard]] buffer slice(std::size_t offset, std::size_t count,
                              std::source_location where = std::source_location::current()) const {
     return buffer(state_.slice(offset, count, sizeof(T), where));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <tasuki/detail/config.hpp>
 #include <type_traits>
 
@@ -41,13 +42,10 @@ class device_span {
   [[nodiscard]] TASUKI_HOST_DEVICE constexpr bool empty() const noexcept { return size_ == 0; }
   TASUKI_HOST_DEVICE constexpr T& operator[](std::size_t index) const noexcept { return data_[index]; }
 
-  /// `count` elements from `offset`, or all from there on.
+  /// `count` elements from `offset`. By default, and for `std::dynamic_extent`, all from there on.
   [[nodiscard]] TASUKI_HOST_DEVICE constexpr device_span subspan(std::size_t offset,
-                                                                 std::size_t count) const noexcept {
-    return {data_ + offset, count};
-  }
-  [[nodiscard]] TASUKI_HOST_DEVICE constexpr device_span subspan(std::size_t offset) const noexcept {
-    return subspan(offset, size_ - offset);
+                                                                 std::size_t count = SIZE_MAX) const noexcept {
+    return {data_ + offset, count == SIZE_MAX ? size_ - offset : count};
   }
 
  private:

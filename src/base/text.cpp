@@ -59,4 +59,6 @@ std::string to_text(std::chrono::nanoseconds time) {
                 " ms");
 }
 
+std::string to_text(byte_range range) { return concat('[', range.begin, ", ", range.end, ')'); }
+
 }  // namespace tasuki::detail

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/byte_range.hpp"
+
 namespace tasuki::detail {
 
 template <class... Parts>
@@ -35,5 +37,8 @@ std::string call_at(const char* name, const std::source_location& where);
 
 /// Such as "12.5 ms".
 std::string to_text(std::chrono::nanoseconds time);
+
+/// Such as `[0, 16)`.
+std::string to_text(byte_range range);
 
 }  // namespace tasuki::detail

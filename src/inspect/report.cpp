@@ -29,7 +29,9 @@ std::string dump_buffer(scheduler& runtime, tracked_buffer& buffer) {
     text += (queue[i].granted ? "  held by " : "  awaited by ") + describe(queue[i]) + '\n';
   }
   if (queue.size() > max_claims_shown) text += "  and more\n";
-  if (seen.failed) text += "  marked by a failure: " + first_cause(seen.failed)->text + '\n';
+  if (const auto& [range, cause] = seen.first_marked; cause)
+    text +=
+        concat("  marked by a failure: ", first_cause(cause)->text, " (first in bytes ", to_text(range), ")\n");
   if (text.empty()) return text;
   return concat(describe(buffer), ", ", buffer.data.bytes(), " bytes", buffer.dropped.load() ? ", dropped" : "",
                 ":\n", text);

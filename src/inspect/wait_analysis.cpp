@@ -168,7 +168,7 @@ wait_analysis::node wait_analysis::of_grant(const buffer_ptr& buffer, const clai
       }
     });
   };
-  return add(expand, [buffer] { return describe(*buffer); });
+  return add(expand, [buffer, &wanted] { return describe(*buffer) + describe_part(wanted); });
 }
 
 wait_analysis::node wait_analysis::of_prefix(const claim_tree::use_list& uses, std::size_t length,

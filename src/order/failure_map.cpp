@@ -81,6 +81,16 @@ failure_ptr failure_map::find(byte_range range, std::uint64_t before) const {
   return found;
 }
 
+std::pair<byte_range, failure_ptr> failure_map::first_marked() const {
+  std::pair<byte_range, failure_ptr> found;
+  if (empty()) return found;
+  ranges_->marks.for_each(all_bytes, [&](byte_range part, const mark_history& history) {
+    found = {part, history.settled};
+    return !history.settled;
+  });
+  return found;
+}
+
 void failure_map::settle(byte_range range, claim_test has_claim_before) {
   ranges_->marks.revise(range, [&](byte_range piece, mark_history& history) {
     auto& deferred = history.deferred;

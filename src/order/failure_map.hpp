@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "base/byte_range.hpp"
 #include "base/failure.hpp"
@@ -30,6 +31,9 @@ class failure_map {
 
   /// The cause for some byte of the range after the changes before that place, or null.
   [[nodiscard]] failure_ptr find(byte_range range, std::uint64_t before) const;
+
+  /// The first bytes that have a mark which is not deferred, and its cause. That is null if there are none.
+  [[nodiscard]] std::pair<byte_range, failure_ptr> first_marked() const;
 
   /// Whether a claim on some of those bytes has a place before that one.
   using claim_test = function_ref<bool, byte_range, std::uint64_t>;

@@ -168,7 +168,7 @@ std::vector<resource::entry> resource::list(const claim_queue::filter& wanted) {
 
 resource::activity resource::inspect(done_test is_done) {
   const lock_guard lock(guard_);
-  activity seen{{}, reads_, failures_.find(all_bytes, 0)};
+  activity seen{{}, reads_, failures_.first_marked()};
   seen.writes.add(last_write_);
   if (parts_) {
     parts_->writes.collect(all_bytes, seen.writes, is_done);

@@ -111,7 +111,7 @@ class resource {
   struct activity {  // NOLINT(bugprone-exception-escape): as fence_set
     fence_set writes;
     fence_set reads;
-    failure_ptr failed;
+    std::pair<byte_range, failure_ptr> first_marked;
   };
 
   [[nodiscard]] standing standing_of(const claim& asked);

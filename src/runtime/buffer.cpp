@@ -51,7 +51,7 @@ void buffer_ref::check_fit(std::size_t element_size, std::size_t alignment, std:
     // Only adopted memory can be less aligned than any element needs.
     const std::byte* const base = whole.is_foreign ? whole.data.home(side::device).data() : nullptr;
     if ((reinterpret_cast<std::uintptr_t>(base) + offset_) % alignment != 0) {
-      throw failure(errc::invalid_argument, concat("byte ", offset_, " of ", describe(whole),
+      throw failure(errc::invalid_argument, concat("the address of byte ", offset_, " of ", describe(whole),
                                                    " is not aligned to ", alignment, " bytes"));
     }
   });

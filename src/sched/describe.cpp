@@ -52,6 +52,8 @@ std::string describe_predecessor(task& call) {
 
 const char* name_of(const call_facts& call) noexcept { return name_of(call.kind, call.shown_as); }
 
+std::string describe_part(const claim& held) { return held.whole ? "" : " bytes " + to_text(held.range); }
+
 std::string describe(const member_pool& members) {
   return concat("the pool of ", members.size(), " (made at ", to_text(members.where), ')');
 }
@@ -88,8 +90,7 @@ std::string describe_call(verb kind, const call& request) {
 std::string describe(const resource::entry& claim) {
   task& owner = owner_of(*claim.held);
   const std::string mode = claim.held->exclusive ? "write" : "read";
-  const byte_range range = claim.held->range;
-  const std::string part = claim.held->whole ? "" : concat(" bytes [", range.begin, ", ", range.end, ')');
+  const std::string part = describe_part(*claim.held);
   if (owner.facts().kind != verb::lease) return describe(owner) + " to " + mode + part;
   const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*claim.held));
   const bool detached = status.leased && !status.attached;
@@ -120,7 +121,9 @@ std::string describe_wait(task& call) {
     return "it waited for memory: " + runtime.memory_waits.shortage_of(call.memory_ticket());
   for (const auto& [held, buffer] : call.buffers()) {
     const resource::standing now = buffer->order.standing_of(*held);
-    if (now.blocker) return "it waited for " + describe(*buffer) + describe_holders(*buffer, *held, now);
+    if (now.blocker)
+      return "it waited for " + describe(*buffer) + describe_part(*held) +
+             describe_holders(*buffer, *held, now);
   }
   switch (last) {
     case wait_reason::predecessor:

@@ -12,6 +12,9 @@ namespace tasuki::detail {
 const char* name_of(const call_facts& call) noexcept;
 
 /// `thread 4711 "producer"`.
+/// Such as ` bytes [0, 16)`, and nothing for a whole claim.
+std::string describe_part(const claim& held);
+
 std::string describe(const member_pool& members);
 std::string describe(const thread_record& thread);
 

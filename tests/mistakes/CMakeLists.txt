@@ -75,6 +75,11 @@ refuses(range_without_a_table "gives a device_span<const"
 set(pooled "const pool<int> members(rt, 2, [](std::size_t) { return 0; }); const auto one = rt.with(one_of(members), writes(data));")
 refuses(two_pools "only one pool" "${pooled} static_cast<void>(rt.with(one_of(members), one_of(members)));")
 refuses(pool_without_one_of "a pool in one_of" "${pooled} static_cast<void>(rt.with(members));")
+refuses(member_by_value "member by reference" [[
+  struct context { int uses; };
+  const pool<context> members(rt, 2, [](std::size_t) { return context{}; });
+  rt.with(one_of(members), writes(data)).submit([](stream, context mine, auto) { ++mine.uses; });]])
+refuses(factory_without_an_index "takes a std::size_t" "const pool<int> members(rt, 2, [] { return 0; });")
 refuses(pool_with_a_graph "not for a graph or a batch" "${pooled} one.launch(setting(value));")
 refuses(pool_with_a_batch "not for a graph or a batch" "${pooled} one.submit(kind(value));")
 refuses(pool_with_a_lease "is for launch, submit and on_host" "${pooled} static_cast<void>(one.lease());")

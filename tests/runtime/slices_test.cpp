@@ -108,6 +108,7 @@ TEST_P(slices, are_leased_one_after_another_by_one_thread) {
   const std::string refusal = text_of([&] { static_cast<void>(all_.slice(3, 1).host_read()); });
   EXPECT_TRUE(contains(refusal, "could never end"));
   EXPECT_TRUE(contains(refusal, "bytes [0, 16)"));
+  EXPECT_TRUE(contains(refusal, "bytes [12, 16)"));
   first.release();
   second.release();
   EXPECT_EQ(contents(all_), (std::vector<word>{1, 1, 1, 1, 0, 0, 0, 0, 2, 2, 2, 2}));
@@ -153,6 +154,7 @@ TEST_P(slices, go_on_when_the_wide_call_before_them_is_cancelled_and_see_its_mar
   held.release();
   EXPECT_EQ(code_of([&] { earlier.wait(); }), errc{});
   EXPECT_EQ(code_of([&] { contents(left_); }), errc::dependency_failed);
+  EXPECT_TRUE(contains(rt_.dump(), "first in bytes [0, 16)"));
 }
 
 TEST_P(slices, that_are_empty_conflict_with_nothing_but_an_empty_buffer_does) {

@@ -57,6 +57,18 @@ TEST_F(pools, give_a_member_in_its_place_among_the_arguments) {
   EXPECT_EQ(contents(data), (std::vector<word>{6, 3, 3, 3}));
 }
 
+TEST_F(pools, give_a_member_that_could_be_copied_to_any_reference) {
+  struct plain {
+    int uses;
+  };
+  const pool<plain> members(rt_, 1, [](std::size_t) { return plain{}; });
+  const auto call = rt_.with(one_of(members));
+  call.launch([](stream, plain& mine) { ++mine.uses; });
+  call.launch([](stream, auto& mine) { ++mine.uses; });
+  call.launch([](auto, auto&& mine) { ++mine.uses; });
+  call.on_host([](const plain& mine) { EXPECT_EQ(mine.uses, 3); }).wait();
+}
+
 TEST_F(pools, keep_a_member_until_its_work_has_ended_on_the_device) {
   const auto contexts = make(1);
   const auto call = rt_.with(one_of(contexts));

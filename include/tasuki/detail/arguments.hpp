@@ -9,6 +9,7 @@
 #include <tasuki/access.hpp>
 #include <tasuki/detail/call.hpp>
 #include <tasuki/detail/job_values.hpp>
+#include <tasuki/detail/member_parameter.hpp>
 #include <tasuki/device_span.hpp>
 #include <tuple>
 #include <type_traits>
@@ -166,6 +167,10 @@ struct bound_body {
         "a body takes a tasuki::stream and then a device_span per access, and a host job a "
         "std::span per access; reads give const elements, one_of gives a reference to the member, and "
         "tokens give no argument");
+    if constexpr (pools_among<Accesses...> != 0) {
+      static_assert(!copies_member<with_arguments<F>, arguments>,
+                    "take a pool's member by reference, or the job would get a copy of it");
+    }
     return true;
   }
 
