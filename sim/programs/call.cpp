@@ -11,7 +11,8 @@ std::string describe(const call& made) {
   using tasuki::detail::concat;
   constexpr std::array verbs{
       "launch",         "launch_on", "launch of a graph", "batched launch", "submit",    "submit of a graph",
-      "batched submit", "on_host",   "lease_then",        "lease",          "copy_from", "copy_to"};
+      "batched submit", "on_host",   "lease_then",        "lease",          "copy_from", "copy_to",
+      "clear_error"};
   constexpr std::array modes{"reads", "writes", "overwrites"};
   constexpr std::array sequels{
       "", ", forgotten", ", awaited", ", awaited briefly", ", with a callback", ", then cancel"};
@@ -20,11 +21,14 @@ std::string describe(const call& made) {
                             verbs.at(static_cast<std::size_t>(made.what)));
   for (const access& each : made.accesses) {
     text += concat(", ", modes.at(static_cast<std::size_t>(each.how)), " buffer ", each.buffer);
-    if (each.cells == 1) text += concat(" cell ", each.first_cell);
+    text += concat(" cells [", each.first_cell, ", ", each.first_cell + each.cells, ")");
   }
   if (made.after != nullptr) text += concat(", after call ", made.after->number);
   if (made.limit) text += ", limit " + tasuki::detail::to_text(*made.limit);
   for (const auto& [is_set, name] : {std::pair(made.throws, ", throws"),
+                                     {made.throws_late, " late"},
+                                     {made.paged, ", paged"},
+                                     {made.pooled, ", pooled"},
                                      {made.stoppable, ", stoppable"},
                                      {made.droppable, ", droppable"},
                                      {made.urgent, ", urgent"},

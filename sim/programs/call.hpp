@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15,9 +16,9 @@ namespace sim {
 
 using word = std::uint32_t;
 
-/// A buffer has two cells, so that an access can name a slice. A cell is several words that stand for one
-/// value.
-inline constexpr std::size_t cells_per_buffer = 2;
+/// A buffer is a few cells, so that an access can name a slice. A cell's words stand for one value.
+inline constexpr std::size_t max_cells = 6;
+inline constexpr std::size_t all_cells = SIZE_MAX;
 inline constexpr std::size_t max_buffers = 12;
 
 enum class mode : std::uint8_t { read, write, overwrite };
@@ -26,8 +27,17 @@ struct access {
   std::size_t buffer = 0;
   mode how = mode::read;
   std::size_t first_cell = 0;
-  std::size_t cells = cells_per_buffer;
+  std::size_t cells = all_cells;  ///< `world::perform` puts the buffer's size for `all_cells`.
 };
+
+/// For accesses that have their real sizes.
+constexpr bool overlap(const access& a, const access& b) noexcept {
+  return a.buffer == b.buffer &&
+         std::max(a.first_cell, b.first_cell) < std::min(a.first_cell + a.cells, b.first_cell + b.cells);
+}
+constexpr bool conflict(const access& a, const access& b) noexcept {
+  return overlap(a, b) && (a.how != mode::read || b.how != mode::read);
+}
 
 enum class verb : std::uint8_t {
   launch,
@@ -42,15 +52,19 @@ enum class verb : std::uint8_t {
   lease,
   copy_from,
   copy_to,
+  clear_error,
 };
 
 constexpr bool is_launch(verb what) noexcept { return what <= verb::launch_batched; }
 constexpr bool is_queued(verb what) noexcept { return what >= verb::submit && what <= verb::lease_then; }
-constexpr bool is_on_host(verb what) noexcept { return what >= verb::on_host; }
-constexpr bool is_copy(verb what) noexcept { return what >= verb::copy_from; }
+constexpr bool is_on_host(verb what) noexcept { return what >= verb::on_host && what <= verb::copy_to; }
+constexpr bool is_copy(verb what) noexcept { return what == verb::copy_from || what == verb::copy_to; }
 constexpr bool is_graph(verb what) noexcept { return what == verb::launch_graph || what == verb::submit_graph; }
 constexpr bool is_batched(verb what) noexcept {
   return what == verb::launch_batched || what == verb::submit_batched;
+}
+constexpr bool can_use_pool(verb what) noexcept {
+  return what == verb::launch || what == verb::submit || what == verb::on_host;
 }
 
 /// What the caller does with the job that it gets.
@@ -59,15 +73,20 @@ enum class sequel : std::uint8_t { keep, forget, wait, wait_briefly, then, cance
 /// One call of the library: first what is asked, and then what came of it.
 struct call {
   verb what = verb::launch;
-  /// Of different buffers, and in the order of `mode`. A graph or a batch takes one read and one write.
+  /// In the order of `mode`. A graph takes one read and one write, and so does a batch unless it is `paged`.
   std::vector<access> accesses{};
   word salt = 0;  ///< The work writes a digest of this and of all that it has read.
   nanoseconds work_time{};
   std::function<void()> meanwhile{};  ///< Runs in the middle of the work.
+  /// For a lease: runs after the work, when the leases of all accesses but the last have ended.
+  std::function<void()> afterwards{};
   std::optional<nanoseconds> limit{};
   bool tries = false;
   bool throws = false;
-  bool follows = false;  ///< Runs `.after` the newest job of any thread.
+  bool paged = false;        ///< A batched job that names run-time ranges of buffers, to read and to write.
+  bool pooled = false;       ///< Takes a member of the world's pool.
+  bool throws_late = false;  ///< A pooled body that `throws` first enqueues work on its member.
+  bool follows = false;      ///< Runs `.after` the newest job of any thread.
   bool stoppable = false;
   bool droppable = false;
   bool urgent = false;

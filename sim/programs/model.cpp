@@ -79,37 +79,53 @@ class contents {
 
   /// All that the call may leave behind. Each access has its own fate, since one buffer's copy can fail alone.
   [[nodiscard]] std::vector<contents> after(const call& ended, std::span<const effect> possible) const {
-    const word digest = digest_for(ended);
-    std::vector<contents> states{*this};
-    for (const access& used : ended.accesses) {
-      if (used.how == mode::read) continue;
-      for (const contents& earlier : std::exchange(states, {})) {
-        for (const effect what : possible) {
-          contents& next = states.emplace_back(earlier);
-          const bool spared =
-              what == effect::mark_unless_droppable && ended.droppable && used.how == mode::write;
-          if (what == effect::none || spared) continue;
-          std::fill_n(&next.cells_[used.buffer][used.first_cell], used.cells,
-                      what == effect::write ? cell{digest, false} : cell{0, true});
-        }
-      }
+    std::vector<contents> states;
+    if (ended.what != verb::clear_error) {
+      add_fates(ended, ended.accesses, possible, digest_for(ended), states);
+      return states;
     }
+    states.push_back(*this);
+    if (ended.outcome != success) return states;
+    for (cell& each : states.front().cells_of(ended.accesses.front())) each.marked = false;
     return states;
   }
 
   [[nodiscard]] std::uint64_t hash() const noexcept {
     std::uint64_t sum = 0;
     for (const auto& buffer : cells_) {
-      for (const cell& each : buffer) sum = mix(sum, each.marked ? UINT64_MAX : each.value);
+      for (const cell& each : buffer)
+        sum = mix(sum, each.value ? *each.value : UINT64_MAX - (each.marked ? 1 : 0));
     }
     return sum;
   }
 
  private:
   struct cell {
-    word value = 0;
+    std::optional<word> value = 0;  ///< A failure leaves any bytes, which `clear_error` then shows.
     bool marked = false;
   };
+
+  [[nodiscard]] std::span<cell> cells_of(const access& used) {
+    return std::span(cells_[used.buffer]).subspan(used.first_cell, used.cells);
+  }
+
+  /// A write is applied before the later accesses' fates and a mark after them, so that a mark wins an overlap.
+  void add_fates(const call& ended, std::span<const access> left, std::span<const effect> possible,
+                 std::optional<word> digest, std::vector<contents>& states) const {
+    if (left.empty()) return states.push_back(*this);
+    const access& used = left.front();
+    if (used.how == mode::read) return add_fates(ended, left.subspan(1), possible, digest, states);
+    for (const effect what : possible) {
+      contents next = *this;
+      if (what == effect::write) std::ranges::fill(next.cells_of(used), cell{digest});
+      const std::size_t first = states.size();
+      next.add_fates(ended, left.subspan(1), possible, digest, states);
+      const bool spared = ended.droppable && used.how == mode::write;
+      if (what != effect::mark && (what != effect::mark_unless_droppable || spared)) continue;
+      for (contents& each : std::span(states).subspan(first))
+        std::ranges::fill(each.cells_of(used), cell{std::nullopt, true});
+    }
+  }
 
   [[nodiscard]] std::span<const cell> read_by(const access& used) const {
     return std::span(cells_[used.buffer])
@@ -121,15 +137,19 @@ class contents {
         made.accesses, [&](const access& each) { return std::ranges::any_of(read_by(each), &cell::marked); });
   }
 
-  [[nodiscard]] word digest_for(const call& made) const {
+  /// A call that has read unknown bytes is taken at its word.
+  [[nodiscard]] std::optional<word> digest_for(const call& made) const {
     word digest = made.salt;
     for (const access& used : made.accesses) {
-      for (const cell& each : read_by(used)) digest = fold(digest, each.value);
+      for (const cell& each : read_by(used)) {
+        if (!each.value) return made.digest;
+        digest = fold(digest, *each.value);
+      }
     }
     return digest;
   }
 
-  std::array<std::array<cell, cells_per_buffer>, max_buffers> cells_{};
+  std::array<std::array<cell, max_cells>, max_buffers> cells_{};
 };
 
 /// Wing and Gong's search for a linearisation, which remembers its dead ends.
@@ -173,7 +193,7 @@ class order_search {
 
 void check_outcome(const call& ended, const excuses& so_far) {
   if (ended.outcome == success) {
-    if (!ended.digest && !is_graph(ended.what))
+    if (!ended.digest && !is_graph(ended.what) && ended.what != verb::clear_error)
       fail("call ", ended.number, " succeeded before its work had ended");
   } else if (!is_excused(ended, so_far)) {
     fail("a false refusal: call ", ended.number, " gave \"", make_error_code(*ended.outcome).message(), '"');

@@ -1,32 +1,48 @@
 #include "programs/recipe.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "machine/chance.hpp"
 
 namespace sim {
 namespace {
 
-access draw_access(std::size_t buffer, mode how) {
+access draw_access(std::size_t buffer, mode how, std::size_t cells) {
+  if (cells > 2) return draw_slice(buffer, how, cells);
   if (percent(75)) return {buffer, how};
-  return {buffer, how, below(cells_per_buffer), 1};
+  return {buffer, how, below(cells), 1};
 }
 
-std::vector<access> draw_accesses(verb what, std::size_t buffers) {
-  const std::size_t first = below(buffers);
-  if (is_copy(what)) return {draw_access(first, what == verb::copy_to ? mode::read : mode::overwrite)};
-  // A graph is replayed only for the same buffers.
-  if (is_graph(what) && percent(70)) return {{0, mode::read}, {1, mode::write}};
-  const std::size_t second = (first + between(1, buffers - 1)) % buffers;
-  if (is_graph(what) || is_batched(what))
-    return {draw_access(first, mode::read), draw_access(second, mode::write)};
+/// Slices of any buffers, which may overlap each other.
+std::vector<access> draw_slices(const world& in, bool may_overwrite) {
+  std::vector<access> accesses(one_of<std::size_t>({1, 1, 1, 2, 2, 3, 4}));
+  for (access& each : accesses) {
+    const mode how = may_overwrite ? draw_mode() : one_of({mode::read, mode::write});
+    each = draw_slice(below(in.buffers()), how, in.cells());
+  }
+  return accesses;
+}
 
-  const auto draw_mode = [] {
-    return one_of({mode::read, mode::read, mode::write, mode::write, mode::overwrite});
-  };
-  std::vector accesses{draw_access(first, draw_mode())};
-  if (percent(40)) accesses.push_back(draw_access(second, draw_mode()));
-  std::ranges::sort(accesses, {}, &access::how);
+std::vector<access> draw_accesses(const call& made, const world& in) {
+  const verb what = made.what;
+  const std::size_t buffers = in.buffers();
+  const std::size_t cells = in.cells();
+  const std::size_t first = below(buffers);
+  if (is_copy(what) || what == verb::clear_error)
+    return {draw_access(first, what == verb::copy_to ? mode::read : mode::overwrite, cells)};
+  // A graph is replayed only for the same buffers.
+  if (is_graph(what) && percent(70)) {
+    if (in.is_sliced()) return {{0, mode::read, 0, 1}, {0, mode::write, 1, 2}};
+    return {{0, mode::read}, {1, mode::write}};
+  }
+  const std::size_t second = in.is_sliced() ? below(buffers) : (first + between(1, buffers - 1)) % buffers;
+  if (is_graph(what) || (is_batched(what) && !made.paged))
+    return {draw_access(first, mode::read, cells), draw_access(second, mode::write, cells)};
+  if (in.is_sliced()) return draw_slices(in, !made.paged);
+
+  std::vector accesses{draw_access(first, draw_mode(), cells)};
+  if (percent(40)) accesses.push_back(draw_access(second, draw_mode(), cells));
   return accesses;
 }
 
@@ -34,10 +50,37 @@ std::vector<access> draw_accesses(verb what, std::size_t buffers) {
 
 nanoseconds draw_time() { return std::chrono::microseconds(one_of({0, 0, 0, 3, 30, 30, 300, 2000})); }
 
-call draw_call(const recipe& from, std::size_t buffers) {
+word draw_salt() { return static_cast<word>(between(1, UINT32_MAX)); }
+
+mode draw_mode() { return one_of({mode::read, mode::read, mode::write, mode::write, mode::overwrite}); }
+
+access draw_slice(std::size_t buffer, mode how, std::size_t cells) {
+  if (percent(12)) return {buffer, how, 0, cells};
+  const std::size_t count = std::min(percent(5) ? 0 : one_of<std::size_t>({1, 1, 1, 2, 2, 3, 4}), cells);
+  return {buffer, how, between(0, cells - count), count};
+}
+
+std::vector<verb> all_verbs() {
+  using enum verb;
+  return {launch,         launch,  launch_on,  launch_graph, launch_batched, submit,    submit, submit_graph,
+          submit_batched, on_host, lease_then, lease,        lease,          copy_from, copy_to};
+}
+
+call draw_call(const recipe& from, const world& in) {
+  call made = draw_call(from, std::vector<access>());
+  made.paged = is_batched(made.what) && in.is_sliced() && percent(60);
+  made.pooled = in.members() != 0 && can_use_pool(made.what) && percent(from.pooled);
+  made.throws_late = made.throws && made.pooled && made.what != verb::on_host && percent(60);
+  made.accesses = draw_accesses(made, in);
+  std::ranges::sort(made.accesses, {}, &access::how);
+  return made;
+}
+
+call draw_call(const recipe& from, std::vector<access> accesses) {
   using enum sequel;
   const verb what = from.verbs[below(from.verbs.size())];
-  call made{.what = what, .accesses = draw_accesses(what, buffers)};
+  call made{.what = what, .accesses = std::move(accesses)};
+  if (what == verb::clear_error) return made;
   made.salt = static_cast<word>(between(1, is_graph(what) ? 2 : UINT32_MAX));
   made.work_time = draw_time();
   if (percent(5)) made.limit = std::chrono::hours(1);
@@ -62,9 +105,19 @@ void run_recipe(world& in, const recipe& from, const std::function<void()>& besi
       if (percent(10)) pause(draw_time());
       if (percent(3))
         pause(std::chrono::milliseconds(12));  // long enough for the runtime's threads to fall asleep
-      in.perform(draw_call(from, in.buffers()));
+      in.perform(draw_call(from, in));
     }
   });
+}
+
+void run_alone(const recipe& from, const setup& asked) {
+  world in(asked);
+  run_recipe(in, from);
+  in.finish();
+}
+
+void hold_lease(world& in, const access& held, std::function<void()> meanwhile) {
+  in.perform({.what = verb::lease, .accesses = {held}, .salt = draw_salt(), .meanwhile = std::move(meanwhile)});
 }
 
 }  // namespace sim

@@ -22,14 +22,30 @@ struct recipe {
   std::size_t tries = 10;
   std::size_t throws = 4;
   std::size_t follows = 10;
+  std::size_t pooled = 80;  ///< Of those that can, in a world that has a pool.
 };
 
 /// None, one within a spin, one that ends in a sleep, or one that outlasts a round of polling.
 nanoseconds draw_time();
 
-call draw_call(const recipe& from, std::size_t buffers);
+word draw_salt();
+mode draw_mode();
+/// Any run of a buffer's cells, now and then all of them or none.
+access draw_slice(std::size_t buffer, mode how, std::size_t cells);
+
+/// The verbs that name buffers and do work, the common ones twice.
+std::vector<verb> all_verbs();
+
+call draw_call(const recipe& from, const world& in);
+/// With these accesses, which must suit all the recipe's verbs, and without the pool.
+call draw_call(const recipe& from, std::vector<access> accesses);
 
 /// Runs the recipe's threads, and `beside` on one more.
 void run_recipe(world& in, const recipe& from, const std::function<void()>& beside = {});
+
+/// The same in a world of its own.
+void run_alone(const recipe& from, const setup& asked = {});
+
+void hold_lease(world& in, const access& held, std::function<void()> meanwhile);
 
 }  // namespace sim

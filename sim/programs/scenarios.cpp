@@ -6,6 +6,8 @@
 #include "machine/chance.hpp"
 #include "machine/failure.hpp"
 #include "machine/journal.hpp"
+#include "programs/pool_scenarios.hpp"
+#include "programs/range_scenarios.hpp"
 #include "programs/recipe.hpp"
 #include "programs/world.hpp"
 #include "sync/queue_limit.hpp"
@@ -15,30 +17,11 @@ namespace {
 
 using enum verb;
 
-std::vector<verb> all_verbs() {
-  return {launch,         launch,  launch_on,  launch_graph, launch_batched, submit,    submit, submit_graph,
-          submit_batched, on_host, lease_then, lease,        lease,          copy_from, copy_to};
-}
-
-word draw_salt() { return static_cast<word>(between(1, UINT32_MAX)); }
-
-void run_alone(const recipe& from, const setup& asked = {}) {
-  world in(asked);
-  run_recipe(in, from);
-  in.finish();
-}
-
-void hold_lease(world& in, std::size_t buffer, std::function<void()> meanwhile) {
-  in.perform({.what = lease,
-              .accesses = {{buffer, mode::write}},
-              .salt = draw_salt(),
-              .meanwhile = std::move(meanwhile)});
-}
-
 /// Whatever is to end the calls' waits must really do so, since the lease lasts until they have returned.
 void perhaps_behind_lease(world& in, const std::function<void(bool is_behind)>& run) {
   if (percent(60)) return run(false);
-  hold_lease(in, 0, [&] { run(true); });
+  const access held = in.is_sliced() ? draw_slice(0, draw_mode(), in.cells()) : access{0, mode::write};
+  hold_lease(in, held, [&] { run(true); });
 }
 
 void launches() { run_alone({.verbs = {launch, launch, launch, launch, lease}, .most_calls = 4}); }
@@ -61,7 +44,7 @@ void repeated_launches() {
   on_threads(2, [&](std::size_t index) {
     if (index == 0) {
       pause(in.device.launch_time * between(2, 8) / 2);
-      in.perform(draw_call({.verbs = {launch, submit, lease}}, in.buffers()));
+      in.perform(draw_call({.verbs = {launch, submit, lease}}, in));
       return;
     }
     for (std::size_t left = between(2, 5); left != 0; --left) {
@@ -108,7 +91,7 @@ void crowded_batches() {
   if (what == launch_batched) in.device.launch_time = std::chrono::microseconds(one_of({20, 200}));
   on_threads(jobs, [&](std::size_t index) {
     if (what == submit_batched) pause(std::chrono::microseconds(150 * index));
-    call made = draw_call({.verbs = {what}, .short_limits = 10, .tries = 0, .follows = 0}, in.buffers());
+    call made = draw_call({.verbs = {what}, .short_limits = 10, .tries = 0, .follows = 0}, in);
     made.accesses = {{0, mode::read}, {index + 1, mode::write}};
     if (what == submit_batched && percent(80)) made.work_time = std::chrono::milliseconds(2);
     in.perform(std::move(made));
@@ -116,16 +99,16 @@ void crowded_batches() {
   in.finish();
 }
 
-void time_limits() {
-  world in;
+void time_limits(const setup& asked) {
+  world in(asked);
   perhaps_behind_lease(in, [&](bool is_behind) {
     run_recipe(in, {.verbs = all_verbs(), .short_limits = is_behind ? 100U : 60U});
   });
   in.finish();
 }
 
-void cancellation() {
-  world in;
+void cancellation(const setup& asked) {
+  world in(asked);
   perhaps_behind_lease(in, [&](bool is_behind) {
     run_recipe(in, {.verbs = all_verbs(), .stop_tokens = is_behind ? 100U : 50U, .cancels = 40}, [&] {
       pause(draw_time());
@@ -152,9 +135,8 @@ void memory_limits() {
       const auto buffer = in.add_buffer(is_short ? draw_placement() : tasuki::placement::device);
       if (!buffer) continue;
       for (std::size_t calls = between(1, 2); calls != 0; --calls) {
-        call made = draw_call({.verbs = {launch, launch, submit, lease}, .short_limits = 5, .follows = 0}, 2);
-        made.accesses = {{*buffer, mode::write}};
-        in.perform(std::move(made));
+        const recipe from{.verbs = {launch, launch, submit, lease}, .short_limits = 5, .follows = 0};
+        in.perform(draw_call(from, {{*buffer, mode::write}}));
       }
       in.drop_buffer(*buffer);
     }
@@ -162,15 +144,15 @@ void memory_limits() {
   in.finish();
 }
 
-void driver_failures() {
-  world in;
+void driver_failures(const setup& asked) {
+  world in(asked);
   in.device.calls_until_failure = between(1, 20);
   run_recipe(in, {.verbs = all_verbs()});
   in.finish();
 }
 
-void device_loss() {
-  world in;
+void device_loss(const setup& asked) {
+  world in(asked);
   std::size_t reports = 0;
   in.runtime().on_device_lost([&](const tasuki::health_report&) { ++reports; });
   perhaps_behind_lease(in, [&](bool is_behind) {
@@ -188,8 +170,8 @@ void device_loss() {
     fail("the loss of the device was reported ", reports, " times");
 }
 
-void shutdown() {
-  world in;
+void shutdown(const setup& asked) {
+  world in(asked);
   run_recipe(in, {.verbs = all_verbs()}, [&] {
     pause(draw_time());
     note("shuts the runtime down");
@@ -203,31 +185,37 @@ void shutdown() {
   in.finish();
 }
 
-/// Each thread holds a buffer and waits for the next one's. A ring has just one wait refused, and a chain none.
+void any_ending(const setup& asked) {
+  one_of({time_limits, time_limits, cancellation, cancellation, driver_failures, device_loss, shutdown})(asked);
+}
+
+/// Each thread holds a buffer, or a slice of one, and waits for the next one's. A ring has just one wait
+/// refused, and a chain none.
 void deadlocks() {
   const std::size_t threads = between(1, 3);
   const bool is_ring = percent(50);
-  setup asked{.buffers = threads + 1};
+  const bool on_slices = percent(50);
+  const auto part = [&](std::size_t index, mode how) {
+    return on_slices ? access{0, how, index, 1} : access{index, how};
+  };
+  setup asked = on_slices ? setup{.buffers = 1, .cells = threads + 1} : setup{.buffers = threads + 1};
   asked.options.max_pending_jobs = 64;  // or a wait for room could close a chain
   world in(asked);
   in.so_far.has_deadlock = is_ring;
-  std::size_t holders = 0;
+  meeting holders(threads);
   on_threads(threads, [&](std::size_t index) {
-    hold_lease(in, index, [&] {
-      ++holders;
-      wake(&holders, max_threads);
-      while (holders != threads) sleep_on(&holders, moment::max());
+    hold_lease(in, part(index, mode::write), [&] {
+      holders.arrive_and_wait();
       pause(draw_time());
       const std::size_t wanted = is_ring ? (index + 1) % threads : index + 1;
       in.perform({.what = one_of({lease, launch, submit, on_host}),
-                  .accesses = {{wanted, one_of({mode::read, mode::write})}},
+                  .accesses = {part(wanted, one_of({mode::read, mode::write}))},
                   .salt = draw_salt(),
                   .work_time = draw_time(),
                   .next = sequel::wait});
     });
   });
-  if (in.deadlocks_refused() != (is_ring ? 1 : 0))
-    fail(in.deadlocks_refused(), " waits were refused as deadlocks");
+  in.expect_refusals(is_ring ? 1 : 0);
   in.finish();
 }
 
@@ -237,11 +225,11 @@ void deadlock_on_room() {
   asked.options.max_pending_jobs = between(1, 2);
   world in(asked);
   in.so_far.has_deadlock = true;
-  hold_lease(in, 0, [&] {
+  hold_lease(in, {0, mode::write}, [&] {
     for (std::size_t i = 0; i <= asked.options.max_pending_jobs; ++i)
       in.perform({.what = one_of({submit, on_host}), .accesses = {{0, mode::write}}, .salt = draw_salt()});
   });
-  if (in.deadlocks_refused() != 1) fail(in.deadlocks_refused(), " waits were refused as deadlocks");
+  in.expect_refusals(1);
   in.finish();
 }
 
@@ -300,15 +288,24 @@ constexpr auto all = std::to_array<scenario>({
     {"crowded_batches", crowded_batches},
     {"graphs", graphs},
     {"foreign_streams", foreign_streams},
-    {"time_limits", time_limits},
-    {"cancellation", cancellation},
+    {"time_limits", [] { time_limits({}); }},
+    {"cancellation", [] { cancellation({}); }},
     {"memory_limits", memory_limits},
-    {"driver_failures", driver_failures},
-    {"device_loss", device_loss},
-    {"shutdown", shutdown},
+    {"driver_failures", [] { driver_failures({}); }},
+    {"device_loss", [] { device_loss({}); }},
+    {"shutdown", [] { shutdown({}); }},
     {"deadlocks", deadlocks},
     {"deadlock_on_room", deadlock_on_room},
     {"giving_up_room", giving_up_room},
+    {"ranges", ranges},
+    {"range_batches", range_batches},
+    {"range_failures", range_failures},
+    {"range_endings", [] { any_ending(sliced_setup()); }},
+    {"range_neighbours", range_neighbours},
+    {"range_deadlocks", range_deadlocks},
+    {"pools", pools},
+    {"pool_endings", [] { any_ending(pooled_setup()); }},
+    {"pool_waits", pool_waits},
     {"everything", everything},
 });
 

@@ -1,12 +1,11 @@
 #include "programs/verbs.hpp"
 
+#include <span>
 #include <tasuki/for_each.hpp>
 #include <tasuki/per_block.hpp>
 #include <tuple>
 #include <utility>
 #include <vector>
-
-#include "programs/work.hpp"
 
 namespace sim {
 namespace {
@@ -31,6 +30,17 @@ operands gather(const Read& read, const Written& written, const Written& overwri
   return memory;
 }
 
+/// Ends a call's leases one at a time, but for that of its last access.
+template <class Read, class Written>
+void release_all_but_last(std::tuple<Read, Written, Written>& leases, std::size_t count) {
+  const auto release_some = [&](auto& of_one_mode) {
+    for (auto& each : of_one_mode) {
+      if (--count != 0) each.release();
+    }
+  };
+  std::apply([&](auto&... each) { (release_some(each), ...); }, leases);
+}
+
 /// The callable of a body, a host job or a lease.
 struct callable {
   void operator()(tasuki::stream on, const std::vector<tasuki::device_span<const word>>& read,
@@ -52,6 +62,9 @@ struct callable {
   template <class Read, class Written>
   void operator()(std::tuple<Read, Written, Written> leases) const {
     std::apply(*this, leases);
+    if (!made->afterwards) return;
+    release_all_but_last(leases, made->accesses.size());
+    made->afterwards();
   }
 
   call* made;
@@ -61,6 +74,41 @@ struct callable {
 /// The library leaves a destructor that is not trivial to a worker.
 struct callable_with_destructor : callable {
   std::vector<word> owned = std::vector<word>(1);
+};
+
+/// The callable of a body or a host job that has a member of the pool.
+struct pooled_callable {
+  void operator()(tasuki::stream on, member& mine, const std::vector<tasuki::device_span<const word>>& read,
+                  const std::vector<tasuki::device_span<word>>& written,
+                  const std::vector<tasuki::device_span<word>>& overwritten) const {
+    begin(mine);
+    tasuki::for_each(
+        on, 1, [own = made, &mine, memory = gather(read, written, overwritten, words_per_cell)](std::size_t) {
+          if (own->throws_late) {
+            pause(own->work_time);
+          } else {
+            work(*own, memory);
+          }
+          mine.leave();
+        });
+    if (made->throws_late) throw planned_failure();
+  }
+
+  template <class Read, class Written>
+  void operator()(member& mine, const Read& read, const Written& written, const Written& overwritten) const {
+    begin(mine);
+    work(*made, gather(read, written, overwritten, words_per_cell));
+    mine.leave();
+  }
+
+  void begin(member& mine) const {
+    mine.expect_free(*made);
+    enter(*made);
+    mine.take(*made);
+  }
+
+  call* made;
+  std::size_t words_per_cell;
 };
 
 buffer range_of(const handles& shared, const access& used) {
@@ -115,6 +163,24 @@ tasuki::job call_with_any_accesses(tasuki::runtime& rt, const handles& shared, c
   }
 }
 
+tasuki::job call_with_member(tasuki::runtime& rt, const handles& shared, call& made) {
+  const auto request =
+      with_options(rt.with(tasuki::one_of(*shared.pool), reads(ranges_of(shared, made, mode::read)),
+                           writes(ranges_of(shared, made, mode::write)),
+                           overwrites(ranges_of(shared, made, mode::overwrite))),
+                   shared, made);
+  const pooled_callable body{&made, shared.words_per_cell};
+  if (made.what != verb::on_host) return launch_or_submit(request, made, body);
+  return made.tries ? request.try_on_host(body).value() : request.on_host(body);
+}
+
+tasuki::job call_with_pages(tasuki::runtime& rt, const handles& shared, call& made) {
+  const auto request = with_options(
+      rt.with(reads(ranges_of(shared, made, mode::read)), writes(ranges_of(shared, made, mode::write))), shared,
+      made);
+  return launch_or_submit(request, made, shared.paged_kind(&made, shared.words_per_cell));
+}
+
 tasuki::job call_with_read_and_write(tasuki::runtime& rt, const handles& shared, call& made) {
   const auto request = with_options(
       rt.with(reads(range_of(shared, made.accesses.at(0))), writes(range_of(shared, made.accesses.at(1)))),
@@ -144,13 +210,22 @@ void work_on_item(const batch_item& item) {
   work(*item.made, read_and_written(item.in, item.out, item.words_per_cell));
 }
 
+void work_on_item(const paged_item& item) {
+  enter(*item.made);
+  operands memory(item.words_per_cell);
+  for (const auto& each : std::span(item.in.data(), item.in.size())) memory.add(each, mode::read);
+  for (const auto& each : std::span(item.out.data(), item.out.size())) memory.add(each, mode::write);
+  work(*item.made, memory);
+}
+
 }  // namespace
 
-tasuki::batch_kind<batch_item> make_kind(tasuki::runtime& rt, const tasuki::batch_options& settings,
-                                         bool signals_its_end) {
-  const tasuki::per_block kernel([](const batch_item& item, tasuki::thread_block) { work_on_item(item); });
+template <class Item>
+tasuki::batch_kind<Item> make_kind(tasuki::runtime& rt, const tasuki::batch_options& settings,
+                                   bool signals_its_end) {
+  const tasuki::per_block kernel([](const Item& item, tasuki::thread_block) { work_on_item(item); });
   if (signals_its_end) return {rt, kernel, settings};
-  const auto fail_some_first = [kernel](tasuki::stream on, tasuki::batch<batch_item> jobs) {
+  const auto fail_some_first = [kernel](tasuki::stream on, tasuki::batch<Item> jobs) {
     for (std::size_t i = 0; i != jobs.size(); ++i) {
       if (!jobs[i].made->throws) continue;
       jobs[i].made->entered = true;
@@ -160,6 +235,9 @@ tasuki::batch_kind<batch_item> make_kind(tasuki::runtime& rt, const tasuki::batc
   };
   return {rt, fail_some_first, settings};
 }
+
+template tasuki::batch_kind<batch_item> make_kind(tasuki::runtime&, const tasuki::batch_options&, bool);
+template tasuki::batch_kind<paged_item> make_kind(tasuki::runtime&, const tasuki::batch_options&, bool);
 
 tasuki::graph<graph_body> make_graph(tasuki::runtime& rt) {
   const auto body = [](tasuki::stream on, tasuki::device_span<const word> in, tasuki::device_span<word> out,
@@ -171,6 +249,12 @@ tasuki::graph<graph_body> make_graph(tasuki::runtime& rt) {
 }
 
 tasuki::job make_call(tasuki::runtime& rt, const handles& shared, call& made) {
+  if (made.what == verb::clear_error) {
+    range_of(shared, made.accesses.front()).clear_error();
+    return {};
+  }
+  if (made.pooled) return call_with_member(rt, shared, made);
+  if (made.paged) return call_with_pages(rt, shared, made);
   if (is_graph(made.what) || is_batched(made.what)) return call_with_read_and_write(rt, shared, made);
   if (!is_copy(made.what)) return call_with_any_accesses(rt, shared, made);
   copy(rt, shared, made);

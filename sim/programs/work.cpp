@@ -36,10 +36,15 @@ void operands::write(word value) const {
   }
 }
 
+void member::expect_free(const call& taker) const {
+  if (user_)
+    fail("call ", taker.number, " got member ", index_, " before the work of call ", *user_, " had ended");
+}
+
 void enter(call& made) {
   note("enters call #", made.number);
   if (std::exchange(made.entered, true)) fail("the body of call ", made.number, " ran twice");
-  if (made.throws) throw planned_failure();
+  if (made.throws && !made.throws_late) throw planned_failure();
 }
 
 void work(call& made, const operands& memory) {

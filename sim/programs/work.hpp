@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -42,7 +43,23 @@ class operands {
   std::vector<part> parts_;
 };
 
-/// Marks the start of the body, and throws if the call is to.
+/// One of a pool's objects. It fails the schedule if a call gets it before the last one's work has ended.
+class member {
+ public:
+  explicit member(std::size_t index) noexcept : index_(index) {}
+
+  /// For the start of a body.
+  void expect_free(const call& taker) const;
+  /// Once the body is sure to enqueue its work, and at the end of that work.
+  void take(const call& user) noexcept { user_ = user.number; }
+  void leave() noexcept { user_.reset(); }
+
+ private:
+  std::size_t index_;
+  std::optional<std::size_t> user_;
+};
+
+/// Marks the start of the body, and throws if the call is to throw there.
 void enter(call& made);
 
 /// Reads, takes its time, and then writes. Fails if anything wrote to its inputs meanwhile.

@@ -8,6 +8,7 @@
 #include "machine/failure.hpp"
 #include "machine/journal.hpp"
 #include "programs/work.hpp"
+#include "sync/parallel.hpp"
 #include "sync/process.hpp"
 
 namespace sim {
@@ -30,7 +31,11 @@ tasuki::placement draw_placement() {
 }
 
 world::world(const setup& asked)
-    : kind_signals_(percent(50)), runtime_(start_runtime(asked.options, device, so_far)) {
+    : cells_(asked.cells),
+      members_(asked.members),
+      max_pending_jobs_(asked.options.max_pending_jobs),
+      kind_signals_(percent(50)),
+      runtime_(start_runtime(asked.options, device, so_far)) {
   print_scenario = [this] {
     std::printf("the calls:\n");
     for (const call& each : calls_) std::printf("  %s\n", describe(each).c_str());
@@ -42,10 +47,11 @@ world::world(const setup& asked)
   shared_.words_per_cell = asked.words_per_cell;
   shared_.foreign_stream = device.foreign_stream;
   shared_.graph = make_graph(*runtime_);
-  shared_.kind = make_kind(*runtime_,
-                           {.max_size = one_of<std::size_t>({1, 2, 4, 8}),
-                            .max_delay = std::chrono::microseconds(one_of({0, 0, 100}))},
-                           kind_signals_);
+  const tasuki::batch_options batching{.max_size = one_of<std::size_t>({1, 2, 4, 8}),
+                                       .max_delay = std::chrono::microseconds(one_of({0, 0, 100}))};
+  shared_.kind = make_kind<batch_item>(*runtime_, batching, kind_signals_);
+  if (is_sliced()) shared_.paged_kind = make_kind<paged_item>(*runtime_, batching, kind_signals_);
+  if (members_ != 0) shared_.pool.emplace(*runtime_, members_, [](std::size_t index) { return member(index); });
   for (std::size_t i = 0; i != asked.buffers; ++i) add_buffer(draw_placement());
 }
 
@@ -56,7 +62,7 @@ std::optional<std::size_t> world::add_buffer(tasuki::placement where) {
   note("makes buffer #", number);
   try {
     shared_.buffers.at(number) =
-        runtime_->make_buffer<word>(cells_per_buffer * shared_.words_per_cell, {.placement = where});
+        runtime_->make_buffer<word>(cells_ * shared_.words_per_cell, {.placement = where});
     return number;
   } catch (const tasuki::error& refusal) {
     if (refusal.code() != tasuki::errc::out_of_memory || !so_far.memory_is_short)
@@ -67,6 +73,7 @@ std::optional<std::size_t> world::add_buffer(tasuki::placement where) {
 
 /// Takes back what cannot be asked of this world.
 void world::adapt(call& made) const {
+  for (access& each : made.accesses) each.cells = std::min(each.cells, cells_);
   if (is_batched(made.what) && kind_signals_) made.throws = false;
   // The outcome of a forgotten job has to be certain.
   const bool may_fail = device.calls_until_failure != 0 || device.calls_until_loss != 0 || so_far.device_lost;
@@ -154,6 +161,11 @@ void world::request_stop() {
   shared_.stop.request_stop();
 }
 
+void world::expect_refusals(std::size_t count) const {
+  if (deadlocks_refused_ != count)
+    fail(deadlocks_refused_, " waits were refused as deadlocks, and not ", count);
+}
+
 /// Work must end although nobody waits for it, and then nothing may poll.
 void world::check_at_rest() {
   await_idleness();
@@ -162,18 +174,33 @@ void world::check_at_rest() {
     fail("a hang: all is idle with ", now.jobs_queued, " jobs queued and ", now.jobs_in_flight, " in flight");
 }
 
+/// Host jobs hold all members at once, which hangs if one was lost.
+void world::check_members() {
+  device.calls_until_failure = device.calls_until_loss = 0;
+  if (so_far.shutting_down || so_far.device_lost) return;
+  if (members_ > std::min(max_pending_jobs_, tasuki::detail::parallel::workers())) return;
+  meeting holders(members_);
+  on_threads(members_, [&](std::size_t) {
+    perform({.what = verb::on_host,
+             .meanwhile = [&] { holders.arrive_and_wait(); },
+             .pooled = true,
+             .next = sequel::wait});
+  });
+}
+
 void world::read_back() {
   for (std::size_t i = 0; i != buffers_made_; ++i) {
     if (!shared_.buffers.at(i)) continue;
     if (perform({.what = verb::lease, .accesses = {{i}}}).outcome != tasuki::errc::dependency_failed) continue;
-    // A mark on one cell would hide the other's value.
-    for (std::size_t cell = 0; cell != cells_per_buffer; ++cell)
+    // A mark on one cell would hide the others' values.
+    for (std::size_t cell = 0; cell != cells_; ++cell)
       perform({.what = verb::lease, .accesses = {{i, mode::read, cell, 1}}});
   }
 }
 
 void world::finish() {
   if (percent(30)) check_at_rest();
+  if (members_ != 0 && percent(70)) check_members();
   if (percent(80)) read_back();
   if (percent(50)) shared_ = {};  // handles may go before or after their runtime
   note("destroys the runtime");
@@ -189,6 +216,19 @@ void world::finish() {
   check_history(calls_, so_far);
   await_idleness();
   if (device.bytes_allocated != 0) fail("a leak: ", device.bytes_allocated, " bytes of the device's are left");
+}
+
+void meeting::arrive() noexcept {
+  if (--missing_ == 0) wake(this, max_threads);
+}
+
+void meeting::wait() const noexcept {
+  while (missing_ != 0) sleep_on(this, moment::max());
+}
+
+void meeting::arrive_and_wait() noexcept {
+  arrive();
+  wait();
 }
 
 void on_threads(std::size_t count, const std::function<void(std::size_t)>& run) {

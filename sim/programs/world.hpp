@@ -20,7 +20,9 @@ tasuki::placement draw_placement();
 
 struct setup {
   std::size_t buffers = 3;
+  std::size_t cells = 2;  ///< In each buffer. With more than two, random calls mostly name slices.
   std::size_t words_per_cell = 2;
+  std::size_t members = 0;  ///< Of the pool, if there is to be one.
   tasuki::options options = draw_options();
 };
 
@@ -35,6 +37,9 @@ class world {
 
   [[nodiscard]] tasuki::runtime& runtime() const noexcept { return *runtime_; }
   [[nodiscard]] std::size_t buffers() const noexcept { return buffers_made_; }
+  [[nodiscard]] std::size_t cells() const noexcept { return cells_; }
+  [[nodiscard]] bool is_sliced() const noexcept { return cells_ > 2; }
+  [[nodiscard]] std::size_t members() const noexcept { return members_; }
 
   /// Gives the new buffer's number, or nothing if memory is short.
   std::optional<std::size_t> add_buffer(tasuki::placement where);
@@ -45,8 +50,8 @@ class world {
 
   void request_stop();
 
-  /// Of calls, and of waits for their jobs.
-  [[nodiscard]] std::size_t deadlocks_refused() const noexcept { return deadlocks_refused_; }
+  /// Fails unless so many calls, or waits for their jobs, have been refused as deadlocks.
+  void expect_refusals(std::size_t count) const;
 
   /// Destroys the runtime, and holds all that has happened against the model.
   void finish();
@@ -60,8 +65,12 @@ class world {
   void await(call& made);
   void settle(call& made, std::error_code status) const;
   void check_at_rest();
+  void check_members();
   void read_back();
 
+  std::size_t cells_;
+  std::size_t members_;
+  std::size_t max_pending_jobs_;
   bool kind_signals_;
   std::unique_ptr<tasuki::runtime> runtime_;
   handles shared_;
@@ -69,6 +78,19 @@ class world {
   std::deque<call> calls_;
   const call* newest_job_ = nullptr;
   std::size_t deadlocks_refused_ = 0;
+};
+
+/// Holds threads until so many have come.
+class meeting {
+ public:
+  explicit meeting(std::size_t count) noexcept : missing_(count) {}
+
+  void arrive() noexcept;
+  void wait() const noexcept;
+  void arrive_and_wait() noexcept;
+
+ private:
+  std::size_t missing_;
 };
 
 /// Runs `run(index)` on so many threads, and joins them.
