@@ -11,6 +11,7 @@ namespace stress {
 
 /// Unsigned, so that sums wrap and stay exact.
 using word = std::uint32_t;
+using octet = std::uint8_t;
 
 /// `to[i] = keep * to[i] + gain * from[i] + offset + slope * i`, where a missing `from` counts as zeros.
 struct update {
@@ -31,8 +32,9 @@ struct update {
 
   template <class To, class From>
   TASUKI_HOST_DEVICE void at(std::size_t i, To to, From from) const {
-    to[i] = (keep == 0 ? 0 : keep * to[i]) + (from.empty() ? 0 : gain * from[i]) + offset +
-            (slope * static_cast<word>(i));
+    to[i] = static_cast<typename To::value_type>((keep == 0 ? 0 : keep * to[i]) +
+                                                 (from.empty() ? 0 : gain * from[i]) + offset +
+                                                 (slope * static_cast<word>(i)));
   }
 };
 
@@ -43,6 +45,9 @@ void apply(tasuki::stream where, const update& change, tasuki::device_span<word>
            tasuki::device_span<const word> from = {});
 void apply(host where, const update& change, std::span<word> to, std::span<const word> from = {});
 
+void apply(tasuki::stream where, const update& change, tasuki::device_span<octet> to);
+void apply(host where, const update& change, std::span<octet> to);
+
 struct batched_update {
   tasuki::device_span<word> to;
   tasuki::device_span<const word> from;
@@ -51,6 +56,15 @@ struct batched_update {
 
 /// A kind that does each job as `apply` would.
 tasuki::batch_kind<batched_update> make_update_kind(tasuki::runtime& rt, const tasuki::batch_options& settings);
+
+/// Applies `change` to each page of `to`, once from each page of `from`. All have one size and none overlap.
+struct paged_update {
+  tasuki::device_span<const tasuki::device_span<word>> to;
+  tasuki::device_span<const tasuki::device_span<const word>> from;
+  update change;
+};
+
+tasuki::batch_kind<paged_update> make_paged_kind(tasuki::runtime& rt, const tasuki::batch_options& settings);
 
 /// A runtime, with the means to batch and to replay updates. The limits are low, so that they are reached.
 struct rig : tasuki::runtime {

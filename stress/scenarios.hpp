@@ -26,6 +26,14 @@ void overload(trial& t);
 void batches(trial& t);
 void replays(trial& t);
 
+// ranges.cpp
+void arena(trial& t);
+void neighbours(trial& t);
+void pages(trial& t);
+
+// pools.cpp
+void contexts(trial& t);
+
 // lifetimes.cpp
 void allocation(trial& t);
 void thread_churn(trial& t);
@@ -47,6 +55,10 @@ inline constexpr std::array scenarios{
     scenario{"graphs", "random job graphs over shared slices, against a model", graphs},
     scenario{"batches", "many threads' jobs in one launch, of which some are cancelled or expire", batches},
     scenario{"replays", "one graph on recurring buffers, shapes and values, in a small cache", replays, true},
+    scenario{"arena", "overlapping slices of one buffer, among calls on the whole of it", arena},
+    scenario{"neighbours", "the host and kernels write adjacent bytes, some under a lease", neighbours, true},
+    scenario{"pages", "batched jobs on scattered pages, whose failures must mark only those", pages},
+    scenario{"contexts", "jobs share a pool's few members, and some throw, expire or are cancelled", contexts},
     scenario{"allocation", "buffers made and dropped in mid-use, under a memory limit", allocation},
     scenario{"threads", "short-lived threads that leave their jobs behind", thread_churn},
     scenario{"cancellation", "storms of cancellation, stop requests and timeouts", cancellation},

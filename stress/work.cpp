@@ -11,6 +11,11 @@ void apply(host, const update& change, std::span<word> to, std::span<const word>
   for (std::size_t i = 0; i != to.size(); ++i) change.at(i, to, from);
 }
 
+void apply(host, const update& change, std::span<octet> to) {
+  std::this_thread::sleep_for(std::chrono::microseconds(change.delay_us));
+  for (std::size_t i = 0; i != to.size(); ++i) change.at(i, to, std::span<const octet>());
+}
+
 void predict(update change, std::span<word> to, std::span<const word> from) {
   change.delay_us = 0;
   apply(host{}, change, to, from);
