@@ -3,6 +3,7 @@
 // does.
 
 #include <algorithm>
+#include <bit>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -20,7 +21,7 @@ enum class phase : std::uint8_t { waiting, held, over, cancelled };
 struct call {
   verb what;
   std::size_t thread;
-  unsigned read = 0;  // a bit for each buffer
+  unsigned read = 0;  // a bit for each buffer, or for each element of the arena
   unsigned written = 0;
   std::optional<std::size_t> after{};
   phase now = phase::waiting;
@@ -139,8 +140,10 @@ class conductor {
  public:
   static constexpr std::size_t steps = 80;
 
-  conductor(unsigned seed, tally& seen) : random_(seed), seen_(seen), threads_(2 + (seed % 4)) {
-    for (std::size_t i = 0; i != 3 + (seed % 5); ++i) buffers_.push_back(rt_.make_buffer<word>(8));
+  conductor(unsigned seed, bool on_slices, tally& seen)
+      : random_(seed), seen_(seen), parts_((on_slices ? 5 : 3) + (seed % 5)), threads_(2 + (seed % 4)) {
+    if (on_slices) arena_ = rt_.make_buffer<word>(parts_);
+    while (!on_slices && buffers_.size() != parts_) buffers_.push_back(rt_.make_buffer<word>(8));
   }
   conductor(const conductor&) = delete;
   conductor& operator=(const conductor&) = delete;
@@ -172,12 +175,22 @@ class conductor {
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
 
+  /// In the arena, each run of bits is one slice.
   std::vector<buffer<word>> chosen(unsigned bits) const {
     std::vector<buffer<word>> found;
-    for (std::size_t i = 0; i != buffers_.size(); ++i) {
-      if (((bits >> i) & 1U) != 0) found.push_back(buffers_[i]);
+    while (bits != 0) {
+      const auto first = static_cast<std::size_t>(std::countr_zero(bits));
+      const auto count = static_cast<std::size_t>(arena_ ? std::countr_one(bits >> first) : 1);
+      found.push_back(arena_ ? arena_.slice(first, count) : buffers_[first]);
+      bits &= ~0U << (first + count);
     }
     return found;
+  }
+
+  unsigned random_run() {
+    std::size_t count = 1;
+    if (arena_) count = below(16) == 0 ? parts_ : 1 + below(2);
+    return ((1U << count) - 1) << below(parts_ - count + 1);
   }
 
   void release(std::size_t thread, std::size_t index) {
@@ -201,7 +214,7 @@ class conductor {
     if (made.what == wait || (!pending.empty() && below(5) == 0)) made.after = pending[below(pending.size())];
     for (std::size_t n = made.what == wait ? 0 : 1 + below(made.queued() ? 3 : 2); n != 0; --n) {
       unsigned& bits = below(2) == 0 ? made.read : made.written;
-      bits |= 1U << below(buffers_.size());
+      bits |= random_run();
     }
     const std::size_t index = model_.calls.size();
     model_.calls.push_back(made);
@@ -269,16 +282,18 @@ class conductor {
   std::uint64_t refusals_ = 0;
   std::map<std::size_t, expectation> expected_;  // by thread, for each step that has not been seen to return
   test_runtime rt_{{.max_streams = 4, .max_jobs_per_stream = 8, .spin = 20us}};
+  std::size_t parts_;
+  buffer<word> arena_;  // either this or the next
   std::vector<buffer<word>> buffers_;
   std::array<job, steps> jobs_;  // this and the next by call
   std::array<std::shared_ptr<void>, steps> leases_;
   std::vector<scripted_thread> threads_;
 };
 
-TEST(deadlock, the_refusals_of_random_programs_are_exactly_the_real_deadlocks) {
+void conduct_programs(bool on_slices) {
   tally seen;
   for (unsigned seed = 0; seed != 40; ++seed) {
-    conductor program(seed, seen);
+    conductor program(seed, on_slices, seen);
     for (std::size_t i = 0; i != conductor::steps; ++i) ASSERT_TRUE(program.step()) << "seed " << seed;
   }
   EXPECT_GT(seen.granted, 100);
@@ -286,6 +301,10 @@ TEST(deadlock, the_refusals_of_random_programs_are_exactly_the_real_deadlocks) {
   EXPECT_GT(seen.refused - seen.refused_for_others, 50);
   EXPECT_GT(seen.refused_for_others, 50);
 }
+
+TEST(deadlock, the_refusals_of_random_programs_are_exactly_the_real_deadlocks) { conduct_programs(false); }
+
+TEST(deadlock, the_refusals_on_slices_of_one_buffer_are_exactly_the_real_deadlocks) { conduct_programs(true); }
 
 }  // namespace
 }  // namespace tasuki::testing::deadlock_model_test

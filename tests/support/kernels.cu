@@ -72,6 +72,11 @@ TASUKI_HOST_DEVICE void wait_at(gate_words* gate) {
   }
 }
 
+TASUKI_HOST_DEVICE void mix_in_order(device_span<octet> to, device_span<const octet> a, octet salt) {
+  for (std::size_t i = 0; i != to.size(); ++i)
+    to[i] = static_cast<octet>((to[i] * 3) + (a.empty() ? 0 : a[i % a.size()]) + salt);
+}
+
 }  // namespace
 
 #ifdef __CUDACC__
@@ -130,6 +135,25 @@ void add_bytes(stream s, device_span<std::uint8_t> to, unsigned times) {
   for_each(s, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) {
     volatile std::uint8_t* const byte = &to[i];
     for (unsigned done = 0; done != times; ++done) *byte = static_cast<std::uint8_t>(*byte + 1);
+  });
+}
+
+void mix_octets(stream s, device_span<octet> to, device_span<const octet> a, octet salt) {
+  for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) { mix_in_order(to, a, salt); });
+}
+
+void fill_octets(stream s, device_span<octet> to, octet value) {
+  for_each(s, to.size(), [=] TASUKI_HOST_DEVICE(std::size_t i) { to[i] = value; });
+}
+
+void mix_octet_tables(stream s, device_span<const device_span<octet>> to,
+                      device_span<const device_span<const octet>> from, octet salt) {
+  for_each(s, 1, [=] TASUKI_HOST_DEVICE(std::size_t) {
+    for (std::size_t target = 0; target != to.size(); ++target) {
+      mix_in_order(to[target], {}, salt);
+      for (std::size_t source = 0; source != from.size(); ++source)
+        mix_in_order(to[target], from[source], salt);
+    }
   });
 }
 

@@ -43,6 +43,15 @@ batch_kind<gather_job> make_gathering_kind(runtime& rt, const batch_options& set
 /// Adds to each byte, a given number of times, with a store each time.
 void add_bytes(stream s, device_span<std::uint8_t> to, unsigned times);
 
+using octet = std::uint8_t;
+
+/// As `mix` and `fill`, for single bytes.
+void mix_octets(stream s, device_span<octet> to, device_span<const octet> a, octet salt);
+void fill_octets(stream s, device_span<octet> to, octet value);
+/// For each span of `to` in turn: `mix_octets` with an empty `a`, and then with each span of `from`.
+void mix_octet_tables(stream s, device_span<const device_span<octet>> to,
+                      device_span<const device_span<const octet>> from, octet salt);
+
 /// Keeps the stream busy for about this long.
 void busy(stream s, std::chrono::microseconds time);
 
