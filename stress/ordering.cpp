@@ -1,6 +1,7 @@
 // Jobs of many threads and streams against each other.
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <mutex>
 #include <tasuki/check.hpp>
@@ -53,14 +54,15 @@ struct node {
 
   std::mutex mutex;
   modelled data;
-  std::uint64_t writes_called = 0;
-  tally writes_entered;
+  // By element, since only writes that overlap have an order.
+  std::array<std::uint64_t, width> writes_called{};
+  std::array<tally, width> writes_entered;
 };
 
-/// A call that wrote a node, as the `number`th to do so.
+/// A call that wrote an element of a node, as the `number`th to do so.
 struct graph_write {
   tasuki::job job;
-  node* target = nullptr;
+  const tally* entered = nullptr;
   std::uint64_t number = 0;
 };
 
@@ -81,7 +83,8 @@ graph_write extend_graph(trial& t, rig& rt, worker& me, std::deque<node>& nodes,
   for (node* each : involved) locks.emplace_back(each->mutex);
 
   const std::size_t count = me.one_in(2) ? width : 1 + me.below(width);
-  const modelled_range to = target.data.any_slice(me, count);
+  const std::size_t offset = me.below(width - count + 1);
+  const modelled_range to = target.data.slice(offset, count);
   const update first = me.sometimes_late(me.one_in(16) ? update::fill(me.any()) : update::mix(me.any()));
   predict(first, to.model);
   std::vector<words> from;
@@ -97,16 +100,20 @@ graph_write extend_graph(trial& t, rig& rt, worker& me, std::deque<node>& nodes,
   if (me.one_in(8)) request.priority(tasuki::priority::urgent);
   if (me.one_in(16)) request.when_ready();
 
-  const std::uint64_t number = ++target.writes_called;
-  const auto work = [&t, &target, number, first, before = earlier.target, awaited = earlier.number](
+  std::vector<std::uint64_t> numbers(count);
+  for (std::size_t i = 0; i != count; ++i) numbers[i] = ++target.writes_called.at(offset + i);
+  const std::span<tally> entered = std::span(target.writes_entered).subspan(offset, count);
+  const auto work = [&t, entered, numbers, first, before = earlier.entered, awaited = earlier.number](
                         auto where, const auto& out, const auto& parts) {
-    t.expect(before == nullptr || before->writes_entered.total() >= awaited, "a job passed its .after job");
-    target.writes_entered.add();
-    t.expect_equal(target.writes_entered.total(), number, "a body's place among the writes of its buffer");
+    t.expect(before == nullptr || before->total() >= awaited, "a job passed its .after job");
+    for (std::size_t i = 0; i != entered.size(); ++i) {
+      entered[i].add();
+      t.expect_equal(entered[i].total(), numbers[i], "a body's place among the writes of an element");
+    }
     apply(where, first, out);
     for (const auto& part : parts) apply(where, update::mix(0), out, part);
   };
-  graph_write made{call(any_verb(me), request, work), &target, number};
+  graph_write made{call(any_verb(me), request, work), entered.data(), numbers.front()};
   // An overwrite would otherwise wipe out the evidence of an earlier fault.
   if (me.one_in(16)) target.data.verify(t);
   return made;
