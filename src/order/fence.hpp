@@ -52,7 +52,8 @@ class fence_set {  // NOLINT(bugprone-exception-escape): moving a small_vector a
   }
 
   bool operator==(const fence_set& other) const noexcept {
-    return std::is_permutation(begin(), end(), other.begin(), other.end());
+    const auto is_in_other = [&](fence each) { return std::ranges::find(other, each) != other.end(); };
+    return fences_.size() == other.fences_.size() && std::ranges::all_of(fences_, is_in_other);
   }
 
   void clear() noexcept { fences_.clear(); }
