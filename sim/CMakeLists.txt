@@ -12,7 +12,7 @@ endif()
 # The library's own sources, but for those that reach the system. With this folder first on the include path, they
 # also get its sync/primitives.hpp.
 include(${PROJECT_SOURCE_DIR}/src/sources.cmake)
-list(REMOVE_ITEM sources sync/parallel.cpp sync/process.cpp sync/system.cpp)
+list(REMOVE_ITEM sources sync/container.cpp sync/parallel.cpp sync/process.cpp sync/system.cpp)
 list(APPEND sources hooks/state.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(tasuki_simulated OBJECT ${sources})

@@ -2,6 +2,7 @@
 set(sources
   runtime/batch.cpp
   runtime/buffer.cpp
+  runtime/buffer_copy.cpp
   runtime/check.cpp
   runtime/copies.cpp
   runtime/engine.cpp
@@ -37,6 +38,8 @@ set(sources
   sched/job_waits.cpp
   sched/leases.cpp
   sched/member_pool.cpp
+  sched/other_runtimes.cpp
+  sched/paging.cpp
   sched/progress.cpp
   sched/scheduler.cpp
   sched/task.cpp
@@ -46,10 +49,14 @@ set(sources
   sched/workers.cpp
 
   memory/adoptions.cpp
+  memory/free_list.cpp
   memory/heap.cpp
   memory/memory_needs.cpp
   memory/memory_queue.cpp
-  memory/pool.cpp
+  memory/paged_pool.cpp
+  memory/pager.cpp
+  memory/slab_pool.cpp
+  memory/spare_return.cpp
   memory/staging.cpp
   memory/storage.cpp
   memory/tracked_buffer.cpp
@@ -75,6 +82,7 @@ set(sources
   backend/select.cpp
 
   sync/block_cache.cpp
+  sync/container.cpp
   sync/lock_free_queue.cpp
   sync/locks.cpp
   sync/parallel.cpp
@@ -97,4 +105,5 @@ set(cuda_sources
   backend/cuda/cuda_graph_memory.cpp
   backend/cuda/cuda_graphs.cpp
   backend/cuda/cuda_kernels.cpp
-  backend/cuda/cuda_memory.cpp)
+  backend/cuda/cuda_memory.cpp
+  backend/cuda/cuda_pages.cpp)

@@ -37,12 +37,14 @@ struct options {
   /// one. A stream has two events per job, rounded up to a power of two.
   std::size_t max_jobs_per_stream = 256;
 
-  /// Bytes that buffers may use. 0 means all of the device's memory, and half of the host's.
-  /// Sizes count in steps of 256 bytes, or 4 KiB for managed memory. The pools can hold more than the limit
-  /// when small buffers are spread over many slabs.
+  /// Bytes that the runtime may take from the driver, to within a few pages of 2 MiB. 0 means all of the
+  /// device's memory, and half of the host's or the container's. A card that shares the host's memory gets the
+  /// other half. Buffers count in steps of 256 bytes, or 4 KiB for managed memory. So does what lies unused
+  /// between them in pages that they keep, unless those are plain allocations, as managed memory is.
   std::size_t max_device_bytes = 0;
   std::size_t max_pinned_bytes = 0;
-  /// Bytes put into the pools at start-up, so that no request pays for a driver allocation.
+  /// Bytes that the pools take at start-up and keep. Other idle memory goes back to the driver within 5
+  /// seconds.
   std::size_t reserve_device_bytes = 0;
   std::size_t reserve_pinned_bytes = 0;
 
@@ -63,6 +65,10 @@ enum class placement : std::uint8_t {
   device,    ///< Device memory, allocated at once. A lease is staged through the pinned pool.
   mapped,    ///< Pinned memory that kernels reach across the bus. No copies; best for a few KiB.
   managed,   ///< CUDA managed memory, prefetched at each handoff. Needs concurrent managed access.
+  /// As `mirrored`, but its pages lose their device memory when that runs short, and keep their addresses. It
+  /// takes its pinned copy at once, and may be larger than the device. Where the driver has no virtual memory
+  /// it is never evicted.
+  evictable,
 };
 
 struct buffer_options {

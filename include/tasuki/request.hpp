@@ -53,7 +53,8 @@ class request {
   using leases = decltype(detail::typed_leases(nullptr, std::declval<shapes>()));
 
   /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
-  /// A job of another runtime is waited for on the host.
+  /// The device also waits for a job of another runtime. Later users of this job's buffers then wait on the
+  /// host until it has ended, since that other device could still be lost.
   request& after(job earlier) & {
     options_.after.push_back(std::move(earlier));
     return *this;
@@ -121,8 +122,9 @@ class request {
   request when_ready() && { return std::move(when_ready()); }
 
   /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
-  /// the stream's limit, but not for the GPU. The body may capture by reference; the work that it enqueues must
-  /// own what it uses. Rethrows the body's exception, and throws `job_failed` for a bad kernel launch.
+  /// the stream's limit, but for the GPU only if evictable pages must make way. The body may capture by
+  /// reference; the work that it enqueues must own what it uses. Rethrows the body's exception, and throws
+  /// `job_failed` for a bad kernel launch.
   ///
   /// A call of a `batch_kind` may stand for the body. Threads that launch it at the same time then share a
   /// batch.
@@ -192,9 +194,9 @@ class request {
     detail::copy_to_host({*runtime_, flat(), options_, where, nullptr}, std::as_writable_bytes(to));
   }
 
-  /// Queues a copy from a buffer of any runtime, by way of host memory. It takes its place on the source now,
-  /// as a read, and then on this buffer. Waits only for room, in both runtimes. A failure of the source carries
-  /// over. It needs the range's size in pinned memory on each side, and once more on the heap.
+  /// Queues a copy from a buffer of any runtime, peer to peer where the cards allow it. It takes its place on
+  /// both buffers now, and reads the source until it has ended. Waits only for room. A failure of the source
+  /// carries over. The ranges may overlap.
   template <class T>
     requires std::is_same_v<std::remove_const_t<T>, element>
   job submit_copy_from(const buffer<T>& from, location where = location::current()) const {

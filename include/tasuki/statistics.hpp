@@ -10,7 +10,7 @@
 namespace tasuki {
 
 struct memory_statistics {
-  std::size_t used = 0;    ///< By buffers and staging. This is what the limit bounds.
+  std::size_t used = 0;    ///< By buffers, staging, evictable pages and graphs' own allocations.
   std::size_t peak = 0;    ///< The most that `used` has been.
   std::size_t pooled = 0;  ///< Taken from the driver: `used`, and what is idle in the pool.
   std::size_t limit = 0;
@@ -49,6 +49,7 @@ struct statistics {
 
   memory_statistics device;  ///< Managed memory counts here.
   memory_statistics pinned;
+  std::uint64_t bytes_evicted = 0;  ///< Of evictable buffers, whether or not they had to be written back.
 };
 
 /// Whether the device still works. True in a condition while it does.

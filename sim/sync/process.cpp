@@ -88,6 +88,7 @@ activity::~activity() { allowed_ = false; }
 
 bool is_mapped(const void* /*address*/) noexcept { return false; }
 unsigned cores() noexcept { return 2; }
+std::size_t memory_limit() noexcept { return SIZE_MAX; }
 int thread_id() noexcept { return static_cast<int>(sim::self()); }
 std::string thread_name() { return sim::name_of(sim::self()); }
 void sharpen_timers() noexcept {}

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <tasuki/detail/borrowed_body.hpp>
@@ -18,6 +19,9 @@ namespace tasuki::detail {
 enum class memory_kind : std::uint8_t { device, pinned, managed };
 enum class side : std::uint8_t { host, device };
 
+inline side side_of(memory_kind kind) noexcept {
+  return kind == memory_kind::pinned ? side::host : side::device;
+}
 inline side opposite(side where) noexcept { return where == side::host ? side::device : side::host; }
 
 // Opaque handles. The backend owns its streams and events, and they live as long as it does.
@@ -30,6 +34,17 @@ struct device_info {
   std::size_t memory_bytes = 0;
   /// Whether the host may touch managed memory while any kernel runs.
   bool concurrent_managed_access = true;
+  bool shares_host_memory = false;
+  /// Whether memory from `pin` has the same address on the device.
+  bool pins_in_place = true;
+  /// Powers of two, or 0 where the driver has no virtual memory of that kind.
+  std::size_t device_page_bytes = 0;
+  std::size_t pinned_page_bytes = 0;
+
+  [[nodiscard]] std::size_t page_bytes(memory_kind of) const noexcept {
+    if (of == memory_kind::managed) return 0;
+    return of == memory_kind::device ? device_page_bytes : pinned_page_bytes;
+  }
 };
 
 struct copy_order {
@@ -48,6 +63,8 @@ struct device_graph {
   /// Set for a capture that is tied to allocations. False once one has been freed, and then an executable made
   /// from it must not be replayed. For use inside `run`.
   std::function<bool()> has_its_memory;
+  /// What a capture allocates each time that it runs.
+  std::size_t own_bytes = 0;
 };
 using graph_ptr = std::unique_ptr<device_graph>;
 
@@ -93,6 +110,22 @@ class backend {
   /// May stall the whole device.
   virtual void release(memory_kind kind, void* memory, std::size_t bytes) noexcept = 0;
 
+  // Virtual memory, in whole pages. None of these waits for the device or holds up its work.
+
+  /// Addresses with no memory behind them, aligned to a page. Null if there are not that many.
+  virtual void* reserve(memory_kind kind, std::size_t bytes) = 0;
+  virtual void unreserve(memory_kind kind, void* base, std::size_t bytes) noexcept = 0;
+  /// Puts new memory there, with any contents. False if there is not that much.
+  virtual bool map(memory_kind kind, void* at, std::size_t bytes) = 0;
+  /// For just the range of one `map`, whose last use has ended.
+  virtual void unmap(memory_kind kind, void* at, std::size_t bytes) noexcept = 0;
+
+  /// Lets another device's copies reach this memory directly, if the hardware can.
+  virtual void share(const void* /*memory*/, std::size_t /*bytes*/, int /*device*/) {}
+
+  /// Frees what the driver keeps for the allocations of graphs that are not running.
+  virtual void trim_graph_memory() noexcept {}
+
   /// The pools say when a block goes to a new owner and when it comes back. Only checking has a use for that.
   virtual void note_reused(memory_kind /*kind*/, void* /*memory*/, std::size_t /*bytes*/) noexcept {}
   virtual void note_freed(memory_kind /*kind*/, void* /*memory*/, std::size_t /*bytes*/) noexcept {}
@@ -113,6 +146,9 @@ class backend {
   virtual void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) = 0;
   /// The same for many in one call, in no order among themselves.
   virtual void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) = 0;
+  /// Between any two kinds of memory that do not overlap. `from_device` is set if the source is on another
+  /// device.
+  virtual void copy_across(stream_id stream, const copy_order& wanted, std::optional<int> from_device) = 0;
   virtual void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) = 0;
   virtual void prefetch(stream_id stream, void* managed_memory, std::size_t bytes, side destination) = 0;
 
@@ -162,6 +198,7 @@ std::unique_ptr<backend> make_cpu_backend(int device);
 /// Null, with the reason in `absent`, where there is no driver or no device at all.
 std::unique_ptr<backend> make_cuda_backend(int device, std::string& absent);
 
+/// Or the container's limit, if that is less.
 std::size_t host_memory_bytes() noexcept;
 
 }  // namespace tasuki::detail

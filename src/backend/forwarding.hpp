@@ -52,6 +52,23 @@ class forwarding_backend : public backend {
     inner_->release(kind, memory, bytes);
   }
 
+  void* reserve(memory_kind kind, std::size_t bytes) override {
+    return via(operation::allocate).reserve(kind, bytes);
+  }
+  void unreserve(memory_kind kind, void* base, std::size_t bytes) noexcept override {
+    inner_->unreserve(kind, base, bytes);
+  }
+  bool map(memory_kind kind, void* at, std::size_t bytes) override {
+    return via(operation::allocate).map(kind, at, bytes);
+  }
+  void unmap(memory_kind kind, void* at, std::size_t bytes) noexcept override {
+    inner_->unmap(kind, at, bytes);
+  }
+  void share(const void* memory, std::size_t bytes, int device) override {
+    inner_->share(memory, bytes, device);
+  }
+  void trim_graph_memory() noexcept override { inner_->trim_graph_memory(); }
+
   void note_reused(memory_kind kind, void* memory, std::size_t bytes) noexcept override {
     inner_->note_reused(kind, memory, bytes);
   }
@@ -69,6 +86,9 @@ class forwarding_backend : public backend {
   }
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
     via(operation::copy).copy_all(stream, copies, destination);
+  }
+  void copy_across(stream_id stream, const copy_order& wanted, std::optional<int> from_device) override {
+    via(operation::copy).copy_across(stream, wanted, from_device);
   }
   void fill(stream_id stream, void* device_memory, std::uint8_t value, std::size_t bytes) override {
     via(operation::fill).fill(stream, device_memory, value, bytes);

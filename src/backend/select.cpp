@@ -1,10 +1,12 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "backend/backend.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "sync/process.hpp"
 
 namespace tasuki {
 
@@ -55,7 +57,9 @@ std::unique_ptr<backend> make_backend(backend_kind kind, int device) {
 }
 
 std::size_t host_memory_bytes() noexcept {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const auto installed =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return std::min(installed, process::memory_limit());
 }
 
 }  // namespace detail

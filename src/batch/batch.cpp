@@ -6,6 +6,7 @@
 #include "base/scope_exit.hpp"
 #include "sched/endings.hpp"
 #include "sched/execution.hpp"
+#include "sched/paging.hpp"
 #include "sched/progress.hpp"
 
 namespace tasuki::detail {
@@ -45,7 +46,6 @@ bool job_batch::for_each_job(const std::function<bool(task&)>& visit) {
   return std::ranges::all_of(jobs_, [&](const task_ptr& job) { return visit(*job); });
 }
 
-/// For jobs that the caller owns.
 void job_batch::set_aside(const std::vector<task_ptr>& jobs) {
   for (const task_ptr& job : jobs) {
     job->work().parked_with = this;
@@ -63,6 +63,7 @@ fence_set job_batch::keep_ready(std::vector<task_ptr>& jobs, wake_set& ready) {
   std::erase_if(jobs, [&](const task_ptr& job) {
     if (!job->state().acquire()) return true;
     job->work().parked_with.reset();
+    job->own().met_its_batch = true;
     if (!advance_queued(*job, wait_reason::batch)) return true;
     all.copies.make_room_for_results(job->claims(), all.memory_waits, all.memory.limit(side::host));
     fence_set own;
@@ -99,6 +100,7 @@ void job_batch::run(wake_set& ready) {
       streams.take({.predecessors = predecessors, .level = facts().level, .came_from = came_from});
   stalled_in_ = choice.stall_in;
   if (choice.taken == nullptr) {
+    for (const task_ptr& job : jobs) drop_pages(*job);
     set_aside(jobs);
     streams.stall(*this, *choice.stall_in, choice.stall_in == came_from);
     return job_left();  // they may all have, just now

@@ -11,7 +11,7 @@ namespace tasuki::detail {
 enum class batch_role : std::uint8_t {
   open,       ///< It takes whatever is ready when it comes to be launched.
   full,       ///< There were jobs enough for the kind's largest size.
-  following,  ///< Its jobs follow work that is still on the device.
+  following,  ///< Its jobs follow work that is still on the device, or have waited for pages.
   launched,   ///< Its jobs come from `launch`, and one of their callers takes it to that thread's stream.
 };
 
@@ -57,6 +57,9 @@ class job_batch final : public job_group {
   void job_left() noexcept override;
   bool for_each_job(const std::function<bool(task&)>& visit) override;
 
+  /// For jobs that the caller owns and gives up, to leave with this batch.
+  void set_aside(const std::vector<task_ptr>& jobs);
+
   /// The last step of `run`, for jobs that have all started, and a stream that the caller has taken.
   void launch(std::vector<task_ptr> jobs, stream_slot& on, wake_set& ready);
 
@@ -67,7 +70,6 @@ class job_batch final : public job_group {
     return role_ == batch_role::open || role_ == batch_role::full;
   }
   fence_set keep_ready(std::vector<task_ptr>& jobs, wake_set& ready);
-  void set_aside(const std::vector<task_ptr>& jobs);
   void call_function(stream_slot& on);
   void leave(fence position, wake_set& ready);
 

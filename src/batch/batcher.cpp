@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "sched/other_runtimes.hpp"
 #include "sched/progress.hpp"
 #include "sched/waiting.hpp"
 
@@ -21,6 +22,7 @@ constexpr std::size_t max_on_device_for_crowd = 8;
 
 /// Whether it can go on any stream, and take others on its own, without anybody waiting for unrelated work.
 bool can_start_at_once(task& job) {
+  if (foreign_stream_awaited(job) != 0) return false;
   fence_set earlier;
   earlier.add({job.own().taken->index(), job.own().taken->recorded()});
   add_predecessors(job, earlier);
@@ -89,6 +91,12 @@ void batcher::add(task& job) {
   // While jobs wait, a batch or the timer is sure to look at the line again. Other looks only save time.
   const std::size_t waiting = line_of(level).jobs.add(job);
   if (waiting == 1 || waiting % jobs_per_look == 0 || waiting % settings.max_size == 0) look(level);
+}
+
+void batcher::send_alone(task& job) {
+  const auto own = job_batch::make(shared_from_this(), job.facts().level, batch_role::following);
+  own->set_aside({&job});
+  own->wake();
 }
 
 void batcher::gather(priority level, std::size_t reserved, std::vector<task_ptr>& jobs, wake_set& ready) {

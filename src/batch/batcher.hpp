@@ -20,6 +20,7 @@ class batcher final : public batch_source, public batch_inlet, public std::enabl
   using batch_source::batch_source;
 
   void add(task& job) override;
+  void send_alone(task& job) override;
 
   /// For a job from `launch` that has started and has a stream. Returns when it has been enqueued, or has
   /// failed. Its caller waits only for calls of the kind's function, as it would for its own body.

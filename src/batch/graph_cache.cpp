@@ -87,6 +87,10 @@ graph_cache::attempt graph_cache::capture_and_replay(shelf& kept, stream_slot& o
     return attempt::ran_plainly;
   }
   if (!result.captured || !take_steps(capture.steps, on)) return attempt::broken;
+  if (const std::size_t bytes = result.captured->own_bytes; bytes > kept.charged_bytes) {
+    kept.charges.push_back(runtime->memory.charge_graph(bytes - kept.charged_bytes));
+    kept.charged_bytes = bytes;
+  }
   graph_ptr executable = device.instantiate(*result.captured);
   if (!executable || !device.replay(on.stream(), *executable)) return attempt::broken;
   executable->has_its_memory = std::move(result.captured->has_its_memory);

@@ -44,6 +44,9 @@ class graph_cache : public std::enable_shared_from_this<graph_cache> {
     replay_steps steps;
   };
   struct shelf {
+    // Graphs on one stream share what the driver takes for their allocations, so only the largest counts.
+    std::vector<std::shared_ptr<void>> charges;
+    std::size_t charged_bytes = 0;
     std::list<entry> entries;  // the last used first
     std::unordered_map<std::string_view, std::list<entry>::iterator> index;
     unsigned broken_in_a_row = 0;

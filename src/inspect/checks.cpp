@@ -26,11 +26,13 @@ struct checked_thread {
 };
 
 use_label label_of(const buffer_claim& held) {
+  if (held.owner == nullptr)
+    return std::make_shared<const std::string>("the eviction of " + describe(*held.buffer));
   return std::make_shared<const std::string>(describe(owner_of(held)) + " on " + describe(*held.buffer));
 }
 
 view bytes_of(const buffer_claim& held, const buffer_access& used) {
-  return memory_of(held, used, owner_of(held).facts().runs_on());
+  return memory_of(held, used, owner_of(held).facts().data_side());
 }
 
 /// A token has no memory, so one byte of its own stands in.

@@ -155,8 +155,7 @@ std::vector<task_ptr> jobs_stuck_on_memory(scheduler& runtime) {
   std::vector<std::pair<std::uint64_t, task_ptr>> by_ticket;
   for (const task_ptr& each : analysis.reached()) {
     const std::uint64_t ticket = each->memory_ticket().number();
-    if (ticket != 0 && each->facts().is_queued() && &each->runtime() == &runtime &&
-        on_cycle[analysis.of(*each)])
+    if (ticket != 0 && each->is_placed() && &each->runtime() == &runtime && on_cycle[analysis.of(*each)])
       by_ticket.emplace_back(ticket, each);
   }
   std::ranges::sort(by_ticket, {}, [](const auto& each) { return each.first; });

@@ -128,7 +128,8 @@ statistics gather_statistics(scheduler& runtime) {
                  .bytes_uploaded = runtime.copies.uploads.bytes.read(),
                  .bytes_downloaded = runtime.copies.downloads.bytes.read(),
                  .device = runtime.memory.statistics(side::device),
-                 .pinned = runtime.memory.statistics(side::host)};
+                 .pinned = runtime.memory.statistics(side::host),
+                 .bytes_evicted = runtime.pages.bytes_evicted.read()};
   time_point oldest = never;
   runtime.queued_jobs.for_each([&](const task& job) {
     if (job.state().has_finished()) return;

@@ -185,8 +185,15 @@ wait_analysis::node wait_analysis::of_prefix(const claim_tree::use_list& uses, s
 wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {
   task& owner = owner_of(*entry.held);
   const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*entry.held));
+  const task_ptr borrower = owner.borrower();
+  may_change_ = may_change_ || borrower;  // it comes to wait for that, which is no older
   if (!status.leased) return of(owner);
   const node lease = add({}, [entry] { return describe(entry); });
+  if (borrower) {
+    graph_.add_edge(lease, of(*borrower));
+    graph_.add_edge(lease, of_worker());  // to destroy its callable
+    return lease;
+  }
   if (asked_ == question::destruction) graph_.block(lease);
   if (status.attached) graph_.add_edge(lease, of(owner.caller()));
   return lease;
@@ -203,7 +210,7 @@ wait_analysis::node wait_analysis::of_room(scheduler& runtime) {
     const auto on_device = [&](const task_ptr& job) { return job->position() && !keeps_room(job); };
     if (jobs.size() < queue.capacity() || std::ranges::any_of(jobs, on_device)) return;
     for (const task_ptr& job : jobs) graph_.add_edge(self, keeps_room(job) ? of_worker() : of(*job));
-    graph_.tolerate(self, jobs.size() - 1);
+    graph_.tolerate(self, queue.capacity() - 1);
   };
   return known_[&queue] = add(expand, [&queue] {
            return concat("room in the queue, where every job is stuck (its limit is ", queue.capacity(), ")");

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "memory/storage.hpp"
 
 namespace tasuki::detail {
 
-/// Copies to one side, of any number of buffers, that take one driver call. A storage counts a range as current
-/// once it is listed, so nobody else may look at that range until it has been sent or taken back.
+/// Copies to one side, of any number of buffers, that take few driver calls. A storage counts a range as
+/// current once it is listed, so nobody else may look at that range until it has been sent or taken back.
 class copy_group {
  public:
   explicit copy_group(side destination) noexcept : destination_(destination) {}
@@ -31,12 +33,16 @@ class copy_group {
                         data->home(opposite(destination_)).data() + range.begin, range.size()});
       bytes += range.size();
     }
-    channel.device.copy_all(channel.stream, copies, destination_);
+    for (std::span rest(copies); !rest.empty(); rest = rest.subspan(std::min(rest.size(), max_per_call)))
+      channel.device.copy_all(channel.stream, rest.first(std::min(rest.size(), max_per_call)), destination_);
     channel.count(destination_, parts_.size(), bytes);
     parts_.clear();
   }
 
  private:
+  /// Drivers have failed on calls with many thousands.
+  static constexpr std::size_t max_per_call = 1024;
+
   side destination_;
   copy_list parts_;
 };

@@ -27,6 +27,12 @@ memory_needs memory_needs::at_birth(storage& data) {
   return needs;
 }
 
+std::size_t memory_needs::missing_bytes() const {
+  std::size_t bytes = 0;
+  for (const region* each : missing()) bytes += each->bytes();
+  return bytes;
+}
+
 region_list memory_needs::missing() const {
   region_list all;
   for (const auto& [data, home] : homes) {

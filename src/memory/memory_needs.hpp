@@ -20,11 +20,14 @@ struct memory_needs {  // NOLINT(bugprone-exception-escape): moving a small_vect
 
   /// Those that are not allocated yet.
   [[nodiscard]] region_list missing() const;
+  [[nodiscard]] std::size_t missing_bytes() const;
 
   /// A buffer's own memory, where that was missing.
   boost::container::small_vector<std::pair<const storage*, region*>, 4> homes;
   /// Other calls may share these.
   boost::container::small_vector<std::pair<buffer_claim*, staging_ptr>, 2> staging;
+  /// Device bytes that regions must leave for evictable pages. A call waits for those apart from all else.
+  std::size_t page_bytes = 0;
 };
 
 /// Stands for a buffer's own memory among the keys of staging areas, none of which is empty.

@@ -20,19 +20,25 @@ heap::outlook memory_queue::attempt(const ticket& place, const region_list& want
   return heap_.provide(span_of(wanted), reclaim_);
 }
 
-bool memory_queue::provide(waiter& needy, ticket& place, const memory_needs& needs, bool waits_its_turn) {
+heap::outlook memory_queue::provide(waiter& needy, ticket& place, const memory_needs& needs,
+                                    bool waits_its_turn) {
+  using enum heap::outlook;
   const region_list wanted = needs.missing();
   scope_exit tell([&] { tell_of(needs); });  // also if the driver refuses, after it has given a part
-  if (!wanted.empty() && attempt(place, wanted, waits_its_turn) != heap::outlook::fits) {
+  const auto try_once = [&] {
+    return wanted.empty() ? heap_.consider(side::device, {}, needs.page_bytes).verdict
+                          : attempt(place, wanted, waits_its_turn);
+  };
+  heap::outlook verdict = wanted.empty() && needs.page_bytes == 0 ? fits : try_once();
+  if (verdict != fits) {
     reclaim_();
-    if (attempt(place, wanted, waits_its_turn) != heap::outlook::fits) {
-      tell.dismiss();
-      join({&needy, wanted.front()->charged_to(), waits_its_turn}, place, needs);
-      return false;
-    }
+    verdict = try_once();
   }
-  leave(place);
-  return true;
+  if (verdict == fits) leave(place);
+  if (verdict == fits || verdict == crowded) return verdict;
+  tell.dismiss();
+  join({&needy, wanted.empty() ? side::device : wanted.front()->charged_to(), waits_its_turn}, place, needs);
+  return later;
 }
 
 bool memory_queue::provide_if_plentiful(storage& data, side where, std::size_t left_alone) {
@@ -72,19 +78,21 @@ void memory_queue::join(entry joining, ticket& place, const memory_needs& needs)
   }
   for (const auto& [held, area] : needs.staging) {
     const staging_key& key = joining.staging.emplace_back(key_of(held->buffer->data, *area));
-    joining.staging_bytes += area->pinned.bytes();
+    joining.other_bytes += area->pinned.bytes();
     if (!area->pinned.missing()) continue;
-    joining.missing_staging_bytes += area->pinned.bytes();
+    joining.missing_other_bytes += area->pinned.bytes();
     joining.missing.push_back(key);
   }
+  joining.other_bytes += needs.page_bytes;
+  joining.missing_other_bytes += needs.page_bytes;
   const side which = joining.which;
-  const heap::forecast alone = heap_.consider(which, span_of(joining.homes), joining.staging_bytes);
+  const heap::forecast alone = heap_.consider(which, span_of(joining.homes), joining.other_bytes);
   if (alone.verdict == heap::outlook::hopeless) {
     empty_ = entries_.empty();
-    throw failure(errc::out_of_memory, heap_.shortage(which, span_of(joining.homes), joining.staging_bytes));
+    throw failure(errc::out_of_memory, heap_.shortage(which, span_of(joining.homes), joining.other_bytes));
   }
   joining.needed_alone = alone.needed;
-  joining.needed = alone.needed - joining.staging_bytes + joining.missing_staging_bytes;
+  joining.needed = alone.needed - joining.other_bytes + joining.missing_other_bytes;
 
   if (place.is_waiting()) {
     erase(place.number());
@@ -174,7 +182,7 @@ std::optional<memory_queue::need> memory_queue::need_of(const ticket& place) {
   const auto found = entries_.find(place.number());
   if (found == entries_.end()) return std::nullopt;
   const entry& waiting = found->second;
-  return need{waiting.which, heap_.consider(waiting.which, span_of(waiting.homes), waiting.staging_bytes),
+  return need{waiting.which, heap_.consider(waiting.which, span_of(waiting.homes), waiting.other_bytes),
               waiting.staging};
 }
 
@@ -183,7 +191,7 @@ std::string memory_queue::shortage_of(const ticket& place) {
   const auto found = entries_.find(place.number());
   if (found == entries_.end()) return {};
   const entry& waiting = found->second;
-  return heap_.shortage(waiting.which, span_of(waiting.homes), waiting.missing_staging_bytes);
+  return heap_.shortage(waiting.which, span_of(waiting.homes), waiting.missing_other_bytes);
 }
 
 }  // namespace tasuki::detail

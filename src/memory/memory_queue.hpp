@@ -39,10 +39,10 @@ class memory_queue {
   [[nodiscard]] bool empty() const noexcept { return empty_.load(); }
   [[nodiscard]] bool has_waiters(side which);
 
-  /// Throws `out_of_memory` if waiting would not help. After false the waiter is in the queue, until a later
+  /// Throws `out_of_memory` if waiting would not help. After `later` the waiter is in the queue, until a later
   /// call succeeds or it leaves, and it is woken when it should try again. It must let go of `needs` meanwhile,
-  /// or it could be keeping the very bytes that it waits for.
-  bool provide(waiter& needy, ticket& place, const memory_needs& needs, bool waits_its_turn);
+  /// or it could be keeping the very bytes that it waits for. After `crowded` it is to evict and try again.
+  heap::outlook provide(waiter& needy, ticket& place, const memory_needs& needs, bool waits_its_turn);
 
   /// Allocates a buffer's memory on one side, if that leaves `left_alone` bytes free. It never waits.
   bool provide_if_plentiful(storage& data, side where, std::size_t left_alone);
@@ -70,8 +70,8 @@ class memory_queue {
     bool waits_its_turn;
     region_list homes{};  // valid, because a waiter leaves before it lets go of its buffers
     std::vector<staging_key> staging{};
-    std::size_t staging_bytes = 0;
-    std::size_t missing_staging_bytes = 0;
+    std::size_t other_bytes = 0;  // of staging or pages
+    std::size_t missing_other_bytes = 0;
     // As of its last attempt. It is woken whenever they may have shrunk.
     std::vector<staging_key> missing{};
     std::size_t needed = 0;

@@ -42,6 +42,14 @@ class residency {
     of(opposite(where)).set(range, state::lacks_data);
   }
 
+  /// The device has lost its copy, which was not the only one.
+  void evicted(byte_range range) {
+    of(side::host).for_each(range, [&](byte_range part, state on_host) {
+      of(side::device).set(part, on_host == state::lacks_zeros ? state::lacks_zeros : state::lacks_data);
+      return true;
+    });
+  }
+
   [[nodiscard]] bool all_current(side where) const noexcept { return of(where).is_all(state::current); }
   [[nodiscard]] bool all_written(side where) const noexcept {
     return of(opposite(where)).is_all(state::lacks_data);

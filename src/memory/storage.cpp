@@ -9,14 +9,18 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
     : heap_(memory),
       kind_(kind),
       bytes_(bytes),
+      addresses_(kind == placement::evictable && bytes != 0 && memory.page_bytes() != 0
+                     ? memory.reserve_addresses(bytes)
+                     : nullptr),
       host_(memory, memory_kind::pinned,
-            foreign == nullptr && (kind == placement::mirrored || kind == placement::mapped) ? bytes : 0),
+            foreign == nullptr && (mirrors() || kind == placement::mapped) ? bytes : 0),
       device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
-              foreign != nullptr || kind == placement::mapped ? 0 : bytes),
+              foreign != nullptr || kind == placement::mapped || is_paged() ? 0 : bytes),
       residency_(bytes),
       scrubbed_(bytes),
       to_host_(bytes),
       to_device_(bytes) {
+  if (is_paged()) device_.point_at(addresses_.get());
   if (foreign != nullptr) {
     home(side::device).point_at(foreign);
     residency_.written({0, bytes}, side::device);
@@ -25,6 +29,7 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
 }
 
 region* storage::eager_region() noexcept {
+  if (kind_ == placement::evictable) return &host_;  // so that a change can always be written back
   return kind_ == placement::mirrored ? nullptr : &home(side::device);
 }
 
@@ -107,7 +112,7 @@ void storage::fetch(const copy_channel& channel, staging_area& into) {
 }
 
 void storage::zero_on_host(byte_range range) {
-  if (kind_ != placement::mirrored) return;
+  if (!mirrors()) return;
   for (const auto& [part, zeros] : residency_.missing(range, side::host)) {
     if (!zeros) continue;
     std::memset(host_.data() + part.begin, 0, part.size());
@@ -130,8 +135,13 @@ void storage::scrub(const copy_channel& channel, byte_range range) {
 }
 
 void storage::scrub_on_host(byte_range range) {
-  if (kind_ != placement::mirrored) return;
+  if (!mirrors()) return;
   scrub_with(range, side::host, [](std::byte* from, std::size_t bytes) { std::memset(from, 0, bytes); });
+}
+
+void storage::drop_device_copy(byte_range range) {
+  residency_.evicted(range);
+  scrubbed_.evicted(range);  // its next pages may have been anyone's
 }
 
 void storage::write_back(const copy_channel& channel, const staging_area& from, byte_range range) {

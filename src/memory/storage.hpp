@@ -67,6 +67,14 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   /// Whether the host goes through staging areas.
   [[nodiscard]] bool staged() const noexcept { return kind_ == placement::device; }
 
+  /// Whether each side has a copy of its own.
+  [[nodiscard]] bool mirrors() const noexcept {
+    return kind_ == placement::mirrored || kind_ == placement::evictable;
+  }
+
+  /// Whether its device memory comes and goes. Then its home there is only addresses.
+  [[nodiscard]] bool is_paged() const noexcept { return addresses_ != nullptr; }
+
   /// The memory that a side uses. Empty for the host's side of a staged buffer.
   region& home(side where) noexcept {
     if (kind_ == placement::mapped) return host_;
@@ -119,6 +127,9 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   void scrub(const copy_channel& channel, byte_range range);
   void scrub_on_host(byte_range range);
 
+  /// For a range that the host has all of, and that no copy uses.
+  void drop_device_copy(byte_range range);
+
   void write_back(const copy_channel& channel, const staging_area& from, byte_range range);
 
   /// That side, or that staging area, now has the only current copy of the range.
@@ -139,6 +150,7 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   heap& heap_;
   placement kind_;
   std::size_t bytes_;
+  std::shared_ptr<std::byte> addresses_;
   region host_;
   region device_;
   atomic<resident> resident_{resident::no};

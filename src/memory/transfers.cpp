@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "memory/copy_group.hpp"
+#include "sync/polling.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -11,9 +12,7 @@ namespace {
 /// Up to here a copy costs less on the bus than in the driver.
 constexpr std::size_t max_result_bytes = std::size_t{64} << 10;
 
-bool is_result(const buffer_claim& held) {
-  return held.exclusive && held.buffer->data.kind() == placement::mirrored;
-}
+bool is_result(const buffer_claim& held) { return held.exclusive && held.buffer->data.mirrors(); }
 
 bool is_resident(const buffer_claim& held, side where) {
   const storage& data = held.buffer->data;
@@ -179,6 +178,44 @@ void transfers::start_uploads(claim_pointers& claims, stream_slot& on, const own
   start_copies(claims, side::device, on, grouped);
 }
 
+void transfers::start_loads(claim_span claims, const owned_streams& thread) {
+  claim_pointers paged;
+  for (const buffer_claim& each : claims) {
+    if (each.buffer->data.is_paged()) paged.push_back(&each);
+  }
+  copy_aside(paged, side::device, thread);
+}
+
+fence transfers::give_up_device_copy(tracked_buffer& buffer, byte_range range, const owned_streams& thread) {
+  // It takes no place in the order, or a lease or a queued job would hold pages.
+  buffer_access read{range};
+  buffer_claim unplaced(&buffer);
+  unplaced.add(read, buffer.data.bytes());
+  claim_pointers one{&unplaced};
+  copy_aside(one, side::host, thread);
+
+  const storage_lock lock(buffer.data);
+  fence_set copies;
+  for (const side to : {side::host, side::device})
+    buffer.data.pending_copies(to).collect(range, copies, streams_.known_done);
+  for (const fence each : copies) {
+    if (!streams_.of(each).has_reached(each.sequence())) return each;
+  }
+  buffer.data.drop_device_copy(range);
+  return {};
+}
+
+/// Needs the storage locked. An eviction may have begun to download what the host is about to overwrite, since
+/// the claim last looked. That copy waits for nothing.
+void transfers::await_write_backs(const buffer_claim& held) {
+  fence_set copies;
+  for (const buffer_access& used : held.accesses) {
+    if (used.writes())
+      held.buffer->data.pending_copies(side::host).collect(used.range, copies, streams_.known_done);
+  }
+  for (const fence each : copies) poll_until([&] { return streams_.of(each).has_reached(each.sequence()); });
+}
+
 void transfers::scrub_on_device(const claim_pointers& claims, stream_slot& on) {
   try {
     for (const buffer_claim* held : claims) {
@@ -201,6 +238,7 @@ void transfers::commit(claim_span claims, side where) {
     storage& data = held.buffer->data;
     if (held.staging) spares_.forget(data, *held.staging);
     const storage_lock lock(data);
+    if (where == side::host && data.is_paged()) await_write_backs(held);
     for (const buffer_access& used : held.accesses) {
       if (!used.writes()) continue;
       data.pending_copies(side::host).replace(used.range);

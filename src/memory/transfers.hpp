@@ -48,6 +48,13 @@ class transfers {
   /// other readers could share go aside, or they too would wait for all that is on it.
   void start_uploads(claim_pointers& claims, stream_slot& on, const owned_streams& thread, bool grouped);
 
+  /// Uploads aside what the evictable ones lack, so that they load while earlier kernels run.
+  void start_loads(claim_span claims, const owned_streams& thread);
+
+  /// For a range that no device job uses or can begin to. It starts writing back what only the device has.
+  /// Gives a copy that is still running there, or else none, and then the device's copy counts as gone.
+  fence give_up_device_copy(tracked_buffer& buffer, byte_range range, const owned_streams& thread);
+
   /// Zeroes what the claims overwrite, where it may hold another buffer's bytes. It is the last step before
   /// `commit` that can fail, and the work's own event ends it.
   void scrub_on_device(const claim_pointers& claims, stream_slot& on);
@@ -88,6 +95,7 @@ class transfers {
 
   copy_channel channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group = nullptr,
                            copy_list* fetched = nullptr);
+  void await_write_backs(const buffer_claim& held);
   bool add_download_predecessors(const buffer_claim& held, fence_set& into);
 
   backend& device_;

@@ -39,25 +39,26 @@ class resource {
 
   enum class placed : std::uint8_t { granted, waiting, refused };
 
-  /// Gives one call's claims their places, all at one instant, so that two calls are in the same order on
+  /// Gives claims their places, all at one instant, so that two calls are in the same order on
   /// every buffer that they share. All callers must sort their claims alike by buffer, since that is the order
   /// of locking.
   ///
-  /// After `waiting`, the owner is woken when the last is granted. `refused` happens only if `may_wait` is
-  /// false, and leaves no trace.
+  /// Those that wait are counted in their owner, which is woken when the last is granted. `refused` happens
+  /// only if `may_wait` is false, and leaves no trace.
   template <class Claim>
   // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
   static placed place(std::span<Claim> claims, bool may_wait) noexcept TASUKI_UNANALYSED {
-    std::uint32_t waiting = 0;
+    bool waits = false;
     resource* locked = nullptr;
     for (claim& each : claims) {
       if (std::exchange(locked, each.target) != each.target) each.target->guard_.lock();
       each.blocker = each.target->queue_.blocker_of_new(each);
-      waiting += each.blocker == nullptr ? 0U : 1U;
+      if (each.blocker == nullptr) [[likely]]
+        continue;
+      ++*each.ungranted;
+      waits = true;
     }
-    const bool refused = waiting != 0 && !may_wait;
-    if (waiting != 0) [[unlikely]]
-      *claims.front().ungranted = waiting;
+    const bool refused = waits && !may_wait;
     for (std::size_t i = 0; i != claims.size(); ++i) {
       claim& each = claims[i];
       if (refused) [[unlikely]] {
@@ -65,10 +66,11 @@ class resource {
       } else {
         each.target->append(each);
       }
-      if (i + 1 == claims.size() || claims[i + 1].target != each.target) each.target->guard_.unlock();
+      if (i + 1 == claims.size() || static_cast<claim&>(claims[i + 1]).target != each.target)
+        each.target->guard_.unlock();
     }
     if (refused) return placed::refused;
-    return waiting == 0 ? placed::granted : placed::waiting;
+    return waits ? placed::waiting : placed::granted;
   }
 
   /// Ends a claim, granted or not, and adds the owners that this unblocks to `ready`. The accesses' outcomes

@@ -1,11 +1,10 @@
-// Copies that users ask for: to and from ordinary host memory, between runtimes, and ahead of need.
+// Copies that users ask for: to and from ordinary host memory, and ahead of need.
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
 
-#include "base/scope_exit.hpp"
 #include "memory/transfers.hpp"
 #include "runtime/entry.hpp"
 #include "runtime/own_bodies.hpp"
@@ -16,22 +15,6 @@ namespace tasuki::detail {
 namespace {
 
 constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20;
-
-void check_size(const char* name, const call& request, const buffer_ref& buffer, std::size_t other_bytes) {
-  perform(name, request.where, [&] {
-    if (buffer.target() == nullptr) throw failure(errc::invalid_argument, "the buffer is an empty handle");
-    if (buffer.bytes() == other_bytes) return;
-    throw failure(errc::invalid_argument,
-                  concat("it names ", buffer.bytes(), " bytes of ", describe(*buffer.target()),
-                         ", but the other side has ", other_bytes));
-  });
-}
-
-/// A copy needs none of its target's contents. But a `droppable` one that only `writes` must leave them usable.
-access_mode mode_of_target(const call& request) {
-  const bool spared = request.options.droppable && request.accesses.front().mode == access_mode::write;
-  return spared ? access_mode::write : access_mode::overwrite;
-}
 
 /// One copy between a buffer and ordinary memory. Where a lease would pin much, it goes in chunks through the
 /// two halves of a small buffer, so that the bus works on one while this thread works on the other.
@@ -133,39 +116,6 @@ void copy_to_host(const call& request, std::span<std::byte> to) {
   } else {
     std::ranges::copy(bytes_of(copy.take_lease().memory()), to.data());
   }
-}
-
-job submit_copy_from(const call& request, const buffer_ref& from) {
-  const char* const name = "submit_copy_from";
-  const buffer_ref& to = *request.accesses.front().buffer;
-  check_size(name, request, from, from.bytes());  // only that it is not empty
-  check_size(name, request, to, from.bytes());
-  // Two jobs with the data in between. One that held the source while it waited for the target would be in two
-  // orders at once, where copies in opposite directions could deadlock.
-  const auto between = std::make_shared<std::vector<std::byte>>();
-  const flat_access source{&from, access_mode::read};
-  const flat_access target{&to, mode_of_target(request)};
-  call_options options = with_one_deadline(request.options);
-  const job reading = queue_with(on_host,
-                                 {engine::of(*from.target()),
-                                  {&source, 1},
-                                  options,
-                                  request.where,
-                                  nullptr,
-                                  "the read for submit_copy_from"},
-                                 [between](stream, const view* views) {
-                                   between->assign(bytes_of(*views).begin(), bytes_of(*views).end());
-                                 });
-  internals::of(reading)->state().set(
-      task::flag::error_read);  // it carries over to the job that the caller gets
-  scope_exit refused([&] { reading.cancel(); });
-  options.after.push_back(reading);
-  job writing = queue_with(
-      on_host, {request.runtime, {&target, 1}, options, request.where, nullptr, name},
-      [between](stream, const view* views) { std::ranges::copy(*between, bytes_of(*views).data()); });
-  refused.dismiss();
-  internals::when_ended(writing, [reading] { reading.cancel(); });  // in case the copy ended without it
-  return writing;
 }
 
 job prefetch(const call& request, bool to_device) {

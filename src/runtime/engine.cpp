@@ -110,7 +110,7 @@ std::size_t engine::checked_size(std::size_t count, std::size_t element_size, co
     return concat("buffer", name.empty() ? "" : ' ' + quote(name), " (", count, " elements of size ",
                   element_size, ")");
   };
-  if (kind > placement::managed) throw failure(errc::invalid_argument, subject() + " has no valid placement");
+  if (kind > placement::evictable) throw failure(errc::invalid_argument, subject() + " has no valid placement");
   if (count > SIZE_MAX / element_size)
     throw failure(errc::invalid_argument, "the size of " + subject() + " overflows");
   if (kind == placement::managed && !info.concurrent_managed_access) {
@@ -135,7 +135,7 @@ void engine::end_deadlock_watch() noexcept { deadlock::end_watch(); }
 
 completion::urgency engine::need_for_ends() {
   using enum completion::urgency;
-  if (!memory_waits.empty()) return at_once;
+  if (!memory_waits.empty() || pages.has_waiters()) return at_once;
   if (!room.has_waiters()) return none;
   return has_small_queue() ? at_once : each_round;
 }

@@ -38,7 +38,19 @@ auto perform(const char* name, std::source_location where, Operation operation) 
   }
 }
 
-/// The same for one that only calls the backend.
+/// For a copy between a buffer and something of that size.
+inline void check_size(const char* name, const call& request, const buffer_ref& buffer,
+                       std::size_t other_bytes) {
+  perform(name, request.where, [&] {
+    if (buffer.target() == nullptr) throw failure(errc::invalid_argument, "the buffer is an empty handle");
+    if (buffer.bytes() == other_bytes) return;
+    throw failure(errc::invalid_argument,
+                  concat("it names ", buffer.bytes(), " bytes of ", describe(*buffer.target()),
+                         ", but the other side has ", other_bytes));
+  });
+}
+
+/// As `perform`, for an operation that only calls the backend.
 template <class Check>
 auto ask_backend(const char* name, engine& runtime, std::source_location where, Check check) {
   return perform(name, where, [&] {

@@ -28,13 +28,19 @@ job launch_aside(const char* name, const call& request, const void* awaited, Bod
                 borrowed_body::of(on_lane));
 }
 
-/// Queues `body(stream, views)` by `submit` or `on_host`.
+/// For a `body(stream, views)` that a job is to take.
 template <class Body>
-job queue_with(job (*verb)(const call&, const body_source&), const call& request, Body body) {
+body_source source_of(Body& body) {
   const auto take = [](void* object) {
     return owned_body(std::in_place, std::move(*static_cast<Body*>(object)));
   };
-  return verb(request, {&body, take, std::is_trivially_destructible_v<Body>});
+  return {&body, take, std::is_trivially_destructible_v<Body>};
+}
+
+/// Queues it by `submit` or `on_host`.
+template <class Body>
+job queue_with(job (*verb)(const call&, const body_source&), const call& request, Body body) {
+  return verb(request, source_of(body));
 }
 
 }  // namespace tasuki::detail

@@ -1,5 +1,7 @@
 #include "sched/calls.hpp"
 
+#include <array>
+#include <functional>
 #include <utility>
 
 #include "base/scope_exit.hpp"
@@ -45,10 +47,10 @@ class open_call {
 
   /// Checks the call and takes it to where it can run, or for a queued one to where it has room. False if
   /// refused.
-  bool prepare() {
+  bool prepare(bool needs_room = true) {
     try {
       begin();
-      return kind_ >= verb::submit ? take_room() : reach_turn();
+      return kind_ >= verb::submit ? !needs_room || take_room() : reach_turn();
     } catch (const failure& why) {
       return refuse(why);
     }
@@ -131,8 +133,10 @@ class open_call {
   [[gnu::noinline]] void await(const obstacle& at) {
     task& own = *task_;
     if (scope_.self.in_body()) {  // only make_buffer gets here
-      throw failure(errc::out_of_memory,
-                    runtime_.memory_waits.shortage_of(own.memory_ticket()) + ", and a body cannot wait");
+      const std::string need = at.reason == wait_reason::pages
+                                   ? "evictable pages must make way first"
+                                   : runtime_.memory_waits.shortage_of(own.memory_ticket());
+      throw failure(errc::out_of_memory, need + ", and a body cannot wait");
     }
     const bool for_room = at.reason == wait_reason::room;
     const auto ready = [&own, for_room] {
@@ -196,6 +200,41 @@ class open_call {
   bool admitted_ = false;
 };
 
+/// For a call that has room, which it gives back if moving the callable throws.
+void take_body(task& job, const body_source& body) {
+  scope_exit give_back([&] {
+    job.runtime().room.give_back();
+    job.runtime().room.serve();
+  });
+  job.work().body = body.take(body.object);
+  give_back.dismiss();
+  if (body.trivial_destructor) return;
+  job.state().set(task::flag::has_callable);
+  job.state().set(task::flag::disposal_due);
+}
+
+/// For a job that has just been placed. The caller gives it up.
+void enter_queue(const task_ptr& job, bool granted) {
+  scheduler& runtime = job->runtime();
+  task::queued_work& work = job->work();
+  batch_inlet* const inlet = work.kind.get();  // the caller has a handle
+  runtime.queued_jobs.add(*task_ptr(job).detach(), job->facts().thread_number);
+  if (job->facts().deadline != never)
+    work.expiry =
+        runtime.deadlines.call_at(job->facts().deadline, [job] { abort_task(*job, errc::timed_out); });
+  // Whoever aborts all queued jobs says so first and looks at the list second, so one of us catches this job.
+  if (const errc reason = runtime.fate_of_queued.load(); reason != errc{}) job->state().abort(reason);
+
+  // Such a job is all but sure to be ready, which its batch checks anyway.
+  const bool goes_to_batch = granted && inlet != nullptr && job->after().empty() && !job->facts().when_ready;
+  if (goes_to_batch) {
+    job->note_wait(wait_reason::batch);
+  } else if (granted) {
+    job->wake();
+  }
+  if (release(*job) && goes_to_batch) inlet->add(*job);
+}
+
 }  // namespace
 
 task_ptr start_launch(scheduler& runtime, const call& request) {
@@ -222,38 +261,37 @@ task_ptr queue_job(scheduler& runtime, const call& request, verb kind, const bod
   open_call opened(runtime, request, kind);
   if (!opened.prepare()) [[unlikely]]
     return nullptr;
-  scope_exit give_back([&] {
-    runtime.room.give_back();
-    runtime.room.serve();
-  });
-  opened.subject().work().body = body.take(body.object);  // moving a user's callable may throw
-  give_back.dismiss();
-
+  take_body(opened.subject(), body);
   task_ptr job = opened.hand_on(true);
-  task::queued_work& work = job->work();
-  batch_inlet* const inlet = batch_kind.get();  // the caller has a handle
-  work.kind = std::move(batch_kind);
-  if (!body.trivial_destructor) {
-    job->state().set(task::flag::has_callable);
-    job->state().set(task::flag::disposal_due);
-  }
-  const bool granted = place(*job);
-  runtime.queued_jobs.add(*task_ptr(job).detach(), job->facts().thread_number);
-  if (job->facts().deadline != never)
-    work.expiry =
-        runtime.deadlines.call_at(job->facts().deadline, [job] { abort_task(*job, errc::timed_out); });
-  // Whoever aborts all queued jobs says so first and looks at the list second, so one of us catches this job.
-  if (const errc reason = runtime.fate_of_queued.load(); reason != errc{}) job->state().abort(reason);
-
-  // Such a job is all but sure to be ready, which its batch checks anyway.
-  const bool goes_to_batch = granted && inlet != nullptr && job->after().empty() && !job->facts().when_ready;
-  if (goes_to_batch) {
-    job->note_wait(wait_reason::batch);
-  } else if (granted) {
-    job->wake();
-  }
-  if (release(*job) && goes_to_batch) inlet->add(*job);
+  job->work().kind = std::move(batch_kind);
+  enter_queue(job, place(*job));
   return job;
+}
+
+std::pair<task_ptr, task_ptr> queue_loan(scheduler& source, const call& lending, const body_source& lend,
+                                         scheduler& target, const call& borrowing, verb kind,
+                                         const body_source& use) {
+  open_call lender(source, lending, verb::lease_then);
+  open_call borrower(target, borrowing, kind);
+  lender.prepare(false);
+  borrower.prepare();
+  source.room.take_regardless();
+  take_body(lender.subject(), lend);
+  take_body(borrower.subject(), use);
+  const std::array both{lender.hand_on(true), borrower.hand_on(true)};
+  both[0]->lend_to(*both[1]);
+
+  const auto claim_of = [&](bool second) { return std::ref<claim>(both[second ? 1 : 0]->claims().front()); };
+  const bool swapped = both[0]->claims().front().buffer->id > both[1]->claims().front().buffer->id;
+  std::array claims{claim_of(swapped), claim_of(!swapped)};
+  for (const task_ptr& each : both)
+    ++each->ungranted();  // so that this thread learns whether it is to wake them
+  resource::place<std::reference_wrapper<claim>>(claims, true);
+  for (const task_ptr& each : both) {
+    each->own().placed = true;
+    enter_queue(each, --each->ungranted() == 0);
+  }
+  return {both[0], both[1]};
 }
 
 void take_lease(scheduler& runtime, const call& request, std::span<lease_ref> granted) {

@@ -134,6 +134,8 @@ std::string describe_wait(task& call) {
       return "it waited for room behind " + describe(runtime.streams, call.last_event());
     case wait_reason::no_stream:
       return "it waited for a stream";
+    case wait_reason::pages:
+      return "it waited for evictable pages to make way";
     case wait_reason::member:
       return "it waited for " + describe_member_wait(call);
     case wait_reason::batch:
@@ -143,6 +145,17 @@ std::string describe_wait(task& call) {
     default:
       return "it waited for its turn";
   }
+}
+
+failure inherited_failure(const std::string& what, const failure_ptr& cause) {
+  const failure_ptr first = first_cause(cause);
+  return {errc::dependency_failed,
+          what + "; the first cause (" + make_error_code(first->code).message() + "): " + first->text,
+          first->exception, first};
+}
+
+failure inherited_failure(const task& predecessor, const failure_ptr& cause) {
+  return inherited_failure("it was to follow " + describe(predecessor) + ", which failed", cause);
 }
 
 failure failure_of_abort(task& aborted) {

@@ -12,6 +12,10 @@ namespace tasuki::detail {
 const char* name_of(const call_facts& call) noexcept;
 
 /// `thread 4711 "producer"`.
+/// For a call that cannot run because of that. `what` says how it depended on it.
+failure inherited_failure(const std::string& what, const failure_ptr& cause);
+failure inherited_failure(const task& predecessor, const failure_ptr& cause);
+
 /// Such as ` bytes [0, 16)`, and nothing for a whole claim.
 std::string describe_part(const claim& held);
 

@@ -4,6 +4,8 @@
 
 #include "sched/describe.hpp"
 #include "sched/member_pool.hpp"
+#include "sched/other_runtimes.hpp"
+#include "sched/paging.hpp"
 #include "sync/polling.hpp"
 
 namespace tasuki::detail {
@@ -19,6 +21,7 @@ void release_unused(task& ended, const failure_ptr& cause) {
   if (ended.facts().is_queued() && ended.state().is_woken()) ended.unschedule();
   runtime.memory_waits.leave(ended.memory_ticket());
   if (ended.pool() != nullptr) leave_pool(ended);
+  drop_pages(ended);
   if (stream_slot* const taken = std::exchange(ended.own().taken, nullptr)) runtime.streams.give_back(*taken);
   if (!ended.own().placed) return;
   wake_set ready;
@@ -203,9 +206,13 @@ void finish_on_device(task_ptr retired, bool lost, wake_set& ready) {
     await_position(job);
   if (lost) [[unlikely]]
     job.fail(std::make_shared<const failure>(job.runtime().health.cause().in(describe_fully(job))), true);
+  if (job.state().has(flag::provisional)) [[unlikely]]
+    confirm(job, ready);
   job.runtime().observers.tell(&observer::device_work_ended, job);
   if (job.pool() != nullptr) [[unlikely]]
     leave_pool(job);
+  if (job.own().uses_pages) [[unlikely]]
+    drop_pages(job);
   // Most launches have had their handles dropped by now, and then there is nobody to tell.
   if (job.unique() && !job.state().has(flag::awaited) && !job.outcome()) [[likely]]
     return count_outcome(job, nullptr);

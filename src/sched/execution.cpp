@@ -9,6 +9,7 @@
 #include "sched/endings.hpp"
 #include "sched/leases.hpp"
 #include "sched/member_pool.hpp"
+#include "sched/other_runtimes.hpp"
 #include "sched/progress.hpp"
 
 namespace tasuki::detail {
@@ -76,6 +77,7 @@ bool needs_no_prelude(task_span jobs, const stream_slot& on) {
     fence_set predecessors;
     for (const task_ptr& job : jobs) add_predecessors(*job, predecessors);
     runtime.streams.follow(on, predecessors);
+    for (const task_ptr& job : jobs) follow_other_runtimes(*job, on);
     runtime.copies.scrub_on_device(claims, on);
   } catch (const failure& refused) {
     runtime.health.declare_if_fatal(refused);
@@ -88,7 +90,8 @@ bool needs_no_prelude(task_span jobs, const stream_slot& on) {
   std::vector<task_ptr> followed;
   for (const task_ptr& job : jobs) {
     runtime.copies.commit(job->claims(), side::device);
-    if (!job->after().empty()) std::ranges::move(job->take_predecessors(), std::back_inserter(followed));
+    if (!job->after().empty() && !job->state().has(task::flag::provisional))
+      std::ranges::move(job->take_predecessors(), std::back_inserter(followed));
   }
   return followed;
 }

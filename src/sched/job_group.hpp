@@ -19,6 +19,7 @@ struct call_facts {
   bool droppable = false;
   bool when_ready = false;
   bool in_place = false;
+  bool lends_device_memory = false;
   bool may_wait = true;
   std::uint32_t id = 0;
   std::size_t thread_number = 0;
@@ -33,6 +34,7 @@ struct call_facts {
   [[nodiscard]] side runs_on() const noexcept {
     return kind == verb::launch || kind == verb::submit || kind == verb::batch ? side::device : side::host;
   }
+  [[nodiscard]] side data_side() const noexcept { return lends_device_memory ? side::device : runs_on(); }
 };
 
 /// Jobs that share one body and one fence: a lone job, or a batch. Every submission is one.

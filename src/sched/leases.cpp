@@ -6,13 +6,13 @@
 namespace tasuki::detail {
 
 void begin_host_turn(task& user) {
-  user.runtime().copies.commit(user.claims(), side::host);
+  user.runtime().copies.commit(user.claims(), user.facts().data_side());
   user.runtime().observers.tell(&observer::host_turn_begins, user);
   if (!user.after().empty()) user.take_predecessors();
 }
 
 view host_view(const task& user, const buffer_claim& held, const buffer_access& used) {
-  view memory = memory_of(held, used, side::host);
+  view memory = memory_of(held, used, user.facts().data_side());
   user.runtime().observers.tell(&observer::redirect, held, &memory);
   return memory;
 }

@@ -7,43 +7,57 @@
 #include "sched/describe.hpp"
 #include "sched/endings.hpp"
 #include "sched/member_pool.hpp"
+#include "sched/other_runtimes.hpp"
+#include "sched/paging.hpp"
 
 namespace tasuki::detail {
 namespace {
 
-[[noreturn, gnu::cold, gnu::noinline]] void inherit(const std::string& what, const failure_ptr& cause) {
-  const failure_ptr first = first_cause(cause);
-  throw failure(errc::dependency_failed,
-                what + "; the first cause (" + make_error_code(first->code).message() + "): " + first->text,
-                first->exception, first);
+[[noreturn, gnu::cold, gnu::noinline]] void inherit_marks(const buffer_claim& marked) {
+  throw inherited_failure("part or all of its range of " + describe(*marked.buffer) +
+                              " is marked as failed until an overwrite or clear_error()",
+                          marked.inherited);
 }
 
 void abort_if_late(task& job) {
   if (job.facts().deadline != never && clock::now() >= job.facts().deadline) job.state().abort(errc::timed_out);
 }
 
-[[gnu::noinline]] bool take_memory(task& needy) {
+[[gnu::noinline]] obstacle take_memory(task& needy) {
   const bool is_birth = needy.facts().kind == verb::make_buffer;
   memory_needs needs = is_birth ? memory_needs::at_birth(needy.claims().front().buffer->data)
-                                : memory_needs::of(needy.claims(), needy.facts().runs_on());
+                                : memory_needs::of(needy.claims(), needy.facts().data_side());
   const bool waits_its_turn = !needy.own().placed && !needy.caller().holds_something();
-  if (!needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, waits_its_turn)) return false;
+  scope_exit let_others_load([&] { needy.runtime().pages.leave(needy); });
+  for (;;) {
+    const heap::outlook verdict =
+        needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, waits_its_turn);
+    if (verdict == heap::outlook::fits) break;
+    if (verdict == heap::outlook::later) return {.reason = wait_reason::memory};
+    if (const obstacle evicting = make_way(needy, needs.missing_bytes())) {
+      let_others_load.dismiss();
+      return evicting;
+    }
+  }
   // Only now that it has left the queue, so that the deadlock check never takes bytes that it is about to let
   // go of for stuck behind it.
   for (auto& [held, area] : needs.staging) needy.set_staging(*held, std::move(area));
-  return true;
+  needy.own().has_memory = true;
+  return {};
 }
 
-bool has_memory(task& needy) {
+obstacle await_memory(task& needy) {
   const auto is_there = [](const buffer_claim& each) {
     return !each.buffer->data.home(side::device).missing();
   };
   bool& known = needy.own().has_memory;
-  known = known ||
-          (needy.facts().runs_on() == side::device && !needy.memory_ticket().is_waiting() &&
-           std::ranges::all_of(needy.claims(), is_there)) ||
-          take_memory(needy);
-  return known;
+  // One that has waited must leave where it did.
+  known = known || (needy.facts().runs_on() == side::device && !needy.own().sought_memory &&
+                    std::ranges::all_of(needy.claims(), is_there));
+  if (known) [[likely]]
+    return {};
+  needy.own().sought_memory = true;
+  return take_memory(needy);
 }
 
 /// False if it must wait for the first that it has not passed.
@@ -60,8 +74,7 @@ bool has_memory(task& needy) {
   // Only now, so that a job waits for all of them whatever their order, which is what the deadlock check
   // assumes.
   for (const task_ptr& earlier : all) {
-    if (const failure_ptr cause = earlier->failure_so_far())
-      inherit("it was to follow " + describe(*earlier) + ", which failed", cause);
+    if (const failure_ptr cause = earlier->failure_so_far()) throw inherited_failure(*earlier, cause);
   }
   return true;
 }
@@ -69,9 +82,7 @@ bool has_memory(task& needy) {
 void check_data(const task& user) {
   for (const buffer_claim& each : user.claims()) {
     if (each.inherited) [[unlikely]]
-      inherit("part or all of its range of " + describe(*each.buffer) +
-                  " is marked as failed until an overwrite or clear_error()",
-              each.inherited);
+      inherit_marks(each);
   }
 }
 
@@ -93,13 +104,13 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
   wait_list* const came_from = own.stalled_in;
   // Behind its thread's other work, a job would keep its member idle.
   const bool borrows = facts.is_queued() || taker.member() != task::no_member;
-  const stream_choice choice =
-      taker.runtime().streams.take({.predecessors = predecessors,
-                                    .level = facts.level,
-                                    .runs_kernels = facts.runs_on() == side::device,
-                                    .caller = borrows ? nullptr : &taker.caller().streams,
-                                    .stalls_for = facts.stalls_for,
-                                    .came_from = came_from});
+  const stream_choice choice = taker.runtime().streams.take(
+      {.predecessors = predecessors,
+       .level = facts.level,
+       .runs_kernels = facts.runs_on() == side::device,
+       .caller = borrows ? nullptr : &taker.caller().streams,
+       .stalls_for = facts.kind == verb::submit ? foreign_stream_awaited(taker) : facts.stalls_for,
+       .came_from = came_from});
   own.taken = choice.taken;
   own.stalled_in = choice.stall_in;
   if (choice.taken != nullptr) [[likely]]
@@ -126,6 +137,9 @@ obstacle advance_on_device(task& job) {
   if (facts.when_ready) [[unlikely]] {
     if (const obstacle unready = await_readiness(job)) return unready;
   }
+  if (job.own().uses_pages && (!job.work().kind || job.own().met_its_batch)) [[unlikely]] {
+    if (const obstacle lacking = hold_pages(job)) return lacking;
+  }
   if (job.work().kind) [[unlikely]]
     return {.reason = wait_reason::batch};
   // A launch goes to its thread's own stream whatever it follows, so the common case skips this.
@@ -144,8 +158,14 @@ obstacle advance_on_device(task& job) {
   return runtime.streams.poll(earlier) ? obstacle{} : obstacle{.reason = wait_reason::device, .event = earlier};
 }
 
-obstacle start_download(task& user) {
+obstacle fetch_data(task& user) {
   scheduler& runtime = user.runtime();
+  claim_pointers claims;
+  add_pointers(user.claims(), claims);
+  if (user.facts().lends_device_memory) {
+    runtime.copies.copy_aside(claims, side::device, this_thread().streams);
+    return {};
+  }
   fence_set predecessors;
   const transfers::download plan = runtime.copies.plan_download(user.claims(), predecessors);
   if (plan == transfers::download::none) return {};
@@ -161,15 +181,13 @@ obstacle start_download(task& user) {
   if (const obstacle no_stream = take_stream(user, predecessors)) return no_stream;
   stream_slot& on = *std::exchange(user.own().taken, nullptr);
   const scope_exit give_back([&] { runtime.streams.give_back(on); });
-  claim_pointers claims;
-  add_pointers(user.claims(), claims);
   runtime.copies.start_copies(claims, side::host, on);
   return {};
 }
 
 [[gnu::noinline]] obstacle advance_on_host(task& user) {
   if (!user.own().copies_started) {
-    if (const obstacle no_stream = start_download(user)) return no_stream;
+    if (const obstacle no_stream = fetch_data(user)) return no_stream;
     user.own().copies_started = true;
   }
   if (const obstacle unready = await_readiness(user)) return unready;
@@ -188,8 +206,8 @@ obstacle advance(task& advanced) {
   advanced.runtime().health.check();
   if (!advanced.own().placed) [[likely]] {
     // A caller waits for memory before it takes its place, where that holds up nobody.
-    if (!has_memory(advanced)) [[unlikely]]
-      return {.reason = wait_reason::memory};
+    if (const obstacle lacking = await_memory(advanced)) [[unlikely]]
+      return lacking;
     if (advanced.facts().kind == verb::make_buffer) return {};
     if (!place(advanced)) [[unlikely]]
       return {.reason = wait_reason::claims};
@@ -197,13 +215,14 @@ obstacle advance(task& advanced) {
   if (!advanced.after().empty() && !pass_predecessors(advanced)) [[unlikely]]
     return {.reason = wait_reason::predecessor};
   check_data(advanced);
-  if (!has_memory(advanced)) return {.reason = wait_reason::memory};
+  if (const obstacle lacking = await_memory(advanced)) return lacking;
   return advanced.facts().runs_on() == side::device ? advance_on_device(advanced) : advance_on_host(advanced);
 }
 
 void park(task& parked, const obstacle& at) {
   scheduler& runtime = parked.runtime();
   parked.note_wait(at.reason, at.event);
+  if (parked.own().uses_pages && at.reason != wait_reason::pages) drop_pages(parked);
   switch (at.reason) {
     case wait_reason::none:
     case wait_reason::claims:  // the last grant wakes it
@@ -216,6 +235,10 @@ void park(task& parked, const obstacle& at) {
     case wait_reason::memory:  // it is in the memory queue already
       runtime.streams.poller.hurry();
       return runtime.watch_memory_waits();
+    case wait_reason::pages:
+      if (at.event) return runtime.streams.of(at.event).watch(at.event.sequence(), parked);
+      runtime.pages.await(parked);
+      return runtime.streams.poller.hurry();
     case wait_reason::predecessor:
       return parked.after()[parked.own().predecessors_passed]->add_follower(parked);
     case wait_reason::device:
@@ -242,6 +265,10 @@ bool advance_queued(task& job, wait_reason goal) {
   }
   if (next.reason == goal) return true;
   const std::shared_ptr<batch_inlet> kind = next.reason == wait_reason::batch ? job.work().kind : nullptr;
+  if (kind && !job.own().pages.empty()) {
+    kind->send_alone(job);
+    return false;
+  }
   park(job, next);
   if (release(job) && kind) kind->add(job);
   return false;
@@ -264,9 +291,10 @@ bool start_queued(task& job) {
 
 [[gnu::noinline]] void add_predecessors(task& follower, fence_set& into) {
   for (const task_ptr& earlier : follower.after()) {
-    if (!earlier->state().has_finished()) into.add(earlier->position());
+    if (!earlier->state().has_finished() && &earlier->runtime() == &follower.runtime())
+      into.add(earlier->position());
   }
-  follower.runtime().copies.add_predecessors(follower.claims(), follower.facts().runs_on(), into);
+  follower.runtime().copies.add_predecessors(follower.claims(), follower.facts().data_side(), into);
 }
 
 }  // namespace tasuki::detail

@@ -8,16 +8,6 @@
 
 namespace tasuki::detail {
 
-/// Why a task cannot go on, and where to wait for that to change.
-struct obstacle {
-  wait_reason reason = wait_reason::none;
-  bool keeps_place = false;   ///< It has waited in `list` before.
-  fence event{};              ///< For `device` and `full_stream`.
-  wait_list* list = nullptr;  ///< For `no_stream`.
-
-  explicit operator bool() const noexcept { return reason != wait_reason::none; }
-};
-
 /// Gives the task its place in the order. False if it must wait to be woken, or was refused.
 bool place(task& placed);
 

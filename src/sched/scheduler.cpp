@@ -22,11 +22,14 @@ scheduler::scheduler(const options& checked, std::unique_ptr<backend> backend_to
       device(std::move(backend_to_use)),
       info(device->info()),
       health([this] { return give_up_device(); }, [this] { announce_loss(); }),
-      memory(*device, settings, [this] { memory_waits.serve(); }),
+      memory(*device, settings, chores,
+             {.on_relief = [this] { memory_waits.serve(), pages.notice_room(); },
+              .is_quiet = [this] { return streams.is_quiet(); }}),
       memory_waits(memory, [this] { reclaim(); }),
       room(settings.max_pending_jobs),
       streams(*device, settings, health, gate, [this] { room.serve(); }),
       copies(*device, health, streams, spares),
+      pages(memory, copies),
       download_turns(std::max(2U, process::cores() / 2)),
       dispatch(settings.spin),
       host_work(number, gate, [this](const failure_ptr& cause) { unseen.report(cause); }),
@@ -115,6 +118,7 @@ void scheduler::buffer_ended(tracked_buffer& ended) noexcept {
   if (ended.is_foreign) adoptions::remove(ended);
   buffers.remove(ended);
   spares.forget(ended.data);
+  if (ended.data.is_paged()) pages.forget(ended);
   if (ended.on_release) clean_up(std::move(ended.on_release));
 }
 

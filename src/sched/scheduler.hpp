@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "memory/transfers.hpp"
+#include "memory/pager.hpp"
 #include "sched/dispatchers.hpp"
 #include "sched/observer.hpp"
 #include "sched/thread_record.hpp"
@@ -72,6 +72,9 @@ class scheduler : public buffer_owner, public std::enable_shared_from_this<sched
   drain_gate gate;
   counters counts;
 
+  timer deadlines;  ///< It only expires jobs, so no body, callback or driver call makes it late.
+  timer chores;
+
   heap memory;
   memory_queue memory_waits;
   spare_staging spares;
@@ -81,10 +84,9 @@ class scheduler : public buffer_owner, public std::enable_shared_from_this<sched
   registry<task> queued_jobs;  ///< Those that have room. It keeps a reference to each.
   stream_pool streams;
   transfers copies;
+  pager pages;
   turnstile download_turns;
 
-  timer deadlines;  ///< It only expires jobs, so no body, callback or driver call makes it late.
-  timer chores;
   dispatchers dispatch;
   workers host_work;
   unseen_failures unseen;

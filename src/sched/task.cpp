@@ -20,6 +20,7 @@ call_facts facts_of(scheduler& runtime, const call& request, verb called, thread
       .droppable = options.droppable,
       .when_ready = options.when_ready || request.pool != nullptr,
       .in_place = options.in_place,
+      .lends_device_memory = options.lends_device_memory,
       .may_wait = request.refused == nullptr,
       .id = runtime.next_number(caller),
       .thread_number = caller.number,
@@ -100,6 +101,8 @@ void task::add_claims(std::span<const flat_access> given) {
       last->ungranted = &ungranted_;
     }
     last->add(each, target->data.bytes());
+    if (target->data.is_paged()) [[unlikely]]
+      progress_.uses_pages = facts().runs_on() == side::device;
   }
 }
 
@@ -152,8 +155,13 @@ void task::expedite() noexcept {
 }
 
 bool task::may_be_followed_by(const task& follower) const noexcept {
-  const bool by_event = follower.facts().runs_on() == side::device && &follower.runtime() == &runtime();
-  return state_.has_finished() || (by_event && position());
+  // One that follows another runtime's job waits with its whole stream, so it must not be in a batch.
+  const bool can_reach =
+      &follower.runtime() == &runtime() || (follower.runtime().info.kind == runtime().info.kind &&
+                                            !follower.facts().when_ready && !follower.work_.kind);
+  const bool by_event =
+      follower.facts().runs_on() == side::device && can_reach && position() && !state_.has(flag::provisional);
+  return state_.has_finished() || by_event;
 }
 
 void task::add_follower(task& follower) {
@@ -188,13 +196,35 @@ void task::publish(fence end, wake_set& ready) noexcept {
   // Whoever gets a buffer next may look at the job's handle at once. Whoever finishes the job waits for this,
   // and then for the guard. The release pairs with any load.
   position_.store(end, std::memory_order_release);
-  set_effects(outcome_ != nullptr, true);
-  const ending how{true, end, outcome_};
-  for (buffer_claim& each : claims_) each.target->release(each, how, ready);
+  if (state_.has(flag::provisional)) [[unlikely]]
+    return runtime().streams.want(end);
+  release_claims_locked(end, ready);
   if (!followers_.empty()) [[unlikely]]
     followers_.take(ready);
   if (state_.has(flag::awaited)) [[unlikely]]
     runtime().streams.want(end);
+}
+
+void task::release_claims_locked(fence end, wake_set& ready) {
+  set_effects(outcome_ != nullptr, true);
+  const ending how{true, end, outcome_};
+  for (buffer_claim& each : claims_) each.target->release(each, how, ready);
+}
+
+void task::release_claims(wake_set& ready) {
+  const lock_guard lock(guard_);
+  release_claims_locked(position(), ready);
+}
+
+void task::lend_to(task& user) TASUKI_UNANALYSED {
+  borrower_ = &user;
+  user.after_.emplace_back(this);
+  state_.set(flag::error_read);  // a failure carries over
+}
+
+task_ptr task::borrower() {
+  const lock_guard lock(guard_);
+  return borrower_;
 }
 
 void task::let_go(buffer_claim& held) {
@@ -264,6 +294,13 @@ std::shared_ptr<member_pool> task::exchange_pool(std::shared_ptr<member_pool> na
 std::shared_ptr<member_pool> task::shared_pool() {
   const lock_guard lock(guard_);
   return pool_;
+}
+
+bool task::is_placed() {
+  const lock_guard lock(guard_);
+  return std::ranges::any_of(claims_, [](const buffer_claim& each) {
+    return each.buffer && each.target->standing_of(each).place != 0;
+  });
 }
 
 void task::set_staging(buffer_claim& held, staging_ptr area) {

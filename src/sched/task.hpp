@@ -10,30 +10,20 @@
 
 #include "base/short_array.hpp"
 #include "sched/job_group.hpp"
+#include "sched/obstacle.hpp"
 #include "sched/task_state.hpp"
 
 namespace tasuki::detail {
-
-/// What can keep a task from its next step.
-enum class wait_reason : std::uint8_t {
-  none,
-  room,         ///< The work queue is full.
-  memory,       ///< Bytes that dropped buffers have yet to give back.
-  claims,       ///< Earlier calls on its buffers.
-  predecessor,  ///< A job from `.after` is not enqueued, or has not ended.
-  device,       ///< Earlier work or a copy has not finished.
-  full_stream,  ///< The stream that a launch belongs on is at its limit.
-  no_stream,    ///< No stream can be borrowed.
-  member,       ///< Every member of its pool serves another job.
-  batch,        ///< A batched job is ready, and has not left with a batch.
-  worker,       ///< A host job is ready, and no worker has taken it.
-};
 
 /// Where the ready jobs of one batch kind gather.
 class batch_inlet {
  public:
   /// For a job that nobody owns.
   virtual void add(task& job) = 0;
+
+  /// For one that the caller owns and gives up. It has waited for its pages, and must not hold them in the
+  /// inbox.
+  virtual void send_alone(task& job) = 0;
 
  protected:
   ~batch_inlet() = default;
@@ -60,11 +50,15 @@ class task : public job_group, public registered {
   /// How far it has come.
   struct progress {
     bool placed = false;
+    bool sought_memory = false;
     bool has_memory = false;
     bool copies_started = false;
+    bool uses_pages = false;  ///< It is a device job that names an evictable buffer.
+    bool met_its_batch = false;
     std::uint32_t predecessors_passed = 0;
     stream_slot* taken = nullptr;
     wait_list* stalled_in = nullptr;
+    pager::holdings pages;
     std::unique_ptr<stop_callback<std::function<void()>>> stop;
     std::shared_ptr<void> observation;  ///< For the one observer that needs to keep something.
   };
@@ -118,6 +112,8 @@ class task : public job_group, public registered {
   const thread_record* set_runner(const thread_record* thread) noexcept { return runner_.exchange(thread); }
   [[nodiscard]] wait_reason last_wait() const noexcept { return last_wait_.load(); }
   [[nodiscard]] fence last_event() const noexcept { return last_event_.load(); }
+  /// Counts its claims that wait. Whoever takes that to zero wakes it.
+  [[nodiscard]] atomic<std::uint32_t>& ungranted() noexcept { return ungranted_; }
   void note_wait(wait_reason reason, fence event = {}) noexcept;
   /// Which member of its pool it has been given. Only the pool sets that.
   [[nodiscard]] std::uint32_t member() const noexcept { return member_.load(); }
@@ -164,8 +160,12 @@ class task : public job_group, public registered {
   void set_staging(buffer_claim& held, staging_ptr area);
   /// The first cause counts.
   void fail(failure_ptr cause, bool replaces = false);
-  /// Says where its work ends, and releases its claims.
+  /// Says where its work ends, and releases its claims unless it is provisional.
   void publish(fence end, wake_set& ready) noexcept;
+  void release_claims(wake_set& ready);
+  /// For two tasks that nobody else knows yet. This one's lease lasts until the other, which follows it, has
+  /// ended.
+  void lend_to(task& user);
   void let_go(buffer_claim& held);
   /// Lets go of its buffers, unless leases have them, calls `last_step` with its outcome, and makes the end
   /// known.
@@ -181,10 +181,13 @@ class task : public job_group, public registered {
   [[nodiscard]] std::shared_ptr<member_pool> shared_pool();
   /// The claims whose buffers it still has.
   [[nodiscard]] std::vector<std::pair<const buffer_claim*, buffer_ptr>> buffers();
+  [[nodiscard]] task_ptr borrower();
+  /// Whether it has a place in the order.
+  [[nodiscard]] bool is_placed();
   [[nodiscard]] staging_ptr staging_of(const buffer_claim& held);
   [[nodiscard]] claim_status status_of(const buffer_claim& held);
 
-  /// A stream can follow a job of its own runtime as soon as that is enqueued. Anything else awaits its end.
+  /// A stream can follow a job as soon as that is enqueued. Anything else awaits its end.
   [[nodiscard]] bool may_be_followed_by(const task& follower) const noexcept;
   /// Wakes the follower when that may have become true.
   void add_follower(task& follower);
@@ -212,6 +215,7 @@ class task : public job_group, public registered {
 
   void apply(const call_options& options) TASUKI_UNANALYSED;
   void add_claims(std::span<const flat_access> given);
+  void release_claims_locked(fence end, wake_set& ready) TASUKI_REQUIRES(guard_);
   void detach_locked(buffer_claim& held) noexcept TASUKI_REQUIRES(guard_);
 
   std::shared_ptr<scheduler> kept_runtime_;  // first, because what follows may need the runtime to the last
@@ -238,6 +242,7 @@ class task : public job_group, public registered {
   std::uint32_t attached_leases_ TASUKI_GUARDED_BY(guard_) = 0;
   std::vector<task_ptr> after_ TASUKI_GUARDED_BY(guard_);
   std::shared_ptr<member_pool> pool_ TASUKI_GUARDED_BY(guard_);
+  task_ptr borrower_ TASUKI_GUARDED_BY(guard_);
   wait_list followers_;  // added to and emptied under the guard
   std::vector<job_callback> callbacks_ TASUKI_GUARDED_BY(guard_);
   runnable_ptr disposal_ TASUKI_GUARDED_BY(guard_);

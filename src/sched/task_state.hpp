@@ -32,6 +32,7 @@ class task_state {
     keeps_room = 1U << 6U,    ///< It has finished, and leaves the queue when its callable's disposal begins.
     disposal_due = 1U << 7U,  ///< Nobody has begun to destroy its callable, which has a destructor.
     has_callable = 1U << 8U,  ///< Nobody has finished doing that.
+    provisional = 1U << 9U,   ///< See other_runtimes.hpp.
   };
 
   /// True if the task has become ready, and the caller must queue it.

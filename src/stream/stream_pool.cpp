@@ -78,6 +78,11 @@ void stream_pool::retire_known() {
   for (const auto& each : slots_) each->retire_known();
 }
 
+bool stream_pool::is_quiet() const noexcept {
+  return std::ranges::all_of(
+      slots_, [](const auto& each) { return !each->taken() && each->done() == each->recorded(); });
+}
+
 // Choosing.
 
 bool stream_pool::is_unowned(const stream_slot& asked) const noexcept {

@@ -59,6 +59,9 @@ class stream_pool {
   void poll_all();
   void retire_known();
 
+  /// Whether all work is known to have ended, and none is being enqueued.
+  [[nodiscard]] bool is_quiet() const noexcept;
+
   /// For the thread that has taken `on`.
   void follow(stream_slot& on, const fence_set& predecessors) {
     for (const fence each : predecessors) on.follow(of(each), each.sequence());

@@ -36,8 +36,13 @@ bool stream_slot::follows(fence earlier) const noexcept {
 
 void stream_slot::follow(stream_slot& other, std::uint64_t sequence) {
   if (follows({other.index_, sequence}) || other.done() >= sequence) return;
-  shared_.device.wait(stream_, other.entry_for(sequence).event);
+  follow_foreign(other, sequence);
   followed_[other.index_].store(sequence, std::memory_order_relaxed);
+}
+
+void stream_slot::follow_foreign(stream_slot& other, std::uint64_t sequence) {
+  if (other.done() >= sequence) return;
+  shared_.device.wait(stream_, other.entry_for(sequence).event);
   step(event_waits_);
 }
 

@@ -92,6 +92,9 @@ class stream_slot {
   /// Makes later work wait for an event of another slot, unless that is needless.
   void follow(stream_slot& other, std::uint64_t sequence);
 
+  /// The same for a slot of another runtime on the same kind of backend.
+  void follow_foreign(stream_slot& other, std::uint64_t sequence);
+
   /// Keeps these until the next event has happened. Shared objects go first.
   void retain(boost::intrusive_ptr<const counted> used);
   void retain(std::shared_ptr<const void> used);

@@ -13,12 +13,16 @@
 #include <utility>
 
 #include "base/unseen_sync.hpp"
+#include "sync/container.hpp"
 
 namespace tasuki::detail::parallel {
 namespace {
 
 std::size_t allowed_workers() {
-  return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism) - 1;
+  // oneTBB may count the host's cores, where a container has only a share of their time.
+  return std::min<std::size_t>(tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism),
+                               container_limits::own().cores) -
+         1;
 }
 
 struct pool {

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "sync/container.hpp"
 #include "sync/event_count.hpp"
 #include "sync/locks.hpp"
 
@@ -123,9 +124,13 @@ bool is_mapped(const void* address) noexcept {
 
 unsigned cores() noexcept {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return static_cast<unsigned>(CPU_COUNT(&allowed));
-  return std::max(1U, boost::thread::hardware_concurrency());
+  const unsigned present = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                               ? static_cast<unsigned>(CPU_COUNT(&allowed))
+                               : std::max(1U, boost::thread::hardware_concurrency());
+  return std::min(present, container_limits::own().cores);
 }
+
+std::size_t memory_limit() noexcept { return container_limits::own().memory_bytes; }
 
 int thread_id() noexcept { return gettid(); }
 

@@ -53,8 +53,11 @@ void abandon(const void* object) noexcept;
 /// Whether a page of this process is there.
 bool is_mapped(const void* address) noexcept;
 
-/// The cores that this process may use.
+/// The cores that this process may use, by its affinity and its container.
 unsigned cores() noexcept;
+
+/// The bytes that its container allows, or `SIZE_MAX`.
+std::size_t memory_limit() noexcept;
 
 /// These are of the calling thread.
 int thread_id() noexcept;

@@ -17,6 +17,9 @@ class queue_limit {
   /// Never passes one that waits.
   [[nodiscard]] bool try_take();
 
+  /// For one whose number another limit bounds.
+  void take_regardless() noexcept { ++used_; }
+
   /// It is woken when it has been given a place.
   void join(waiter& waiting);
 

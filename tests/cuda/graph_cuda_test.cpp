@@ -109,6 +109,34 @@ TEST_F(graphs_on_cuda, memory_that_the_body_allocates_in_stream_order_is_replaye
   EXPECT_EQ(rt_.stats().graph_replays, 4U);
 }
 
+void with_scratch(stream s, words to, std::size_t bytes) {
+  void* memory = nullptr;
+  ASSERT_EQ(cudaMallocAsync(&memory, bytes, s), cudaSuccess);
+  EXPECT_EQ(cudaMemsetAsync(memory, 0, bytes, s), cudaSuccess);
+  add(s, to, 1);
+  EXPECT_EQ(cudaFreeAsync(memory, s), cudaSuccess);
+}
+
+TEST_F(graphs_on_cuda, what_the_body_allocates_counts_against_the_limit_and_goes_back) {
+  constexpr std::size_t scratch = std::size_t{128} << 20;
+  const auto kept_by_driver = [] {
+    std::uint64_t bytes = 0;
+    EXPECT_EQ(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &bytes), cudaSuccess);
+    return bytes;
+  };
+  test_runtime rt({.max_streams = 4, .max_device_bytes = 2 * scratch});
+  const auto data = rt.make_buffer<word>(8, {.placement = placement::mapped});
+  {
+    const graph work(rt, with_scratch);
+    for (const std::size_t bytes : {scratch / 2, scratch, scratch})
+      rt.with(writes(data)).launch(work(bytes)).wait();
+    EXPECT_EQ(rt.stats().device.pooled, scratch);
+    EXPECT_GE(kept_by_driver(), scratch);
+    EXPECT_EQ(code_of([&] { rt.with(writes(data)).launch(work(3 * scratch)); }), errc::out_of_memory);
+  }
+  EXPECT_TRUE(eventually([&] { return rt.stats().device.pooled == 0 && kept_by_driver() == 0; }));
+}
+
 TEST_F(graphs_on_cuda, a_body_that_keeps_what_it_allocates_runs_every_time) {
   // The driver refuses to launch such a graph again until the memory is freed.
   static std::vector<void*> kept;

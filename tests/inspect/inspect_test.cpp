@@ -121,18 +121,18 @@ TEST(stats, follow_the_pools) {
   test_runtime rt(
       {.max_streams = 4, .max_jobs_per_stream = 8, .max_device_bytes = 8 << 20, .max_pinned_bytes = 4 << 20});
   auto device = rt.make_buffer<std::byte>(3 << 20, {.placement = placement::device});
-  auto pinned = rt.make_buffer<std::byte>(1 << 20, {.placement = placement::mapped});
+  auto pinned = rt.make_buffer<std::byte>(2 << 20, {.placement = placement::mapped});
   const auto figures = [](const memory_statistics& of) {
     return std::array{of.used >> 20, of.peak >> 20, of.pooled >> 20, of.limit >> 20};
   };
   using mebibytes = std::array<std::size_t, 4>;
-  EXPECT_EQ(figures(rt.stats().device), (mebibytes{3, 3, 3, 8}));
-  EXPECT_EQ(figures(rt.stats().pinned), (mebibytes{1, 1, 1, 4}));
+  EXPECT_EQ(figures(rt.stats().device), (mebibytes{3, 3, 4, 8}));
+  EXPECT_EQ(figures(rt.stats().pinned), (mebibytes{2, 2, 2, 4}));
   device = pinned = {};
-  EXPECT_EQ(figures(rt.stats().device), (mebibytes{0, 3, 3, 8}));
-  EXPECT_EQ(rt.trim(), 4 << 20);
+  EXPECT_EQ(figures(rt.stats().device), (mebibytes{0, 3, 4, 8}));
+  EXPECT_EQ(rt.trim(), 6 << 20);
   EXPECT_EQ(figures(rt.stats().device), (mebibytes{0, 3, 0, 8}));
-  EXPECT_EQ(figures(rt.stats().pinned), (mebibytes{0, 1, 0, 4}));
+  EXPECT_EQ(figures(rt.stats().pinned), (mebibytes{0, 2, 0, 4}));
 }
 
 TEST(dump, says_who_holds_and_who_awaits_each_buffer) {

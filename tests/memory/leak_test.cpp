@@ -96,7 +96,7 @@ TEST_P(used_pools, a_failed_overwrite_and_clear_error_leave_its_own_bytes_or_zer
 TEST_P(used_pools, zeros_that_the_driver_refuses_fail_the_job_and_are_made_later) {
   rt_.fail_next(operation::fill);
   const errc outcome = code_of([&] { rt_->with(overwrites(mine_)).launch(nothing); });
-  const bool on_device = GetParam() == placement::mirrored || GetParam() == placement::device;
+  const bool on_device = GetParam() != placement::mapped && GetParam() != placement::managed;
   EXPECT_EQ(outcome, on_device ? errc::job_failed : errc{});
   rt_->with(overwrites(mine_)).launch(set_first);
   expect_only(0, 1);

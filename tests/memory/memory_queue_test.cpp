@@ -35,7 +35,7 @@ class memory_queue : public ::testing::Test {
 
   bool attempt(asker& who) {
     return queue_.provide(*who.waiter, who.place, detail::memory_needs::at_birth(*who.data),
-                          who.waits_its_turn);
+                          who.waits_its_turn) == detail::heap::outlook::fits;
   }
 
   detail::storage* buffer_of(std::size_t units) {
@@ -57,7 +57,11 @@ class memory_queue : public ::testing::Test {
 
   std::unique_ptr<detail::backend> device_ = detail::make_cpu_backend(0);
   detail::memory_queue queue_{heap_, [] {}};
-  detail::heap heap_{*device_, {.max_device_bytes = 4 * unit}, [this] { queue_.serve(); }};
+  detail::timer never_started_;
+  detail::heap heap_{*device_,
+                     {.max_device_bytes = 4 * unit},
+                     never_started_,
+                     {[this] { queue_.serve(); }, [] { return true; }}};
   std::deque<detail::storage> dropped_;
   std::deque<detail::storage> wanted_;
   std::deque<asker> askers_;

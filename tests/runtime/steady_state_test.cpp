@@ -55,7 +55,7 @@ TEST(steady_state, a_pool_without_a_reserve_stops_growing_and_trims_on_request) 
   EXPECT_EQ(rt.calls(operation::allocate), warm);
   EXPECT_EQ(rt->stats().device.pooled, 4 * mebibyte);
   EXPECT_EQ(rt->trim(), 8 * mebibyte);
-  EXPECT_EQ(rt.releases(), 2U);
+  EXPECT_EQ(rt.releases(), 4U);
   EXPECT_EQ(rt->stats().device.pooled + rt->stats().pinned.pooled, 0U);
 }
 

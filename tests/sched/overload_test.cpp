@@ -189,7 +189,7 @@ TEST(overload, an_allocation_reclaims_idle_blocks_of_other_sizes) {
       std::vector<buffer<std::byte>> all(1024 / kibibytes);
       for (auto& each : all) each = allocate(rt, kibibytes, where);
       const statistics now = rt.stats();
-      EXPECT_LE(now.device.pooled + now.pinned.pooled, 1024 * kibibyte) << kibibytes;
+      EXPECT_LE(now.device.pooled + now.pinned.pooled, 2048 * kibibyte) << kibibytes;
     }
   }
 }

@@ -153,10 +153,11 @@ TEST_F(verbs, after_takes_a_job_of_another_runtime) {
   test_runtime other({.max_streams = 1, .max_jobs_per_stream = 2});
   auto held = a_.host_write();
   const job first = rt_.with(writes(a_)).submit(nothing);
-  const job second = other.with().after(first).submit([&](stream) { EXPECT_TRUE(first.done()); });
+  const job second = other.with().after(first).submit(nothing);
   EXPECT_FALSE(second.done());
   held.release();
   second.wait();
+  EXPECT_TRUE(first.done());
 }
 
 TEST_F(verbs, a_move_only_callable_lives_until_its_work_has_ended) {

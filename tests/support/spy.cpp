@@ -15,6 +15,9 @@ namespace {
 struct spied_runtime::notes {
   std::array<std::atomic<std::size_t>, static_cast<std::size_t>(operation::preload) + 1> calls{};
   std::atomic<std::size_t> releases{0};
+  std::atomic<std::size_t> mapped{0};
+  std::atomic<std::size_t> obtainable{SIZE_MAX};
+  std::atomic<std::uint64_t> most_copies{0};
   std::mutex guard;
   std::function<void(operation)> hook;
   std::vector<std::string> ranges;
@@ -35,6 +38,26 @@ class spied_runtime::spy final : public detail::forwarding_backend {
   void release(detail::memory_kind kind, void* memory, std::size_t bytes) noexcept override {
     ++notes_->releases;
     forwarding_backend::release(kind, memory, bytes);
+  }
+
+  void unmap(detail::memory_kind kind, void* at, std::size_t bytes) noexcept override {
+    ++notes_->releases;
+    forwarding_backend::unmap(kind, at, bytes);
+    if (kind == detail::memory_kind::device) notes_->mapped -= bytes;
+  }
+
+  bool map(detail::memory_kind kind, void* at, std::size_t bytes) override {
+    const std::size_t counted = kind == detail::memory_kind::device ? bytes : 0;
+    if (notes_->mapped + counted > notes_->obtainable || !forwarding_backend::map(kind, at, bytes))
+      return false;
+    notes_->mapped += counted;
+    return true;
+  }
+
+  void copy_all(detail::stream_id stream, std::span<const detail::copy_order> copies,
+                detail::side destination) override {
+    detail::raise_to(notes_->most_copies, std::uint64_t{copies.size()});
+    forwarding_backend::copy_all(stream, copies, destination);
   }
 
   void begin_range(const std::string& name) noexcept override {
@@ -66,6 +89,10 @@ spied_runtime::spied_runtime(const options& settings, const std::function<void(d
 std::size_t spied_runtime::calls(operation of) const {
   return notes_->calls[static_cast<std::size_t>(of)].load();
 }
+
+void spied_runtime::map_at_most(std::size_t device_bytes) { notes_->obtainable = device_bytes; }
+
+std::size_t spied_runtime::most_copies_in_a_call() const { return notes_->most_copies.load(); }
 
 std::size_t spied_runtime::releases() const { return notes_->releases.load(); }
 

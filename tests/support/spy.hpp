@@ -28,6 +28,7 @@ class spied_runtime {
   [[nodiscard]] std::size_t calls(operation of) const;
   /// Of memory, back to the driver.
   [[nodiscard]] std::size_t releases() const;
+  [[nodiscard]] std::size_t most_copies_in_a_call() const;
   /// The profiler ranges begun so far.
   [[nodiscard]] std::vector<std::string> ranges() const;
 
@@ -41,6 +42,8 @@ class spied_runtime {
 
   /// Runs before each call from now on, on the calling thread. It may block, or throw `detail::failure`.
   void before_calls(std::function<void(operation)> hook);
+  /// As if another process had the rest of the device.
+  void map_at_most(std::size_t device_bytes);
   void fail_next(operation call, errc code = errc::job_failed);
   void fail_every(operation call, errc code);
 

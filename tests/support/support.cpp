@@ -106,7 +106,7 @@ void on_threads(std::size_t count, const std::function<void(std::size_t)>& work)
 }
 
 std::string placement_name(const ::testing::TestParamInfo<placement>& where) {
-  constexpr std::array names{"mirrored", "device", "mapped", "managed"};
+  constexpr std::array names{"mirrored", "device", "mapped", "managed", "evictable"};
   return names.at(static_cast<std::size_t>(where.param));
 }
 

@@ -92,7 +92,8 @@ void assign(const buffer<word>& to, word value);
 void on_threads(std::size_t count, const std::function<void(std::size_t)>& work);
 
 inline auto all_placements() {
-  return ::testing::Values(placement::mirrored, placement::device, placement::mapped, placement::managed);
+  return ::testing::Values(placement::mirrored, placement::device, placement::mapped, placement::managed,
+                           placement::evictable);
 }
 std::string placement_name(const ::testing::TestParamInfo<placement>& where);
 

@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <atomic>
@@ -33,6 +34,7 @@ struct machine {
   CUctx_st users_own{0};
   std::map<CUdeviceptr, allocation> memory;  // by end
   std::atomic<int> captures{0};
+  std::atomic<CUcontext> stalled{nullptr};
   std::atomic<bool> fails_query{false};
   std::atomic<bool> refuses_load{false};
 };
@@ -158,6 +160,69 @@ CUresult record_event(CUevent, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+// Virtual memory. A handle is its location, and only device 0 has the host's.
+
+constexpr std::size_t page_bytes = 4096;
+constexpr CUmemGenericAllocationHandle on_the_host = 2;
+
+CUresult device_attribute(int* value, CUdevice_attribute which, CUdevice) {
+  *value = which == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ? 1 : -1;
+  return CUDA_SUCCESS;
+}
+
+CUresult page_size(std::size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) {
+  *bytes = page_bytes;
+  return CUDA_SUCCESS;
+}
+
+void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-*)
+
+CUresult reserve_addresses(CUdeviceptr* base, std::size_t bytes, std::size_t, CUdeviceptr, unsigned long long) {
+  *base = reinterpret_cast<CUdeviceptr>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  return CUDA_SUCCESS;
+}
+
+CUresult free_addresses(CUdeviceptr base, std::size_t bytes) {
+  munmap(pointer_to(base), bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult create_pages(CUmemGenericAllocationHandle* made, std::size_t, const CUmemAllocationProp* wanted,
+                      unsigned long long) {
+  if (wanted->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+    *made = on_the_host;
+    return current->device == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+  }
+  *made = static_cast<CUmemGenericAllocationHandle>(wanted->location.id);
+  note(the_machine().contexts.at(*made), "cuMemCreate");
+  return CUDA_SUCCESS;
+}
+
+CUresult release_pages(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+
+CUresult map_pages(CUdeviceptr at, std::size_t bytes, std::size_t, CUmemGenericAllocationHandle pages,
+                   unsigned long long) {
+  mprotect(pointer_to(at), bytes, PROT_READ | PROT_WRITE);
+  const std::lock_guard lock(the_machine().guard);
+  the_machine().memory[at + bytes] = {at, static_cast<int>(pages)};
+  return CUDA_SUCCESS;
+}
+
+CUresult unmap_pages(CUdeviceptr at, std::size_t bytes) {
+  const std::lock_guard lock(the_machine().guard);
+  the_machine().memory.erase(at + bytes);
+  mprotect(pointer_to(at), bytes, PROT_NONE);
+  return CUDA_SUCCESS;
+}
+
+CUresult set_access(CUdeviceptr at, std::size_t, const CUmemAccessDesc* users, std::size_t) {
+  const auto owner = static_cast<CUmemGenericAllocationHandle>(allocation_at(at)->second.device);
+  const auto user = static_cast<std::size_t>(users->location.id);
+  note(the_machine().contexts.at(user),
+       owner == user || owner == on_the_host ? "cuMemSetAccess" : "access to a peer");
+  return CUDA_SUCCESS;
+}
+
 /// There are no kernels here, so nothing that deals with one can be reached.
 [[noreturn]] void not_mocked() { std::abort(); }
 
@@ -185,6 +250,10 @@ void make_own_context_current() { current = &the_machine().users_own; }
 std::vector<std::string> take_trail() { return std::exchange(trail, {}); }
 
 void set_last_error() { last_error = cudaErrorInvalidValue; }
+
+void stall(std::optional<int> device) {
+  the_machine().stalled = device ? &the_machine().contexts.at(static_cast<std::size_t>(*device)) : nullptr;
+}
 
 void fail_next_stream_query() { the_machine().fails_query = true; }
 
@@ -214,7 +283,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   ("mock " + std::to_string(device)).copy(properties->name, sizeof properties->name);
   properties->totalGlobalMem = std::size_t{1} << 30;
   properties->hostRegisterSupported = properties->canUseHostPointerForRegisteredMem = device == 0 ? 1 : 0;
-  properties->concurrentManagedAccess = properties->memoryPoolsSupported = 1;
+  properties->concurrentManagedAccess = 1;
   return cudaSuccess;
 }
 
@@ -230,6 +299,15 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
       {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
       {"cuPointerGetAttribute", reinterpret_cast<void*>(pointer_attribute)},
       {"cuGraphLaunch", reinterpret_cast<void*>(launch_graph)},
+      {"cuDeviceGetAttribute", reinterpret_cast<void*>(device_attribute)},
+      {"cuMemGetAllocationGranularity", reinterpret_cast<void*>(page_size)},
+      {"cuMemAddressReserve", reinterpret_cast<void*>(reserve_addresses)},
+      {"cuMemAddressFree", reinterpret_cast<void*>(free_addresses)},
+      {"cuMemCreate", reinterpret_cast<void*>(create_pages)},
+      {"cuMemRelease", reinterpret_cast<void*>(release_pages)},
+      {"cuMemMap", reinterpret_cast<void*>(map_pages)},
+      {"cuMemUnmap", reinterpret_cast<void*>(unmap_pages)},
+      {"cuMemSetAccess", reinterpret_cast<void*>(set_access)},
       {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
   *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
   return cudaSuccess;
@@ -264,25 +342,19 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t, unsigned) { re
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t stream) { return enqueue("record", stream); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* made, unsigned) { return create(made); }
 cudaError_t cudaEventDestroy(cudaEvent_t) { return use_context(); }
-cudaError_t cudaEventQuery(cudaEvent_t) { return use_context(); }
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  use_context();
+  return the_machine().stalled.load() == reinterpret_cast<CUcontext>(event) ? cudaErrorNotReady : cudaSuccess;
+}
 
 cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return allocate(memory, bytes); }
 cudaError_t cudaMallocManaged(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
 cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
-cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t, cudaStream_t) {
-  return allocate(memory, bytes);
-}
 cudaError_t cudaFree(void* memory) { return release(memory); }
-cudaError_t cudaFreeAsync(void* memory, cudaStream_t) { return release(memory); }
 cudaError_t cudaFreeHost(void* memory) { return release(memory); }
 cudaError_t cudaHostRegister(void*, std::size_t, unsigned) { return use_context(); }
 cudaError_t cudaHostUnregister(void*) { return use_context(); }
-cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return use_context(); }
-
-cudaError_t cudaMemPoolCreate(cudaMemPool_t* made, const cudaMemPoolProps* properties) {
-  note(the_machine().contexts.at(static_cast<std::size_t>(properties->location.id)), "cudaMemPoolCreate");
-  return create(made);
-}
+cudaError_t cudaDeviceGraphMemTrim(int) { return use_context(); }
 
 cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, cudaMemLocation to, unsigned, cudaStream_t) {
   if (to.type == cudaMemLocationTypeDevice) {
@@ -295,6 +367,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* m
   use_context();
   const auto known = allocation_at(reinterpret_cast<CUdeviceptr>(memory));
   found->type = known ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered;
+  if (known && known->second.device == on_the_host) found->type = cudaMemoryTypeHost;
   found->device = known ? known->second.device : 0;
   return cudaSuccess;
 }
@@ -305,6 +378,16 @@ cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind, cudaStream_t) {
+  std::memcpy(to, from, bytes);
+  return use_context();
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, std::size_t bytes,
+                                cudaStream_t) {
+  const auto device_at = [](const void* memory) {
+    return allocation_at(reinterpret_cast<CUdeviceptr>(memory))->second.device;
+  };
+  if (device_at(to) != to_device || device_at(from) != from_device) return cudaErrorInvalidValue;
   std::memcpy(to, from, bytes);
   return use_context();
 }

@@ -28,6 +28,9 @@ std::vector<std::string> take_trail();
 /// The next library to be loaded finds no memory.
 void refuse_next_load();
 
+/// Until the next call, that device's events seem not to have happened.
+void stall(std::optional<int> device);
+
 /// As after a wild store.
 void fail_next_stream_query();
 

@@ -30,7 +30,8 @@ bool holds_only(const buffer<unsigned char>& data, int value) {
 }
 
 void use_each_verb(runtime& rt) {
-  for (const auto where : {placement::mirrored, placement::device, placement::mapped, placement::managed}) {
+  for (const auto where :
+       {placement::mirrored, placement::device, placement::mapped, placement::managed, placement::evictable}) {
     const auto data = rt.make_buffer<unsigned char>(1000, {.placement = where});
     std::ranges::fill(data.host_write(), 1);
     rt.with(writes(data)).launch(setter(2));
@@ -130,7 +131,7 @@ class two_devices : public ::testing::Test {
     const auto calls = take_calls_on(device);
     for (const char* name :
          {"cuEventRecord", "cudaEventQuery", "cudaMemcpyAsync", "cudaMemcpyBatchAsync", "cudaMemPrefetchAsync",
-          "cuGraphLaunch", "cudaStreamWaitEvent", "cudaFree", "cudaStreamDestroy"}) {
+          "cuGraphLaunch", "cudaStreamWaitEvent", "cudaFree", "cuMemCreate", "cudaStreamDestroy"}) {
       EXPECT_TRUE(calls.contains(name)) << name;
     }
   }
@@ -148,12 +149,15 @@ TEST_F(two_devices, a_thread_that_is_on_the_other_one_stays_there) {
   }
 }
 
-TEST_F(two_devices, checking_mode_stays_on_the_second) {
-  options settings = on(1);
-  settings.jitter_seed = 1;
-  use_everything(settings, std::nullopt);
-  EXPECT_EQ(take_calls_on(0), std::set<std::string>{});
-  EXPECT_TRUE(take_calls_on(1).contains("cudaHostRegister"));
+// The second cannot use registered memory at its host address, as under WSL2.
+TEST_F(two_devices, checking_mode_stays_on_its_own_and_registers_memory_only_where_that_works) {
+  for (const int device : {0, 1}) {
+    options settings = on(device);
+    settings.jitter_seed = 1;
+    use_everything(settings, device == 0 ? std::optional(0) : std::nullopt);
+    EXPECT_EQ(take_calls_on(1 - device), std::set<std::string>{});
+    EXPECT_EQ(take_calls_on(device).contains("cudaHostRegister"), device == 0);
+  }
 }
 
 TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
@@ -186,6 +190,22 @@ TEST_F(two_devices, a_copy_and_after_cross_between_them) {
   second.with().after(written).submit([](stream) { EXPECT_EQ(current_device(), 1); }).wait();
   second.with(overwrites(to)).submit_copy_from(from);
   EXPECT_TRUE(holds_only(to, 9));
+  const auto calls = take_calls_on(1);
+  EXPECT_TRUE(calls.contains("access to a peer") && calls.contains("cudaMemcpyPeerAsync"));
+  EXPECT_EQ(first.stats().pinned.peak, 0U);
+}
+
+TEST_F(two_devices, one_follows_the_others_job_by_its_event) {
+  runtime first(on(0));
+  runtime second(on(1));
+  mock_cuda::stall(0);
+  const job earlier = first.with().launch([](stream) {});
+  mock_cuda::take_trail();
+  const job later = second.with().after(earlier).launch([](stream) {});
+  EXPECT_EQ(mock_cuda::take_trail(), std::vector<std::string>{"wait own"});
+  EXPECT_FALSE(earlier.done());
+  mock_cuda::stall(std::nullopt);
+  later.wait();
 }
 
 TEST_F(two_devices, memory_of_the_other_one_is_not_adopted) {

@@ -38,6 +38,8 @@ struct call_options {
   /// For a lease on `device` buffers that stands for writers whom the runtime cannot see. It gives no memory
   /// and copies nothing.
   bool in_place = false;
+  /// For a queued read lease whose memory is to be that of the device.
+  bool lends_device_memory = false;
   /// Not zero for a launch that may hold its stream for long, and so leaves its thread's own alone. Launches
   /// with one value probably wait for the same thing. Only the choice of stream depends on it.
   std::uintptr_t stalls_for = 0;

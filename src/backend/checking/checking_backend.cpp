@@ -26,6 +26,8 @@ std::optional<std::uint64_t> number_from_environment(const char* name, std::uint
 // Not a std::string, which would be destroyed before the leases that a thread's other thread-locals hold.
 thread_local std::array<char, 512> errand{};
 
+const char* copy_towards(side destination) { return destination == side::device ? "an upload" : "a download"; }
+
 use_label label(const char* what) {
   return std::make_shared<const std::string>(concat(what, " for ", errand.data()));
 }
@@ -43,6 +45,14 @@ checking_backend::checking_backend(std::unique_ptr<backend> checked, std::option
   if (!seed) return;
   jitter_.emplace(*seed);
   inner().stall(spoiler_, {});  // fails now if its kernel is missing
+}
+
+/// Pinned memory comes from `pages`, in slabs, because a copy cannot cross from one registered range to the
+/// next.
+device_info checking_backend::info() const {
+  device_info checked = inner().info();
+  if (traps_pointers_) checked.pinned_page_bytes = 0;
+  return checked;
 }
 
 void checking_backend::copy_for(const std::string& whom) {
@@ -86,7 +96,7 @@ void checking_backend::drain(stream_id stream) {
 }
 
 void* checking_backend::allocate(memory_kind kind, std::size_t bytes) {
-  if (kind != memory_kind::pinned) return forwarding_backend::allocate(kind, bytes);
+  if (kind != memory_kind::pinned || !traps_pointers_) return forwarding_backend::allocate(kind, bytes);
   void* const memory = pages.allocate(bytes);
   if (memory == nullptr) return nullptr;
   scope_exit give_back([&] { pages.release(memory, bytes); });
@@ -100,10 +110,16 @@ void* checking_backend::allocate(memory_kind kind, std::size_t bytes) {
 void checking_backend::release(memory_kind kind, void* memory, std::size_t bytes) noexcept {
   finish_spoiling();
   uses.forget(memory, bytes);
-  if (kind != memory_kind::pinned) return inner().release(kind, memory, bytes);
+  if (kind != memory_kind::pinned || !traps_pointers_) return inner().release(kind, memory, bytes);
   if (!may_unmap()) return;
   unpin(memory);
   pages.release(memory, bytes);
+}
+
+void checking_backend::unmap(memory_kind kind, void* at, std::size_t bytes) noexcept {
+  finish_spoiling();
+  uses.forget(at, bytes);
+  inner().unmap(kind, at, bytes);
 }
 
 void checking_backend::note_freed(memory_kind kind, void* memory, std::size_t bytes) noexcept {
@@ -143,17 +159,23 @@ void checking_backend::halt() noexcept {
 void checking_backend::copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) {
   delay(stream);
   forwarding_backend::copy(stream, to, from, bytes, destination);
-  note_copy(stream, {to, from, bytes}, destination);
+  note_copy(stream, {to, from, bytes}, copy_towards(destination));
 }
 
 void checking_backend::copy_all(stream_id stream, std::span<const copy_order> copies, side destination) {
   delay(stream);
   forwarding_backend::copy_all(stream, copies, destination);
-  for (const copy_order& each : copies) note_copy(stream, each, destination);
+  for (const copy_order& each : copies) note_copy(stream, each, copy_towards(destination));
 }
 
-void checking_backend::note_copy(stream_id stream, const copy_order& made, side destination) {
-  const use_label who = label(destination == side::device ? "an upload" : "a download");
+void checking_backend::copy_across(stream_id stream, const copy_order& wanted, std::optional<int> from_device) {
+  delay(stream);
+  forwarding_backend::copy_across(stream, wanted, from_device);
+  note_copy(stream, wanted, "a copy");
+}
+
+void checking_backend::note_copy(stream_id stream, const copy_order& made, const char* what) {
+  const use_label who = label(what);
   uses.enqueue(stream, {made.from, made.bytes, false, who});
   uses.enqueue(stream, {made.to, made.bytes, true, who});
 }

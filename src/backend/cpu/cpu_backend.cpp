@@ -68,6 +68,16 @@ struct cpu_body final : hooks::body {
                 "the body has CUDA work, which the CPU backend cannot run; use tasuki::for_each");
 }
 
+/// As on a GPU, so that tests of limits and eviction mean the same on both.
+constexpr std::size_t cpu_page_bytes = std::size_t{2} << 20;
+
+/// Null if the system refuses. With an address it replaces what was there.
+std::byte* map_anonymous(void* at, std::size_t bytes, int protection) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != nullptr ? MAP_FIXED : 0);
+  void* const memory = mmap(at, bytes, protection, flags, -1, 0);
+  return memory == MAP_FAILED ? nullptr : static_cast<std::byte*>(memory);
+}
+
 cpu_stream& of(stream_id id) { return *reinterpret_cast<cpu_stream*>(id); }
 cpu_event& of(event_id id) { return *reinterpret_cast<cpu_event*>(id); }
 
@@ -81,7 +91,11 @@ class cpu_backend final : public backend {
   }
 
   [[nodiscard]] device_info info() const override {
-    return {backend_kind::cpu, concat(process::cores(), "-core CPU"), host_memory_bytes() / 2, true};
+    return {.kind = backend_kind::cpu,
+            .name = concat(process::cores(), "-core CPU"),
+            .memory_bytes = host_memory_bytes() / 2,
+            .device_page_bytes = cpu_page_bytes,
+            .pinned_page_bytes = cpu_page_bytes};
   }
 
   stream_id create_stream(priority /*level*/) override {
@@ -114,12 +128,34 @@ class cpu_backend final : public backend {
   void probe() override { fault_.report(); }
 
   void* allocate(memory_kind /*kind*/, std::size_t bytes) override {
-    void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? nullptr : memory;
+    return map_anonymous(nullptr, bytes, PROT_READ | PROT_WRITE);
   }
 
   void release(memory_kind /*kind*/, void* memory, std::size_t bytes) noexcept override {
     if (may_unmap()) munmap(memory, bytes);
+  }
+
+  void* reserve(memory_kind /*kind*/, std::size_t bytes) override {
+    std::byte* const unaligned = map_anonymous(nullptr, bytes + cpu_page_bytes, PROT_NONE);
+    if (unaligned == nullptr) return nullptr;
+    const std::size_t skipped = cpu_page_bytes - (reinterpret_cast<std::uintptr_t>(unaligned) % cpu_page_bytes);
+    munmap(unaligned, skipped);
+    if (skipped != cpu_page_bytes) munmap(unaligned + skipped + bytes, cpu_page_bytes - skipped);
+    return unaligned + skipped;
+  }
+  void unreserve(memory_kind kind, void* base, std::size_t bytes) noexcept override {
+    release(kind, base, bytes);
+  }
+
+  bool map(memory_kind /*kind*/, void* at, std::size_t bytes) override {
+    return mprotect(at, bytes, PROT_READ | PROT_WRITE) == 0;
+  }
+  void unmap(memory_kind /*kind*/, void* at, std::size_t bytes) noexcept override {
+    if (may_unmap()) map_anonymous(at, bytes, PROT_NONE);
+  }
+
+  void copy_across(stream_id stream, const copy_order& wanted, std::optional<int> /*from_device*/) override {
+    copy(stream, wanted.to, wanted.from, wanted.bytes, side::device);
   }
 
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side /*destination*/) override {

@@ -10,6 +10,7 @@
 #include "backend/cuda/cuda_graphs.hpp"
 #include "backend/cuda/cuda_kernels.hpp"
 #include "backend/cuda/cuda_memory.hpp"
+#include "backend/cuda/cuda_pages.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "hooks/intercept.hpp"
@@ -43,7 +44,7 @@ class cuda_backend final : public backend, hooks::device_user {
     cuda::call_quietly(context_, [&] {
       for (cudaEvent_t event : events_) cudaEventDestroy(event);
       for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
-      memory_.stop();
+      if (graphs_allocate_.load()) cudaDeviceGraphMemTrim(context_.device);
       return cudaGetLastError();
     });
     {
@@ -58,11 +59,17 @@ class cuda_backend final : public backend, hooks::device_user {
     const capture_safe_scope scope(context_);
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, context_.device), "cudaGetDeviceProperties");
-    info_ = {backend_kind::cuda, properties.name, properties.totalGlobalMem,
-             properties.concurrentManagedAccess != 0};
+    info_ = {.kind = backend_kind::cuda,
+             .name = properties.name,
+             .memory_bytes = properties.totalGlobalMem,
+             .concurrent_managed_access = properties.concurrentManagedAccess != 0,
+             .shares_host_memory = properties.integrated != 0,
+             .pins_in_place =
+                 properties.hostRegisterSupported != 0 && properties.canUseHostPointerForRegisteredMem != 0};
     check(cudaDeviceGetStreamPriorityRange(nullptr, &urgent_priority_), "cudaDeviceGetStreamPriorityRange");
     idle_stream_ = native(create_stream(priority::urgent));
-    memory_.start(properties, idle_stream_);
+    memory_.start(info_.pins_in_place);
+    pages_.start(info_);
     kernels_.load();
   }
 
@@ -130,6 +137,36 @@ class cuda_backend final : public backend, hooks::device_user {
     memory_.release(kind, memory, bytes);
   }
 
+  void* reserve(memory_kind /*kind*/, std::size_t bytes) override { return pages_.reserve(bytes); }
+  void unreserve(memory_kind /*kind*/, void* base, std::size_t bytes) noexcept override {
+    pages_.unreserve(base, bytes);
+  }
+  bool map(memory_kind kind, void* at, std::size_t bytes) override { return pages_.map(kind, at, bytes); }
+
+  void unmap(memory_kind /*kind*/, void* at, std::size_t /*bytes*/) noexcept override {
+    may_unmap();
+    pages_.unmap(at);
+  }
+
+  void share(const void* memory, std::size_t bytes, int device) override {
+    pages_.share(memory, bytes, device);
+  }
+
+  void trim_graph_memory() noexcept override {
+    cuda::call_quietly(context_, [&] { return cudaDeviceGraphMemTrim(context_.device); });
+  }
+
+  void copy_across(stream_id stream, const copy_order& wanted, std::optional<int> from_device) override {
+    const context_scope scope(context_);
+    const auto [to, from, bytes] = wanted;
+    if (from_device && memory_.is_on_device(to)) {
+      check(cudaMemcpyPeerAsync(to, context_.device, from, *from_device, bytes, native(stream)),
+            "cudaMemcpyPeerAsync");
+    } else {
+      check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native(stream)), "cudaMemcpyAsync");
+    }
+  }
+
   void copy(stream_id stream, void* to, const void* from, std::size_t bytes, side destination) override {
     const context_scope scope(context_);
     const auto direction = destination == side::device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
@@ -187,7 +224,10 @@ class cuda_backend final : public backend, hooks::device_user {
     return cuda::running_body::current().capture(work);
   }
   bool leave_capture(stream_id /*stream*/) override { return cuda::running_body::current().leave_capture(); }
-  graph_ptr instantiate(const device_graph& captured) override { return cuda::instantiate(context_, captured); }
+  graph_ptr instantiate(const device_graph& captured) override {
+    if (captured.own_bytes != 0) graphs_allocate_ = true;
+    return cuda::instantiate(context_, captured);
+  }
   bool replay(stream_id stream, const device_graph& executable) override {
     return cuda::replay(context_, native(stream), executable);
   }
@@ -255,18 +295,20 @@ class cuda_backend final : public backend, hooks::device_user {
       if (clock::now() > end) return false;
       sleep_for(std::chrono::microseconds(50));
     }
-    if (!context_.was_replaced()) memory_.free_pool_for_reset();
+    if (!context_.was_replaced()) pages_.unmap_device();
     return true;
   }
 
   cuda::context context_;
   cuda::memory memory_{context_};
+  cuda::pages pages_{context_};
   device_info info_;
   int urgent_priority_ = 0;
   cudaStream_t idle_stream_ = nullptr;
   std::function<void(const failure&)> on_reset_;  // under `preparing`
   cuda::own_kernels kernels_;
   std::atomic<bool> halted_{false};
+  std::atomic<bool> graphs_allocate_{false};
   mutex guard_;
   std::vector<cudaStream_t> streams_;
   std::vector<cudaEvent_t> events_;

@@ -78,12 +78,26 @@ driver::driver() {
   look_up(list_functions, "cuModuleEnumerateFunctions", 12040);
   look_up(load_function, "cuFuncLoad", 12040);
   look_up(launch_graph, "cuGraphLaunch", 10000);
+  look_up(device_attribute, "cuDeviceGetAttribute", 2000);
+  look_up(page_size, "cuMemGetAllocationGranularity", 10020);
+  look_up(reserve_addresses, "cuMemAddressReserve", 10020);
+  look_up(free_addresses, "cuMemAddressFree", 10020);
+  look_up(create_pages, "cuMemCreate", 10020);
+  look_up(release_pages, "cuMemRelease", 10020);
+  look_up(map_pages, "cuMemMap", 10020);
+  look_up(unmap_pages, "cuMemUnmap", 10020);
+  look_up(set_access, "cuMemSetAccess", 10020);
 }
 
 context::context(int ordinal) : device(ordinal) {
   check(calls.get_device(&own_device_, ordinal), "cuDeviceGet");
   check(calls.retain_context(&handle, own_device_), "cuDevicePrimaryCtxRetain");
   check(calls.id_of_context(handle, &id_), "cuCtxGetId");
+}
+
+int context::attribute(CUdevice_attribute which) const noexcept {
+  int value = 0;
+  return calls.device_attribute(&value, which, own_device_) == CUDA_SUCCESS ? value : 0;
 }
 
 bool context::has_rival_current() const noexcept {

@@ -50,6 +50,15 @@ struct driver {
   PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;
   PFN_cuFuncLoad_v12040 load_function = nullptr;
   PFN_cuGraphLaunch_v10000 launch_graph = nullptr;  // the runtime's would overwrite the body's last error
+  PFN_cuDeviceGetAttribute_v2000 device_attribute = nullptr;
+  PFN_cuMemGetAllocationGranularity_v10020 page_size = nullptr;
+  PFN_cuMemAddressReserve_v10020 reserve_addresses = nullptr;
+  PFN_cuMemAddressFree_v10020 free_addresses = nullptr;
+  PFN_cuMemCreate_v10020 create_pages = nullptr;
+  PFN_cuMemRelease_v10020 release_pages = nullptr;
+  PFN_cuMemMap_v10020 map_pages = nullptr;
+  PFN_cuMemUnmap_v10020 unmap_pages = nullptr;
+  PFN_cuMemSetAccess_v10020 set_access = nullptr;
 };
 
 /// One device's primary context, which like the CUDA runtime's own stays until the process ends or the
@@ -73,6 +82,9 @@ class context {
     if (before != handle) [[unlikely]]
       calls.set_context(before);
   }
+
+  /// 0 for one that the driver does not know.
+  [[nodiscard]] int attribute(CUdevice_attribute which) const noexcept;
 
   /// Whether the calling thread is in another context of the same device.
   [[nodiscard]] bool has_rival_current() const noexcept;

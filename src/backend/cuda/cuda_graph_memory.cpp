@@ -60,15 +60,22 @@ std::optional<std::uint64_t> id_at(const context& owner, CUdeviceptr address) {
 
 }  // namespace
 
-std::optional<std::vector<allocation>> allocations_of(const context& owner, cudaGraph_t graph) {
+std::optional<graph_needs> needs_of(const context& owner, cudaGraph_t graph) {
   const std::optional<graph_memory> memory = memory_of(graph);
   if (!memory) return std::nullopt;
-  std::vector<allocation> found;
+  graph_needs found;
+  // The driver gives allocations that follow each other the same addresses, and those count once.
+  std::vector<byte_range> own = memory->own;
+  std::ranges::sort(own, {}, &byte_range::begin);
+  for (std::size_t counted_to = 0; const byte_range each : own) {
+    found.own_bytes += std::max(each.end, counted_to) - std::max(each.begin, counted_to);
+    counted_to = std::max(each.end, counted_to);
+  }
   for (const CUdeviceptr address : memory->named) {
     if (memory->owns(address)) continue;
     const std::optional<std::uint64_t> id = id_at(owner, address);
     if (!id) return std::nullopt;
-    found.push_back({address, *id});
+    found.used.push_back({address, *id});
   }
   return found;
 }

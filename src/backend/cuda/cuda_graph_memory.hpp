@@ -18,13 +18,18 @@ struct allocation {
   std::uint64_t id;  ///< Never given twice.
 };
 
-/// Those of the graph's copies and fills. None if a replay would not do what the plain calls do:
+struct graph_needs {
+  std::vector<allocation> used;  ///< By its copies and fills.
+  std::size_t own_bytes = 0;     ///< What it allocates itself.
+};
+
+/// None if a replay would not do what the plain calls do:
 ///
 ///  - A plain copy is done with pageable memory when it returns, so that may be a local of the body.
 ///  - A host function mostly frees its argument.
 ///
 /// It does not look into child graphs or conditional nodes, which a body can add only by editing the capture.
-std::optional<std::vector<allocation>> allocations_of(const context& owner, cudaGraph_t graph);
+std::optional<graph_needs> needs_of(const context& owner, cudaGraph_t graph);
 
 bool still_exist(const context& owner, std::span<const allocation> used);
 

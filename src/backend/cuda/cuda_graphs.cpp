@@ -42,10 +42,11 @@ graph_ptr end_capture(const context& owner, cudaStream_t stream) {
   auto made = std::make_unique<captured_graph>(owner);
   if (!succeeded(cudaStreamEndCapture(stream, &made->handle), "cudaStreamEndCapture")) return nullptr;
   const capture_safe_scope scope(owner);
-  std::optional<std::vector<allocation>> used = allocations_of(owner, made->handle);
-  if (!used) return nullptr;
-  if (!used->empty())
-    made->has_its_memory = [&owner, all = std::move(*used)] { return still_exist(owner, all); };
+  std::optional<graph_needs> needs = needs_of(owner, made->handle);
+  if (!needs) return nullptr;
+  made->own_bytes = needs->own_bytes;
+  if (!needs->used.empty())
+    made->has_its_memory = [&owner, all = std::move(needs->used)] { return still_exist(owner, all); };
   return made;
 }
 

@@ -2,9 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <mutex>
-#include <utility>
-
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
@@ -29,20 +26,6 @@ cudaPointerAttributes attributes_of(const void* address) {
 
 }  // namespace
 
-void memory::start(const cudaDeviceProp& properties, cudaStream_t idle) {
-  idle_ = idle;
-  pins_own_pages_ = properties.hostRegisterSupported != 0 && properties.canUseHostPointerForRegisteredMem != 0;
-  if (properties.memoryPoolsSupported == 0) return;
-  cudaMemPoolProps pool{};
-  pool.allocType = cudaMemAllocationTypePinned;
-  pool.location = {cudaMemLocationTypeDevice, owner_.device};
-  check(cudaMemPoolCreate(&pool_, &pool), "cudaMemPoolCreate");
-}
-
-void memory::stop() noexcept {
-  if (pool_ != nullptr && !std::exchange(stopped_, true)) cudaMemPoolDestroy(pool_);
-}
-
 void* memory::allocate(memory_kind kind, std::size_t bytes) {
   if (kind == memory_kind::pinned && pins_own_pages_) return allocate_own_pages(bytes);
   const capture_safe_scope scope(owner_);
@@ -53,7 +36,7 @@ void* memory::allocate(memory_kind kind, std::size_t bytes) {
   } else if (kind == memory_kind::managed) {
     status = cudaMallocManaged(&given, bytes, cudaMemAttachGlobal);
   } else {
-    status = pool_ != nullptr ? allocate_from_pool(given, bytes) : cudaMalloc(&given, bytes);
+    status = cudaMalloc(&given, bytes);
   }
   return was_granted(status) ? given : nullptr;
 }
@@ -70,34 +53,13 @@ void* memory::allocate_own_pages(std::size_t bytes) const {
   return pages;
 }
 
-/// Unlike `cudaMalloc` and `cudaFree`, a stream-ordered pool stalls no other thread. Its stream carries no
-/// work, so the wait that makes the memory usable everywhere is short.
-cudaError_t memory::allocate_from_pool(void*& given, std::size_t bytes) {
-  if (const cudaError_t status = cudaMallocFromPoolAsync(&given, bytes, pool_, idle_)) return status;
-  {
-    const std::lock_guard lock(guard_);
-    from_pool_.insert(given);
-  }
-  return cudaStreamSynchronize(idle_);
-}
-
 void memory::release(memory_kind kind, void* given, std::size_t bytes) noexcept {
   if (kind == memory_kind::pinned && pins_own_pages_) {
     unpin(given);
     munmap(given, bytes);
     return;
   }
-  call_quietly(owner_, [&] {
-    if (kind == memory_kind::pinned) return cudaFreeHost(given);
-    if (kind == memory_kind::managed || pool_ == nullptr) return cudaFree(given);
-    {
-      const std::lock_guard lock(guard_);
-      from_pool_.erase(given);
-    }
-    const cudaError_t status = cudaFreeAsync(given, idle_);
-    // The pool's release threshold is zero, so this hands the memory back to the device.
-    return status == cudaSuccess ? cudaStreamSynchronize(idle_) : status;
-  });
+  call_quietly(owner_, [&] { return kind == memory_kind::pinned ? cudaFreeHost(given) : cudaFree(given); });
 }
 
 bool memory::pin(void* pages, std::size_t bytes) const {
@@ -107,16 +69,6 @@ bool memory::pin(void* pages, std::size_t bytes) const {
 
 void memory::unpin(void* pages) const noexcept {
   call_quietly(owner_, [&] { return cudaHostUnregister(pages); });
-}
-
-void memory::free_pool_for_reset() noexcept {
-  if (pool_ == nullptr || stopped_) return;
-  CUcontext callers = owner_.enter();
-  cudaDeviceSynchronize();  // freeing a pool's memory does not wait for its users
-  for (void* each : from_pool_) cudaFree(each);
-  stop();
-  cudaGetLastError();
-  owner_.leave(callers);
 }
 
 void memory::check_foreign(memory_kind kind, const void* foreign, std::size_t bytes) const {
@@ -145,6 +97,11 @@ void memory::check_foreign(memory_kind kind, const void* foreign, std::size_t by
       !is_as_said(static_cast<const char*>(foreign) + bytes - 1))
     throw failure(errc::invalid_argument,
                   concat(bytes, " bytes reach past the end of the memory's allocation"));
+}
+
+bool memory::is_on_device(const void* address) const {
+  const capture_safe_scope scope(owner_);
+  return attributes_of(address).type == cudaMemoryTypeDevice;
 }
 
 bool memory::is_known(const void* address) const {
