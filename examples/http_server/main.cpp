@@ -19,10 +19,8 @@ void serve(const arguments& given) {
   const service_options serving{.timeout = std::chrono::milliseconds(given.timeout_ms),
                                 .max_batch = given.max_batch,
                                 .max_delay = std::chrono::microseconds(given.max_delay_us)};
-  // All of it is reserved now, since growing the pinned pool would stall an I/O thread.
-  const std::size_t memory = given.memory_mib << 20;
-  const tasuki::options limits{
-      .max_pending_jobs = given.max_pending, .max_pinned_bytes = memory, .reserve_pinned_bytes = memory};
+  const tasuki::options limits{.max_pending_jobs = given.max_pending,
+                               .max_pinned_bytes = given.memory_mib << 20};
 
   // Before any thread starts, so that all inherit the mask and only `sigwait` takes these.
   sigset_t stop_signals;

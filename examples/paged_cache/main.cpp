@@ -15,7 +15,7 @@ namespace {
 
 void serve_and_check(const arguments& given) {
   const traffic& load = given.load;
-  tasuki::runtime rt({.reserve_pinned_bytes = 4 << 20});
+  tasuki::runtime rt;
   const report done = serve(rt, load, given.threads, given.pages);
   check_transcripts(load, done.transcripts);
 

@@ -130,8 +130,8 @@ class TASUKI_EXPORT runtime {
   /// job until it has ended, and throws `dependency_failed` if it has failed by then.
   void make_stream_wait(CUstream_st* foreign, const job& earlier, location where = location::current());
 
-  /// Gives the pools' idle memory back to the driver, the reserve included, and returns the bytes. Freeing
-  /// pinned memory waits for running kernels and stalls other threads, so choose a quiet moment.
+  /// Gives the pools' idle memory back to the driver, the reserve included, and returns the bytes. That
+  /// holds up no other request, unless there is managed memory to free or the driver has no virtual memory.
   std::size_t trim();
 
   /// Refuses new calls with `shut_down`, then waits for accepted calls, jobs and callbacks. May be repeated.

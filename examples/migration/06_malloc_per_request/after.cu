@@ -19,7 +19,7 @@ void serve(tasuki::stream s, tasuki::device_span<int> memory, int microseconds) 
 }  // namespace
 
 int main() {
-  tasuki::runtime rt({.reserve_device_bytes = 64 << 20, .reserve_pinned_bytes = 1 << 20});
+  tasuki::runtime rt;
   tasuki::preload(rt);
   const auto own = rt.make_buffer<int>(1);
   const auto bystander = [&] {
