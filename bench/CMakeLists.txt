@@ -1,9 +1,12 @@
 tasuki_add_program(tasuki-bench
+  beside_row.cpp
   catalog.cpp
   json.cpp
   main.cpp
   row.cpp
   tables.cpp
+  beside/growth.cpp
+  beside/measure.cpp
   checks/backlogs.cpp
   checks/idle.cpp
   checks/memory.cpp
@@ -27,6 +30,8 @@ tasuki_add_program(tasuki-bench
   workloads/request.cpp
   workloads/round_trip.cpp
   workloads/slice.cpp
+  workloads/stamps.cpp
+  workloads/swap.cpp
   workloads/weights.cpp)
 target_include_directories(tasuki-bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 tasuki_add_command_line(tasuki-bench arguments.cpp)

@@ -13,8 +13,9 @@ namespace {
 
 std::vector<std::string> names_in(const catalog& all) {
   std::vector<std::string> names;
-  names.reserve(all.workloads.size() + all.checks.size());
+  names.reserve(all.workloads.size() + all.besides.size() + all.checks.size());
   for (const workload& each : all.workloads) names.emplace_back(each.name);
+  for (const beside_workload& each : all.besides) names.emplace_back(each.name);
   for (const check& each : all.checks) names.emplace_back(each.name);
   return names;
 }
@@ -28,9 +29,11 @@ std::string details_of(const catalog& all) {
     out << '\n';
   };
   list("Workloads:", all.workloads);
+  list("A request every 200 us beside a load (with --threads, only if named):", all.besides);
   list("Checks (with --threads or --json, only if named; with --json, shown on standard error):", all.checks);
   out << "p99 is the latency of a whole job in a closed loop, and of the submitting call in an open loop.\n"
          "CPU is the whole process's time per job.\n"
+         "A load runs once, for as long as all the rounds together.\n"
          "The verdict is on the floor. An aim is only shown. One run can miss by noise: take the median of "
          "three.\n"
          "Exit status: 0, also after a missed floor; 1 for a wrong result or an error; 2 for bad arguments.";
@@ -41,10 +44,13 @@ void choose(arguments& parsed, const std::set<std::string>& names) {
   if (names.empty()) {
     // They have no place in the array, and thread counts of their own.
     if (parsed.json || !parsed.threads.empty()) parsed.chosen.checks.clear();
+    // These have one client.
+    if (!parsed.threads.empty()) parsed.chosen.besides.clear();
     return;
   }
   const auto is_unwanted = [&](const auto& entry) { return !names.contains(std::string(entry.name)); };
   std::erase_if(parsed.chosen.workloads, is_unwanted);
+  std::erase_if(parsed.chosen.besides, is_unwanted);
   std::erase_if(parsed.chosen.checks, is_unwanted);
   // A workload that was asked for by name must not be passed over in silence.
   for (const workload& work : parsed.chosen.workloads) {

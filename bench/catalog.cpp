@@ -10,7 +10,7 @@ std::vector<workload> all_workloads() {
   std::vector all{private_workload(),    weights_workload(),       mixed_workload(),    request_workload(),
                   fresh_workload(),      bulk_workload(),          slice_workload(),    queued_workload(),
                   batched_workload(),    batched_async_workload(), pipeline_workload(), arena_workload(),
-                  arena_tiny_workload(), contexts_workload()};
+                  arena_tiny_workload(), contexts_workload(),      swap_workload()};
 #ifdef TASUKI_BENCH_CUDASTF
   for (workload& each : all) add_cudastf(each);
 #endif
@@ -24,6 +24,7 @@ std::vector<workload> all_workloads() {
 
 catalog full_catalog() {
   return {.workloads = all_workloads(),
+          .besides = {beside_growth_workload()},
           .checks = {
               {"waiting", "CPU use while one thread waits for a 100 ms kernel", check_waiting},
               {"idle", "context switches of the runtime's threads in a quiet second", check_idle},

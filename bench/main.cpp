@@ -46,14 +46,24 @@ row measure(const workload& work, unsigned threads, schedule plan) {
   return measured;
 }
 
-bool run_workloads(const arguments& args, misses& missed) {
-  std::vector<row> rows;
-  // Saving at every step finds a bad path at once, and keeps the finished rows of a run that is cut short.
-  const auto save = [&] {
-    if (args.output) save_json(*args.output, rows);
-  };
-  save();
+std::vector<beside_row> measure(const beside_workload& work, const scenario& what, const schedule& plan) {
+  const auto length = plan.round_time * plan.rounds;
+  const std::vector<beside_figures> with_tasuki = measure_with_tasuki(what, length);
+  const std::vector<beside_figures> naive = measure_naive(what, length);
+  std::vector<beside_row> rows;
+  rows.reserve(what.requests.size());
+  for (std::size_t i = 0; i != what.requests.size(); ++i)
+    rows.push_back({work.name, &what, what.requests[i], with_tasuki[i], naive[i]});
+  return rows;
+}
 
+/// Saving at every step finds a bad path at once, and keeps the finished rows of a run that is cut short.
+void save(const arguments& args, const report& so_far) {
+  if (args.output) save_json(*args.output, so_far);
+}
+
+bool run_workloads(const arguments& args, report& so_far, misses& missed) {
+  std::vector<row>& rows = so_far.rows;
   bool passed = true;
   if (!args.json && !args.chosen.workloads.empty()) print_row_heading(std::cout);
   for (const workload& work : args.chosen.workloads) {
@@ -66,10 +76,28 @@ bool run_workloads(const arguments& args, misses& missed) {
           if (each.misses_floor()) missed.push_back(label + ", against " + std::string(each.rival));
         }
       });
-      save();
+      save(args, so_far);
     }
   }
-  if (args.json) print_json(std::cout, rows);
+  return passed;
+}
+
+bool run_besides(const arguments& args, report& so_far, misses& missed) {
+  bool passed = true;
+  if (!args.json && !args.chosen.besides.empty()) print_beside_heading(std::cout);
+  for (const beside_workload& work : args.chosen.besides) {
+    for (const scenario& what : work.scenarios) {
+      const std::string label = std::string(work.name) + " (" + std::string(what.load_name) + ')';
+      passed &= attempt(label, [&] {
+        for (const beside_row& each : measure(work, what, args.plan)) {
+          so_far.beside_rows.push_back(each);
+          if (!args.json) print_beside_row(std::cout, each);
+          if (each.misses_floor()) missed.push_back(label + ", for " + describe(each.request));
+        }
+      });
+      save(args, so_far);
+    }
+  }
   return passed;
 }
 
@@ -92,10 +120,14 @@ bool run(const arguments& args) {
   const std::string gpu = open_gpu();
   if (!args.json) print_title(std::cout, gpu, args.plan);
   misses missed;
-  const bool workloads_passed = run_workloads(args, missed);
+  report measured;
+  save(args, measured);
+  const bool workloads_passed = run_workloads(args, measured, missed);
+  const bool besides_passed = run_besides(args, measured, missed);
+  if (args.json) print_json(std::cout, measured);
   const bool checks_passed = run_checks(args, missed);
   for (const std::string& each : missed) complain("missed the floor of " + each);
-  return workloads_passed && checks_passed;
+  return workloads_passed && besides_passed && checks_passed;
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ namespace {
 
 // A negative width aligns its column to the left. The last column is as long as its text.
 constexpr std::array row_widths{-13, 7, 9, 9, 6, 5, 5, 10, 9, 10, 8, 0};
+constexpr std::array beside_widths{-13, -9, -15, -6, 9, 7, 7, 10, 9, 9, 8, 16, 0};
 constexpr std::array finding_widths{-13, -16, -8, -7, 0};
 
 template <std::size_t Columns>
@@ -41,6 +42,16 @@ std::string verdict(const comparison& pair) {
     text += " (p99 ratio " + decimal(pair.p99_ratio(), 2) + ", at most " + decimal(*most, 2) + ')';
   if (const auto aim = pair.goal->aim_cpu_us) text += " (the aim for CPU is " + decimal(*aim, 1) + ')';
   return text;
+}
+
+std::string verdict(const beside_row& measured) {
+  std::string text = verdict(!measured.misses_floor()) + " (load ratio " + decimal(measured.load_ratio(), 2);
+  const beside_floor& floor = measured.what->floor;
+  if (floor.load_ratio) text += ", at least " + decimal(*floor.load_ratio, 2);
+  if (floor.p99_us) text += "; p99 at most " + decimal(*floor.p99_us, 0);
+  if (floor.added_p99_us) text += "; p99 within " + decimal(*floor.added_p99_us, 0) + " of alone";
+  if (floor.longest_us) text += "; max at most " + decimal(*floor.longest_us, 0);
+  return text + ')';
 }
 
 void print_pair(std::ostream& out, std::string_view label, unsigned threads, const comparison& pair) {
@@ -74,6 +85,31 @@ void print_row(std::ostream& out, const row& measured) {
   print_pair(out, measured.work->name, measured.threads, all.front());
   for (const comparison& each : std::span(all).subspan(1))
     print_pair(out, "  vs " + std::string(each.rival), measured.threads, each);
+}
+
+void print_beside_heading(std::ostream& out) {
+  out << '\n';
+  print_line(out, beside_widths,
+             {"workload", "load", "request", "with", "alone p50", "p99", "max", "beside p50", "p99", "max",
+              "requests", "load's rate", "verdict"});
+}
+
+void print_beside_row(std::ostream& out, const beside_row& measured) {
+  const auto print_side = [&](std::string_view impl, const beside_figures& side, const std::string& outcome) {
+    const auto& [alone, beside, load_per_second] = side;
+    print_line(out, beside_widths,
+               {measured.workload_name, measured.what->load_name, describe(measured.request), impl,
+                decimal(alone.p50_us, 1), decimal(alone.p99_us, 1), decimal(alone.longest_us, 1),
+                decimal(beside.p50_us, 1), decimal(beside.p99_us, 1), decimal(beside.longest_us, 1),
+                std::to_string(beside.requests),
+                decimal(load_per_second, 1) + ' ' + std::string(measured.what->unit) + "/s", outcome});
+  };
+  print_side("tasuki", measured.with_tasuki, verdict(measured));
+  print_side("naive", measured.naive, "-");
+}
+
+std::string describe(request_kind request) {
+  return std::to_string(request.bytes() / 1024) + (request.is_urgent() ? " KiB urgent" : " KiB normal");
 }
 
 void print_finding_heading(std::ostream& out) {

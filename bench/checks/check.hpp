@@ -9,7 +9,7 @@
 
 namespace bench {
 
-/// One line of the second table.
+/// One line of the table of checks.
 struct finding {
   std::string measured;
   std::string target;

@@ -63,6 +63,23 @@ __global__ void use_context(context_record* context, word earlier_jobs, word* st
   *state = folded(*state, value);
 }
 
+__global__ void checksum(const word* data, std::size_t count, std::size_t stride, word salt, word* sums) {
+  __shared__ word total;
+  if (threadIdx.x == 0) total = salt;
+  __syncthreads();
+
+  const std::size_t thread = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  const std::size_t step = std::size_t{gridDim.x} * blockDim.x * stride;
+  word mine = 0;
+  for (std::size_t index = ((thread + 1) * stride) - 1; index < count; index += step)
+    mine += checksum_term(data[index], index);
+
+  for (unsigned distance = 16; distance != 0; distance /= 2) mine += __shfl_down_sync(~0U, mine, distance);
+  if (threadIdx.x % 32 == 0) atomicAdd(&total, mine);
+  __syncthreads();
+  if (threadIdx.x == 0) sums[blockIdx.x] = total;
+}
+
 }  // namespace
 
 void launch_fold(cudaStream_t stream, word* state, word value, const word* weight) {
@@ -101,6 +118,11 @@ void launch_slow_fold(cudaStream_t stream, word* states, unsigned count, word va
 void launch_in_context(cudaStream_t stream, context_record* context, word earlier_jobs, word* state, word value,
                        std::chrono::nanoseconds length) {
   use_context<<<1, 1, 0, stream>>>(context, earlier_jobs, state, value, static_cast<word>(length.count()));
+}
+
+void launch_checksum(cudaStream_t stream, const word* data, std::size_t count, std::size_t stride, word salt,
+                     word* sums) {
+  checksum<<<checksum_blocks, 512, 0, stream>>>(data, count, stride, salt, sums);
 }
 
 }  // namespace bench

@@ -84,4 +84,19 @@ struct context_record {
 void launch_in_context(cudaStream_t stream, context_record* context, word earlier_jobs, word* state, word value,
                        std::chrono::nanoseconds length);
 
+/// What a large array holds at `index`. Another seed changes every word.
+TASUKI_HOST_DEVICE constexpr word stamp(word seed, std::size_t index) { return folded(seed, index); }
+
+/// A checksum is the sum of these. The factor is odd and differs by place, so a changed or moved word shows.
+TASUKI_HOST_DEVICE constexpr word checksum_term(word value, std::size_t index) {
+  return value * ((2 * index) + 1);
+}
+
+inline constexpr unsigned checksum_blocks = 512;
+
+/// Reads the last word of each `stride`. Every block writes its part of the checksum to its own word of `sums`,
+/// plus `salt`, so that an earlier job's sums do not pass.
+void launch_checksum(cudaStream_t stream, const word* data, std::size_t count, std::size_t stride, word salt,
+                     word* sums);
+
 }  // namespace bench

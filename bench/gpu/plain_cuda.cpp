@@ -6,9 +6,9 @@
 namespace bench {
 namespace {
 
-cudaStream_t create_stream() {
+cudaStream_t create_stream(int priority) {
   cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  check_cuda(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
   return stream;
 }
 
@@ -31,7 +31,16 @@ std::string open_gpu() {
   return std::data(properties.name);
 }
 
-plain_stream::plain_stream() : stream_(create_stream(), cudaStreamDestroy) {}
+plain_stream::plain_stream() : plain_stream(0) {}
+
+plain_stream::plain_stream(int priority) : stream_(create_stream(priority), cudaStreamDestroy) {}
+
+plain_stream plain_stream::urgent() {
+  int lowest = 0;
+  int highest = 0;
+  check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  return plain_stream(highest);
+}
 
 void plain_stream::drain() const {
   check_cuda(cudaStreamSynchronize(get()));

@@ -21,12 +21,17 @@ class plain_stream {
  public:
   plain_stream();
 
+  /// One with the highest priority that the device has.
+  static plain_stream urgent();
+
   [[nodiscard]] cudaStream_t get() const noexcept { return stream_.get(); }
 
   /// Waits for the stream's work, and throws if that or any launch of the calling thread failed.
   void drain() const;
 
  private:
+  explicit plain_stream(int priority);
+
   std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_;
 };
 

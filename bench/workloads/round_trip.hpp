@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <span>
 #include <tasuki/tasuki.hpp>
+#include <utility>
 
 #include "gpu/kernels.hpp"
 #include "gpu/plain_cuda.hpp"
@@ -69,8 +70,8 @@ class hand_requester : public client {
   using launcher = decltype(&launch_transform);
 
   hand_requester(nothing /*shared*/, unsigned thread, std::size_t count, launcher launch = launch_transform,
-                 unsigned steps = 1)
-      : count_(count), launch_(launch), payload_(thread, steps) {}
+                 unsigned steps = 1, plain_stream stream = {})
+      : count_(count), launch_(launch), payload_(thread, steps), stream_(std::move(stream)) {}
 
   void run_job() override;
   void finish() override { stream_.drain(); }

@@ -53,5 +53,6 @@ workload pipeline_workload();
 workload arena_workload();
 workload arena_tiny_workload();
 workload contexts_workload();
+workload swap_workload();
 
 }  // namespace bench
