@@ -5,6 +5,7 @@ tasuki_add_program(tasuki-bench
   main.cpp
   row.cpp
   tables.cpp
+  beside/copies.cpp
   beside/growth.cpp
   beside/measure.cpp
   checks/backlogs.cpp

@@ -71,6 +71,7 @@ struct beside_workload {
   std::vector<scenario> scenarios;
 };
 
+beside_workload beside_copies_workload();
 beside_workload beside_growth_workload();
 
 }  // namespace bench

@@ -63,16 +63,25 @@ __global__ void use_context(context_record* context, word earlier_jobs, word* st
   *state = folded(*state, value);
 }
 
+/// Shares the last word of each `stride` out among the grid's threads.
+template <class Visit>
+__device__ void for_each_stamp(std::size_t count, std::size_t stride, Visit visit) {
+  const std::size_t thread = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  const std::size_t step = std::size_t{gridDim.x} * blockDim.x * stride;
+  for (std::size_t index = ((thread + 1) * stride) - 1; index < count; index += step) visit(index);
+}
+
+__global__ void stamps(word* data, std::size_t count, std::size_t stride, word seed) {
+  for_each_stamp(count, stride, [&](std::size_t index) { data[index] = stamp(seed, index); });
+}
+
 __global__ void checksum(const word* data, std::size_t count, std::size_t stride, word salt, word* sums) {
   __shared__ word total;
   if (threadIdx.x == 0) total = salt;
   __syncthreads();
 
-  const std::size_t thread = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
-  const std::size_t step = std::size_t{gridDim.x} * blockDim.x * stride;
   word mine = 0;
-  for (std::size_t index = ((thread + 1) * stride) - 1; index < count; index += step)
-    mine += checksum_term(data[index], index);
+  for_each_stamp(count, stride, [&](std::size_t index) { mine += checksum_term(data[index], index); });
 
   for (unsigned distance = 16; distance != 0; distance /= 2) mine += __shfl_down_sync(~0U, mine, distance);
   if (threadIdx.x % 32 == 0) atomicAdd(&total, mine);
@@ -118,6 +127,10 @@ void launch_slow_fold(cudaStream_t stream, word* states, unsigned count, word va
 void launch_in_context(cudaStream_t stream, context_record* context, word earlier_jobs, word* state, word value,
                        std::chrono::nanoseconds length) {
   use_context<<<1, 1, 0, stream>>>(context, earlier_jobs, state, value, static_cast<word>(length.count()));
+}
+
+void launch_stamps(cudaStream_t stream, word* data, std::size_t count, std::size_t stride, word seed) {
+  stamps<<<512, 512, 0, stream>>>(data, count, stride, seed);
 }
 
 void launch_checksum(cudaStream_t stream, const word* data, std::size_t count, std::size_t stride, word salt,

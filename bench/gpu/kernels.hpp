@@ -87,6 +87,9 @@ void launch_in_context(cudaStream_t stream, context_record* context, word earlie
 /// What a large array holds at `index`. Another seed changes every word.
 TASUKI_HOST_DEVICE constexpr word stamp(word seed, std::size_t index) { return folded(seed, index); }
 
+/// Writes its stamp to the last word of each `stride`.
+void launch_stamps(cudaStream_t stream, word* data, std::size_t count, std::size_t stride, word seed);
+
 /// A checksum is the sum of these. The factor is odd and differs by place, so a changed or moved word shows.
 TASUKI_HOST_DEVICE constexpr word checksum_term(word value, std::size_t index) {
   return value * ((2 * index) + 1);
