@@ -17,7 +17,7 @@ namespace {
 
 // A negative width aligns its column to the left. The last column is as long as its text.
 constexpr std::array row_widths{-13, 7, 9, 9, 6, 5, 5, 10, 9, 10, 8, 0};
-constexpr std::array beside_widths{-13, -9, -15, -6, 9, 7, 7, 10, 9, 9, 8, 16, 0};
+constexpr std::array beside_widths{-14, -9, -15, -6, 9, 7, 7, 10, 9, 9, 8, 14, 0};
 constexpr std::array finding_widths{-13, -16, -8, -7, 0};
 
 template <std::size_t Columns>
