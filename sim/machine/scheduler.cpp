@@ -30,8 +30,9 @@ constexpr nanoseconds most_time_skipped = 30ms;
 /// A later timer never fires, so a generous time limit rescues nobody.
 constexpr moment horizon = dawn + 10min;
 
-/// No scenario needs nearly as much.
-constexpr nanoseconds most_time = 2s;
+/// No scenario needs as much. The pools take five seconds to give their idle memory back, and a schedule may
+/// wait for that twice.
+constexpr nanoseconds most_time = 15s;
 constexpr std::uint64_t most_steps = 5'000'000;
 
 struct thread {

@@ -47,6 +47,7 @@ enum class verb : std::uint8_t {
   submit,
   submit_graph,
   submit_batched,
+  prefetch,
   on_host,
   lease_then,
   lease,
@@ -62,6 +63,9 @@ constexpr bool is_copy(verb what) noexcept { return what == verb::copy_from || w
 constexpr bool is_graph(verb what) noexcept { return what == verb::launch_graph || what == verb::submit_graph; }
 constexpr bool is_batched(verb what) noexcept {
   return what == verb::launch_batched || what == verb::submit_batched;
+}
+constexpr bool leaves_digest(verb what) noexcept {
+  return !is_graph(what) && what != verb::prefetch && what != verb::clear_error;
 }
 constexpr bool can_use_pool(verb what) noexcept {
   return what == verb::launch || what == verb::submit || what == verb::on_host;
@@ -99,11 +103,12 @@ struct call {
   /// The calls that had begun by its return. Any other took its place in the order after this one.
   std::size_t calls_by_return = SIZE_MAX;
   const call* after = nullptr;
+  bool may_not_fit = false;  ///< It names more evictable pages than are sure to have room.
   tasuki::job job{};
   bool got_job = false;
   bool cancelled = false;  ///< `cancel` gave true.
   bool entered = false;    ///< Its body has begun. A graph's may never, and a batch's counts from its work.
-  std::optional<word> digest{};  ///< Set when its work has ended, but never for a graph.
+  std::optional<word> digest{};  ///< Set when its work has ended, if its verb `leaves_digest`.
   std::size_t callbacks = 0;
   std::optional<tasuki::errc> outcome{};  ///< `errc{}` for success.
 };

@@ -37,7 +37,7 @@ bool is_excused(const call& ended, const excuses& so_far) {
     case errc::device_lost:
       return so_far.device_lost;
     case errc::out_of_memory:
-      return so_far.memory_is_short || so_far.driver_failed;
+      return ended.may_not_fit || so_far.memory_is_short || so_far.driver_failed;
     case errc::shut_down:
       return ended.got_job ? so_far.destroyed_behind_lease : so_far.shutting_down;
     default:
@@ -56,7 +56,12 @@ enum class effect : std::uint8_t { none, write, mark, mark_unless_droppable };
 
 std::vector<effect> possible_effects(const call& ended, const excuses& so_far) {
   using enum effect;
-  if (was_struck(ended)) return {none, write, mark};
+  // A call gets its memory before it changes anything, but a copy may get some for each chunk.
+  const bool lacked_memory = ended.outcome == errc::out_of_memory && !is_copy(ended.what);
+  if (was_struck(ended) && !lacked_memory) {
+    const bool may_have_written = ended.digest || is_graph(ended.what) || is_copy(ended.what);
+    return may_have_written ? std::vector{none, write, mark} : std::vector{none, mark};
+  }
   // The copy back to the device, at the end of a host's turn, has only the buffer to tell of its failure.
   const bool may_fail_later = is_on_host(ended.what) && (so_far.driver_failed || so_far.device_lost);
   if (ended.outcome == success) return may_fail_later ? std::vector{write, mark} : std::vector{write};
@@ -193,7 +198,7 @@ class order_search {
 
 void check_outcome(const call& ended, const excuses& so_far) {
   if (ended.outcome == success) {
-    if (!ended.digest && !is_graph(ended.what) && ended.what != verb::clear_error)
+    if (!ended.digest && leaves_digest(ended.what))
       fail("call ", ended.number, " succeeded before its work had ended");
   } else if (!is_excused(ended, so_far)) {
     fail("a false refusal: call ", ended.number, " gave \"", make_error_code(*ended.outcome).message(), '"');

@@ -29,6 +29,7 @@ std::vector<access> draw_accesses(const call& made, const world& in) {
   const std::size_t buffers = in.buffers();
   const std::size_t cells = in.cells();
   const std::size_t first = below(buffers);
+  if (what == verb::prefetch) return {draw_access(first, mode::read, cells)};
   if (is_copy(what) || what == verb::clear_error)
     return {draw_access(first, what == verb::copy_to ? mode::read : mode::overwrite, cells)};
   // A graph is replayed only for the same buffers.
@@ -72,6 +73,7 @@ call draw_call(const recipe& from, const world& in) {
   made.pooled = in.members() != 0 && can_use_pool(made.what) && percent(from.pooled);
   made.throws_late = made.throws && made.pooled && made.what != verb::on_host && percent(60);
   made.accesses = draw_accesses(made, in);
+  while (!in.has_room_for(made) && percent(90)) made.accesses = draw_accesses(made, in);
   std::ranges::sort(made.accesses, {}, &access::how);
   return made;
 }
@@ -85,8 +87,8 @@ call draw_call(const recipe& from, std::vector<access> accesses) {
   made.work_time = draw_time();
   if (percent(5)) made.limit = std::chrono::hours(1);
   if (percent(from.short_limits)) made.limit = draw_time();
-  made.tries = percent(from.tries) && !is_copy(what) && what != verb::launch_on;
-  made.throws = percent(from.throws) && !is_copy(what) && !is_graph(what);
+  made.tries = percent(from.tries) && !is_copy(what) && what != verb::launch_on && what != verb::prefetch;
+  made.throws = percent(from.throws) && !is_copy(what) && leaves_digest(what);
   made.follows = percent(from.follows) && !is_copy(what);
   made.stoppable = percent(from.stop_tokens);
   made.droppable = percent(15);

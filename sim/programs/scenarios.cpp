@@ -6,6 +6,7 @@
 #include "machine/chance.hpp"
 #include "machine/failure.hpp"
 #include "machine/journal.hpp"
+#include "programs/eviction_scenarios.hpp"
 #include "programs/pool_scenarios.hpp"
 #include "programs/range_scenarios.hpp"
 #include "programs/recipe.hpp"
@@ -306,6 +307,9 @@ constexpr auto all = std::to_array<scenario>({
     {"pools", pools},
     {"pool_endings", [] { any_ending(pooled_setup()); }},
     {"pool_waits", pool_waits},
+    {"eviction", eviction},
+    {"eviction_failures", eviction_failures},
+    {"eviction_endings", [] { any_ending(evicting_setup()); }},
     {"everything", everything},
 });
 

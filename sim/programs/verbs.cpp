@@ -253,6 +253,9 @@ tasuki::job make_call(tasuki::runtime& rt, const handles& shared, call& made) {
     range_of(shared, made.accesses.front()).clear_error();
     return {};
   }
+  if (made.what == verb::prefetch)
+    return with_options(rt.with(reads(range_of(shared, made.accesses.front()))), shared, made)
+        .prefetch_to_device();
   if (made.pooled) return call_with_member(rt, shared, made);
   if (made.paged) return call_with_pages(rt, shared, made);
   if (is_graph(made.what) || is_batched(made.what)) return call_with_read_and_write(rt, shared, made);

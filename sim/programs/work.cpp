@@ -22,7 +22,7 @@ word value_of(std::span<const word> cell) noexcept {
 }  // namespace
 
 word operands::digest(word salt) const {
-  for (const auto& [words, how] : parts_) {
+  for (const auto& [words, how, pages] : parts_) {
     for (std::size_t at = 0; at != words.size() && how != mode::overwrite; at += words_per_cell_)
       salt = fold(salt, value_of(words.subspan(at, words_per_cell_)));
   }
@@ -30,7 +30,7 @@ word operands::digest(word salt) const {
 }
 
 void operands::write(word value) const {
-  for (const auto& [words, how] : parts_) {
+  for (const auto& [words, how, pages] : parts_) {
     for (std::size_t i = 0; i != words.size() && how != mode::read; ++i)
       words[i] = word_at(i % words_per_cell_, value);
   }
@@ -49,7 +49,7 @@ void enter(call& made) {
 
 void work(call& made, const operands& memory) {
   note("begins the work of call #", made.number);
-  if (made.after != nullptr && !is_graph(made.after->what) && !made.after->digest)
+  if (made.after != nullptr && leaves_digest(made.after->what) && !made.after->digest)
     fail("the work of call ", made.number, " began before that of its `after` job had ended");
   const word digest = memory.digest(made.salt);
   pause(made.work_time);

@@ -4,12 +4,14 @@
 
 #include <cstddef>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "machine/chance.hpp"
 #include "programs/call.hpp"
+#include "programs/page_table.hpp"
 
 namespace sim {
 
@@ -18,14 +20,16 @@ struct planned_failure : std::exception {};
 
 constexpr word fold(word digest, word value) noexcept { return static_cast<word>(mix(digest, value)); }
 
-/// The memory of a call's accesses, in their order.
+/// The memory of a call's accesses, in their order. It must stay mapped as long as this lasts.
 class operands {
  public:
   explicit operands(std::size_t words_per_cell) noexcept : words_per_cell_(words_per_cell) {}
 
   template <class Span>
   void add(const Span& memory, mode how) {
-    parts_.push_back({{const_cast<word*>(memory.data()), memory.size()}, how});
+    parts_.push_back({{const_cast<word*>(memory.data()), memory.size()},
+                      how,
+                      page_table::use(memory.data(), memory.size() * sizeof(word))});
   }
 
   /// Folds the value of each cell that is not overwritten into the salt.
@@ -37,6 +41,7 @@ class operands {
   struct part {
     std::span<word> words;
     mode how;
+    std::shared_ptr<void> pages;
   };
 
   std::size_t words_per_cell_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <set>
 #include <utility>
 
 #include "machine/chance.hpp"
@@ -27,15 +28,23 @@ tasuki::options draw_options() {
 
 tasuki::placement draw_placement() {
   using enum tasuki::placement;
-  return one_of({mirrored, mirrored, mirrored, device, device, mapped, managed});
+  return one_of({mirrored, mirrored, mirrored, device, device, mapped, managed, evictable});
+}
+
+page_sizes draw_page_sizes() {
+  if (percent(25)) return {};
+  return {.device = one_of<std::size_t>({256, 512, 1024}), .pinned = one_of<std::size_t>({0, 256, 512, 1024})};
 }
 
 world::world(const setup& asked)
-    : cells_(asked.cells),
+    : common_buffers_(asked.buffers),
+      cells_(asked.cells),
       members_(asked.members),
       max_pending_jobs_(asked.options.max_pending_jobs),
+      page_bytes_(asked.placement == tasuki::placement::evictable ? asked.pages.device : 0),
+      room_for_pages_(asked.options.max_device_bytes - asked.ordinary_bytes),
       kind_signals_(percent(50)),
-      runtime_(start_runtime(asked.options, device, so_far)) {
+      runtime_(start_runtime(asked.options, asked.pages, device, so_far)) {
   print_scenario = [this] {
     std::printf("the calls:\n");
     for (const call& each : calls_) std::printf("  %s\n", describe(each).c_str());
@@ -52,21 +61,34 @@ world::world(const setup& asked)
   shared_.kind = make_kind<batch_item>(*runtime_, batching, kind_signals_);
   if (is_sliced()) shared_.paged_kind = make_kind<paged_item>(*runtime_, batching, kind_signals_);
   if (members_ != 0) shared_.pool.emplace(*runtime_, members_, [](std::size_t index) { return member(index); });
-  for (std::size_t i = 0; i != asked.buffers; ++i) add_buffer(draw_placement());
+  for (std::size_t i = 0; i != asked.buffers; ++i) add_buffer(asked.placement.value_or(draw_placement()));
 }
 
 world::~world() { print_scenario = nullptr; }
 
-std::optional<std::size_t> world::add_buffer(tasuki::placement where) {
+bool world::has_room_for(const call& plan) const {
+  if (page_bytes_ == 0 || is_on_host(plan.what) || plan.what == verb::clear_error) return true;
+  const std::size_t cell_bytes = shared_.words_per_cell * sizeof(word);
+  std::set<std::pair<std::size_t, std::size_t>> pages;
+  for (const access& each : plan.accesses) {
+    if (each.buffer >= common_buffers_ || each.cells == 0) continue;
+    const std::size_t end = (each.first_cell + std::min(each.cells, cells_)) * cell_bytes;
+    for (std::size_t page = each.first_cell * cell_bytes / page_bytes_; page * page_bytes_ < end; ++page)
+      pages.emplace(each.buffer, page);
+  }
+  return pages.size() * page_bytes_ <= room_for_pages_;
+}
+
+std::optional<std::size_t> world::add_buffer(tasuki::placement where, std::size_t cells) {
   const std::size_t number = buffers_made_++;
   note("makes buffer #", number);
   try {
     shared_.buffers.at(number) =
-        runtime_->make_buffer<word>(cells_ * shared_.words_per_cell, {.placement = where});
+        runtime_->make_buffer<word>(std::min(cells, cells_) * shared_.words_per_cell, {.placement = where});
     return number;
   } catch (const tasuki::error& refusal) {
-    if (refusal.code() != tasuki::errc::out_of_memory || !so_far.memory_is_short)
-      fail("a false refusal: ", refusal.what());
+    const bool is_short = refusal.code() == tasuki::errc::out_of_memory && so_far.memory_is_short;
+    if (!is_short && !so_far.driver_failed) fail("a false refusal: ", refusal.what());
     return std::nullopt;
   }
 }
@@ -74,9 +96,11 @@ std::optional<std::size_t> world::add_buffer(tasuki::placement where) {
 /// Takes back what cannot be asked of this world.
 void world::adapt(call& made) const {
   for (access& each : made.accesses) each.cells = std::min(each.cells, cells_);
+  made.may_not_fit = !has_room_for(made);
   if (is_batched(made.what) && kind_signals_) made.throws = false;
   // The outcome of a forgotten job has to be certain.
-  const bool may_fail = device.calls_until_failure != 0 || device.calls_until_loss != 0 || so_far.device_lost;
+  const bool may_fail = device.calls_until_failure != 0 || device.failing_percent != 0 ||
+                        device.calls_until_loss != 0 || so_far.device_lost;
   if (made.next == sequel::forget && (may_fail || !is_launch(made.what))) made.next = sequel::keep;
 }
 

@@ -17,12 +17,16 @@ namespace sim {
 /// Limits so small that a few calls reach them, drawn from the seed.
 tasuki::options draw_options();
 tasuki::placement draw_placement();
+page_sizes draw_page_sizes();
 
 struct setup {
   std::size_t buffers = 3;
   std::size_t cells = 2;  ///< In each buffer. With more than two, random calls mostly name slices.
   std::size_t words_per_cell = 2;
-  std::size_t members = 0;  ///< Of the pool, if there is to be one.
+  std::size_t members = 0;                       ///< Of the pool, if there is to be one.
+  std::optional<tasuki::placement> placement{};  ///< Of all those buffers. Otherwise each has a random one.
+  std::size_t ordinary_bytes = 0;  ///< The most of the device that later buffers keep from evictable pages.
+  page_sizes pages = draw_page_sizes();
   tasuki::options options = draw_options();
 };
 
@@ -36,13 +40,17 @@ class world {
   ~world();
 
   [[nodiscard]] tasuki::runtime& runtime() const noexcept { return *runtime_; }
-  [[nodiscard]] std::size_t buffers() const noexcept { return buffers_made_; }
+  /// Those of the setup, which any thread may name.
+  [[nodiscard]] std::size_t buffers() const noexcept { return common_buffers_; }
   [[nodiscard]] std::size_t cells() const noexcept { return cells_; }
   [[nodiscard]] bool is_sliced() const noexcept { return cells_ > 2; }
   [[nodiscard]] std::size_t members() const noexcept { return members_; }
 
+  /// False if a job on the device names more evictable pages than the limit is sure to leave room for.
+  [[nodiscard]] bool has_room_for(const call& plan) const;
+
   /// Gives the new buffer's number, or nothing if memory is short.
-  std::optional<std::size_t> add_buffer(tasuki::placement where);
+  std::optional<std::size_t> add_buffer(tasuki::placement where, std::size_t cells = all_cells);
   void drop_buffer(std::size_t number) { shared_.buffers.at(number) = {}; }
 
   /// Makes the call and its sequel, and gives its record.
@@ -68,9 +76,12 @@ class world {
   void check_members();
   void read_back();
 
+  std::size_t common_buffers_;
   std::size_t cells_;
   std::size_t members_;
   std::size_t max_pending_jobs_;
+  std::size_t page_bytes_;  // 0 unless the common buffers are all evictable
+  std::size_t room_for_pages_;
   bool kind_signals_;
   std::unique_ptr<tasuki::runtime> runtime_;
   handles shared_;

@@ -1,0 +1,15 @@
+#pragma once
+
+// Scenarios on evictable buffers that are four times as large as the device's limit.
+
+#include "programs/world.hpp"
+
+namespace sim {
+
+/// Four evictable buffers, and room for one.
+setup evicting_setup();
+
+void eviction();
+void eviction_failures();
+
+}  // namespace sim
