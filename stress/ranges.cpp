@@ -44,11 +44,6 @@ class striped_arena {
   std::array<std::mutex, stripes> mutexes_;
 };
 
-void verify_range(trial& t, const modelled_range& part) {
-  const auto found = part.real.host_read();
-  t.expect_equal(found.span(), part.model, "a slice of " + std::string(part.real.name()));
-}
-
 void use_any_slice(trial& t, rig& rt, worker& me, striped_arena& shared) {
   constexpr std::size_t size = striped_arena::size;
   const std::size_t count = me.one_in(64) ? size : me.below(me.one_in(2) ? 4 : 40);
@@ -60,7 +55,7 @@ void use_any_slice(trial& t, rig& rt, worker& me, striped_arena& shared) {
   const bool has_source = (to + count <= from || from + count <= to) && !me.one_in(4);
   const bool overwrites = me.one_in(16);
   // An overwrite would otherwise wipe out the evidence of an earlier fault.
-  if (overwrites || me.one_in(16)) verify_range(t, target);
+  if (overwrites || me.one_in(16)) target.verify(t);
   me.track(perform(rt, any_verb(me),
                    me.sometimes_late(overwrites ? update::fill(me.any()) : update::mix(me.any())), target,
                    has_source ? shared.data.slice(from, count) : modelled_range{}));
@@ -145,7 +140,7 @@ class page_owner {
   void use_one_page() { me_.track(perform(rt_, any_verb(me_), update::mix(me_.any()), me_.pick(own_))); }
 
   void verify() const {
-    for (const modelled_range& each : own_) verify_range(t_, each);
+    for (const modelled_range& each : own_) each.verify(t_);
   }
 
  private:

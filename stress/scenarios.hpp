@@ -34,6 +34,10 @@ void pages(trial& t);
 // pools.cpp
 void contexts(trial& t);
 
+// eviction.cpp
+void eviction(trial& t);
+void failing_calls(trial& t);
+
 // lifetimes.cpp
 void allocation(trial& t);
 void thread_churn(trial& t);
@@ -60,6 +64,9 @@ inline constexpr std::array scenarios{
     scenario{"pages", "batched jobs on scattered pages, whose failures must mark only those", pages},
     scenario{"contexts", "jobs share a pool's few members, and some throw, expire or are cancelled", contexts},
     scenario{"allocation", "buffers made and dropped in mid-use, under a memory limit", allocation},
+    scenario{"eviction", "evictable data of four times the limit, beside buffers that come and go", eviction},
+    scenario{"failures", "eviction with failing driver calls, which must lose no other job's data",
+             failing_calls},
     scenario{"threads", "short-lived threads that leave their jobs behind", thread_churn},
     scenario{"cancellation", "storms of cancellation, stop requests and timeouts", cancellation},
     scenario{"cycles", "lease cycles, which must be refused, beside waits that must not be", cycles},

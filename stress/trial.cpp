@@ -17,7 +17,7 @@ bool trial::going() const { return stops_.total() == 0 && clock::now() < deadlin
 
 void trial::on_runtime(tasuki::options settings, const std::function<void(rig&)>& use) {
   settings.backend = plan_.backend;
-  settings.check = plan_.check;
+  settings.check = settings.check || plan_.check;
   if (plan_.check) settings.jitter_seed = plan_.seed;
   rig rt(settings);
 

@@ -47,6 +47,7 @@ class trial {
   explicit trial(const plan& asked);
 
   [[nodiscard]] std::size_t threads() const { return plan_.threads; }
+  [[nodiscard]] bool checking() const { return plan_.check; }
   [[nodiscard]] bool racy() const { return plan_.racy; }
 
   /// False once the time is up, or at the first failure or finding.

@@ -74,6 +74,11 @@ tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of) {
   return kept;
 }
 
+void modelled_range::verify(trial& t) const {
+  const auto found = real.host_read();
+  t.expect_equal(found.span(), model, "a slice of " + std::string(real.name()));
+}
+
 void modelled::verify(trial& t) const {
   const auto found = real.host_read();
   t.expect_equal(found.span(), model, real.name());

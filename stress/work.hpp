@@ -79,6 +79,8 @@ tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of);
 
 /// A range of a buffer, and what it would hold had the calls so far run one at a time.
 struct modelled_range {
+  void verify(trial& t) const;
+
   words real;
   std::span<word> model;
 };
