@@ -79,6 +79,12 @@ class simulated_device final : public core::forwarding_backend {
     controls_.pages.unmap(at, bytes);
   }
 
+  // A block keeps its pages until it is freed, also if no work names it.
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
+  void note_freed(core::memory_kind /*kind*/, void* memory, std::size_t bytes) noexcept override {
+    const auto still_mapped = page_table::use(memory, bytes);
+  }
+
   void halt() noexcept override {
     controls_.pages.halt();
     forwarding_backend::halt();

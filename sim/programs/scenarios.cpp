@@ -145,6 +145,19 @@ void memory_limits() {
   in.finish();
 }
 
+/// Threads give back the very pages that others are taking. They run no jobs, so that they often meet there.
+void trimming() {
+  constexpr std::size_t threads = 3;
+  world in({.buffers = 0});
+  on_threads(threads, [&](std::size_t) {
+    for (std::size_t rounds = max_buffers / threads; rounds != 0; --rounds) {
+      in.drop_buffer(in.add_buffer(tasuki::placement::device).value());
+      in.runtime().trim();
+    }
+  });
+  in.finish();
+}
+
 void driver_failures(const setup& asked) {
   world in(asked);
   in.device.calls_until_failure = between(1, 20);
@@ -292,6 +305,7 @@ constexpr auto all = std::to_array<scenario>({
     {"time_limits", [] { time_limits({}); }},
     {"cancellation", [] { cancellation({}); }},
     {"memory_limits", memory_limits},
+    {"trimming", trimming},
     {"driver_failures", [] { driver_failures({}); }},
     {"device_loss", [] { device_loss({}); }},
     {"shutdown", [] { shutdown({}); }},

@@ -19,7 +19,22 @@ word value_of(std::span<const word> cell) noexcept {
   return cell.front();
 }
 
+/// New memory is filled with one byte. No write leaves that in two words of a cell, unless it is 0.
+bool is_junk(std::span<const word> cell) noexcept {
+  constexpr word in_each_byte = 0x01010101;
+  return cell.size() > 1 && cell[0] != 0 && cell[0] % in_each_byte == 0 && cell[1] == cell[0];
+}
+
 }  // namespace
+
+bool operands::overwrites_junk() const {
+  for (const auto& [words, how, pages] : parts_) {
+    for (std::size_t at = 0; at != words.size() && how == mode::overwrite; at += words_per_cell_) {
+      if (is_junk(words.subspan(at, words_per_cell_))) return true;
+    }
+  }
+  return false;
+}
 
 word operands::digest(word salt) const {
   for (const auto& [words, how, pages] : parts_) {
@@ -51,6 +66,8 @@ void work(call& made, const operands& memory) {
   note("begins the work of call #", made.number);
   if (made.after != nullptr && leaves_digest(made.after->what) && !made.after->digest)
     fail("the work of call ", made.number, " began before that of its `after` job had ended");
+  if (memory.overwrites_junk())
+    fail("call ", made.number, " sees what its memory held before it was the buffer's");
   const word digest = memory.digest(made.salt);
   pause(made.work_time);
   if (made.meanwhile) made.meanwhile();

@@ -34,6 +34,8 @@ class operands {
 
   /// Folds the value of each cell that is not overwritten into the salt.
   [[nodiscard]] word digest(word salt) const;
+  /// Whether a cell that is overwritten still has what the driver left there.
+  [[nodiscard]] bool overwrites_junk() const;
   /// Gives each cell that is not only read this value.
   void write(word value) const;
 
