@@ -8,6 +8,7 @@ set(sources
   runtime/engine.cpp
   runtime/foreign.cpp
   runtime/graph.cpp
+  runtime/group.cpp
   runtime/job.cpp
   runtime/lease.cpp
   runtime/per_stream.cpp
@@ -40,9 +41,11 @@ set(sources
   sched/member_pool.cpp
   sched/other_runtimes.cpp
   sched/paging.cpp
+  sched/places.cpp
   sched/progress.cpp
   sched/scheduler.cpp
   sched/task.cpp
+  sched/tenant.cpp
   sched/thread_record.cpp
   sched/unseen_failures.cpp
   sched/waiting.cpp
@@ -53,6 +56,7 @@ set(sources
   memory/heap.cpp
   memory/memory_needs.cpp
   memory/memory_queue.cpp
+  memory/pacer.cpp
   memory/paged_pool.cpp
   memory/pager.cpp
   memory/slab_pool.cpp
@@ -106,4 +110,5 @@ set(cuda_sources
   backend/cuda/cuda_graphs.cpp
   backend/cuda/cuda_kernels.cpp
   backend/cuda/cuda_memory.cpp
-  backend/cuda/cuda_pages.cpp)
+  backend/cuda/cuda_pages.cpp
+  backend/cuda/cuda_partition.cpp)

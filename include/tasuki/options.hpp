@@ -27,11 +27,12 @@ struct options {
   backend_kind backend = backend_kind::automatic;
   int device = 0;
 
-  /// Jobs from the queued verbs that have not ended. At least 1. Callers wait for room in order. When the
-  /// workers are this far behind, a finished job keeps its place until its callable is destroyed.
+  /// Jobs from the queued verbs that have not ended. At least 1. Callers wait for room in turn, and each group
+  /// with none pending may have one more. When the workers are this far behind, a finished job keeps its place
+  /// until its callable is destroyed.
   std::size_t max_pending_jobs = 65'536;
   /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
-  /// There are also up to four urgent streams, and two for the runtime's own use.
+  /// There are also up to four urgent streams, and ten for the runtime's own use.
   std::size_t max_streams = 80;
   /// Jobs enqueued on one stream and not finished, 1 to 4,096. A batch, a replay or a body that threw counts as
   /// one. A stream has two events per job, rounded up to a power of two.
@@ -57,6 +58,11 @@ struct options {
   bool check = false;
   /// Turns checking on, and delays streams and threads by this seed. Where it is unset, `TASUKI_SEED` counts.
   std::optional<std::uint64_t> jitter_seed{};
+
+  /// Normal jobs are kept off this many multiprocessors, so that urgent ones find room at once. It is rounded
+  /// up to what the card allows, which on Hopper is a multiple of 8, and must leave some. The constructor
+  /// throws `unsupported` where the card or driver has no green contexts. The CPU backend ignores it.
+  std::size_t urgent_multiprocessors = 0;
 };
 
 /// Where a buffer's elements live.
@@ -90,7 +96,8 @@ struct adopt_options {
   detail::unique_function<> on_release{};
 };
 
-/// Urgent jobs pass other ready jobs and use high-priority streams. They never pass their dependencies.
+/// Urgent jobs pass other ready jobs and use high-priority streams. They never pass their dependencies, and
+/// normal jobs and callbacks get at least one turn in nine.
 enum class priority : std::uint8_t { normal, urgent };
 
 }  // namespace tasuki

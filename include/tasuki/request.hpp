@@ -99,6 +99,13 @@ class request {
   }
   request priority(tasuki::priority level) && { return std::move(priority(level)); }
 
+  /// Counts the call among that group's, for its limits, turns and figures.
+  request& group(tasuki::group tenant) & {
+    options_.group = std::move(tenant);
+    return *this;
+  }
+  request group(tasuki::group tenant) && { return std::move(group(std::move(tenant))); }
+
   /// Shown in errors, dumps, traces and NVTX ranges.
   request& name(std::string text) & {
     options_.name = std::move(text);
@@ -122,7 +129,7 @@ class request {
   request when_ready() && { return std::move(when_ready()); }
 
   /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
-  /// the stream's limit, but for the GPU only if evictable pages must make way. The body may capture by
+  /// the stream's or the group's limit, but for the GPU only if evictable pages must make way. The body may capture by
   /// reference; the work that it enqueues must own what it uses. Rethrows the body's exception, and throws
   /// `job_failed` for a bad kernel launch.
   ///

@@ -46,7 +46,8 @@ class TASUKI_EXPORT runtime {
  public:
   /// Creates the streams, which waits for any kernel that is running: do it at start-up. Throws
   /// `invalid_argument` for a bad option or a device that does not exist, `unsupported` if CUDA was asked for
-  /// and is absent, `out_of_memory` if the reserve does not fit, and `device_lost` if the GPU fails to start.
+  /// and is absent or cannot reserve multiprocessors, `out_of_memory` if the reserve does not fit, and
+  /// `device_lost` if the GPU fails to start.
   ///
   /// The first in a process has the driver compile a small kernel from PTX, for `options::jitter_seed`. If that
   /// fails, as under `CUDA_DISABLE_PTX_JIT=1`, only a runtime with a seed throws. Any runtime throws if the
@@ -67,14 +68,18 @@ class TASUKI_EXPORT runtime {
   [[nodiscard]] backend_kind backend() const noexcept;
   /// Such as "NVIDIA H100 80GB HBM3".
   [[nodiscard]] std::string device_name() const;
+  /// Those that normal jobs run on: all but `options::urgent_multiprocessors`. Size a cooperative launch by
+  /// this. It is 1 on the CPU backend.
+  [[nodiscard]] unsigned multiprocessors() const noexcept;
 
   /// `count` zeroed elements. Throws `invalid_argument` if their size overflows and `out_of_memory` if they
   /// cannot fit. At a limit it waits for the memory of dropped buffers that jobs still use.
   ///
-  /// Callers wait in order. Queued jobs and threads that hold a lease take memory whenever it fits, since
-  /// others may be waiting for them. A queued job fails with `out_of_memory` if the memory that it needs is
-  /// waiting for it, and the last to begin waiting fails first. A `mirrored` buffer allocates each side on
-  /// first use, so this call refuses only one that is larger than both limits.
+  /// Callers wait in order, but an urgent call that fits passes them if enough is left for them. Queued jobs
+  /// and threads that hold a lease take memory whenever it fits, since others may be waiting for them. A queued
+  /// job fails with `out_of_memory` if the memory that it needs is waiting for it, and the last to begin
+  /// waiting fails first. A `mirrored` buffer allocates each side on first use, so this call refuses only one
+  /// that is larger than both limits.
   template <class T>
   [[nodiscard]] buffer<T> make_buffer(std::size_t count,
                                       const buffer_options& settings = detail::default_buffer_options(),
@@ -106,6 +111,9 @@ class TASUKI_EXPORT runtime {
 
   [[nodiscard]] token make_token(const std::string& name = detail::default_buffer_options().name,
                                  location where = location::current());
+
+  /// Throws `invalid_argument` for a limit of 0. A group takes about 9 KiB.
+  [[nodiscard]] group make_group(const group_options& settings = {}, location where = location::current());
 
   /// Begins a call with any number of `reads`, `writes` and `overwrites`, and at most one `one_of`.
   template <class... Accesses>

@@ -10,6 +10,7 @@
 #include <tasuki/error.hpp>
 #include <tasuki/for_each.hpp>
 #include <tasuki/graph.hpp>
+#include <tasuki/group.hpp>
 #include <tasuki/host_lease.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/launch_kernel.hpp>

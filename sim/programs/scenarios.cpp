@@ -253,17 +253,19 @@ void giving_up_room() {
   struct caller final : tasuki::detail::waiter {
     void wake() noexcept override {}
   };
+  using tasuki::detail::no_group;
   tasuki::detail::queue_limit room(1);
   on_threads(between(2, 3), [&](std::size_t) {
-    if (room.try_take()) {
-      room.give_back();
+    if (room.try_take(no_group)) {
+      room.give_back(no_group);
       return room.serve();
     }
     const tasuki::detail::waiter_ptr impatient(new caller);
     room.join(*impatient);
     room.leave(*impatient);
   });
-  if (!room.try_take() || room.try_take()) fail("the queue has not the one place that it began with");
+  if (!room.try_take(no_group) || room.try_take(no_group))
+    fail("the queue has not the one place that it began with");
 }
 
 /// Hands a job to a foreign stream, and takes that stream's work back.

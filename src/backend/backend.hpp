@@ -32,6 +32,10 @@ struct device_info {
   backend_kind kind = backend_kind::cpu;
   std::string name;
   std::size_t memory_bytes = 0;
+  /// Those that normal streams run on.
+  unsigned multiprocessors = 1;
+  /// A copy of this size holds the bus for about 80 microseconds, and smaller ones lose more of its rate.
+  std::size_t copy_piece_bytes = std::size_t{4} << 20;
   /// Whether the host may touch managed memory while any kernel runs.
   bool concurrent_managed_access = true;
   bool shares_host_memory = false;
@@ -88,6 +92,9 @@ class backend {
   virtual ~backend() = default;
 
   [[nodiscard]] virtual device_info info() const = 0;
+
+  /// Keeps the normal streams that are made from now on off at least that many. For start-up, once.
+  virtual void reserve_multiprocessors(unsigned /*count*/) {}
 
   virtual stream_id create_stream(priority level) = 0;
   virtual event_id create_event() = 0;

@@ -34,6 +34,7 @@ class forwarding_backend : public backend {
 
   [[nodiscard]] device_info info() const override { return inner_->info(); }
 
+  void reserve_multiprocessors(unsigned count) override { inner_->reserve_multiprocessors(count); }
   stream_id create_stream(priority level) override {
     return via(operation::create_stream).create_stream(level);
   }

@@ -34,6 +34,15 @@ boost::intrusive_ptr<job_batch> job_batch::make(std::shared_ptr<batch_source> ki
   return adopt(new job_batch(std::move(kind), level, role, reserved));
 }
 
+bool job_batch::send_for(std::shared_ptr<batch_source> kind, priority level, const std::shared_ptr<tenant>& group) {
+  const auto made = make(std::move(kind), level, batch_role::held_back);
+  if (!made) return false;
+  made->set_group(group->id);
+  made->places_.add(group);  // by the time that it is woken
+  group->in_flight.join(*made);
+  return true;
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 void job_batch::wake() noexcept { runtime().dispatch.push(*this, facts().level); }
 
@@ -64,6 +73,10 @@ fence_set job_batch::keep_ready(std::vector<task_ptr>& jobs, wake_set& ready) {
     if (!job->state().acquire()) return true;
     job->work().parked_with.reset();
     job->own().met_its_batch = true;
+    if (job->facts().group && !places_.cover(*job)) {
+      kind_->hold_back(*job);
+      return true;
+    }
     if (!advance_queued(*job, wait_reason::batch)) return true;
     all.copies.make_room_for_results(job->claims(), all.memory_waits, all.memory.limit(side::host));
     fence_set own;
@@ -84,7 +97,10 @@ void job_batch::run(wake_set& ready) {
   stream_pool& streams = runtime().streams;
   std::vector<task_ptr> jobs;
   parked_.take(jobs);
-  if (is_counted()) {
+  if (role_ == batch_role::held_back) {
+    kind_->gather_held(facts().level, group(), jobs);
+    role_ = batch_role::following;  // it has one place, so it must not split
+  } else if (is_counted()) {
     wake_set others;  // at once, for other dispatchers
     kind_->gather(facts().level, std::exchange(reserved_, 0), jobs, others);
     wake_all(others);
@@ -151,6 +167,7 @@ void job_batch::call_function(stream_slot& on) {
 
 void job_batch::launch(std::vector<task_ptr> jobs, stream_slot& on, wake_set& ready) {
   jobs_ = std::move(jobs);
+  places_.settle(jobs_);
   const auto body = [&] {
     runtime().counts.batches.add();
     runtime().counts.batched_jobs.add(jobs_.size());
@@ -168,13 +185,16 @@ void job_batch::launch(std::vector<task_ptr> jobs, stream_slot& on, wake_set& re
 
 void job_batch::leave(fence position, wake_set& ready) {
   if (is_counted()) kind_->departed(facts().level, role_, position, ready);
-  if (!position) runtime().gate.leave();
+  if (position) return;
+  places_.give_back();
+  runtime().gate.leave();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 void job_batch::complete(bool lost, wake_set& ready) noexcept {
   const waiter_ptr streams_own(this, false);
   prefetch_all(jobs_);
+  places_.give_back();
   if (is_counted()) {
     wake_set next;  // at once, since finishing these takes as long as launching those
     kind_->finished(facts().level, next);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sched/other_runtimes.hpp"
+#include "sched/paging.hpp"
 #include "sched/progress.hpp"
 #include "sched/waiting.hpp"
 
@@ -123,6 +124,33 @@ void batcher::finished(priority level, wake_set& ready) {
   line& waiting = line_of(level);
   const lock_guard lock(waiting.guard);
   send_those_due(level, waiting, ready);
+}
+
+// Jobs that their group holds back.
+
+void batcher::hold_back(task& job) {
+  job.note_wait(wait_reason::flight);
+  drop_pages(job);
+  if (!release(job)) return;
+  const priority level = job.facts().level;
+  line& waiting = line_of(level);
+  const lock_guard lock(waiting.guard);
+  if (!waiting.held.contains(job.group()))
+    std::erase_if(waiting.held, [](const auto& each) { return each.second.group.expired(); });
+  backlog& own = waiting.held[job.group()];
+  own.group = job.facts().group;
+  own.jobs.push(job);
+  // Whoever aborts it says so first and unlinks it second, so one of us takes it out.
+  if (job.state().is_aborted()) own.jobs.remove(job);
+  own.has_batch = own.has_batch || job_batch::send_for(shared_from_this(), level, job.facts().group);
+}
+
+void batcher::gather_held(priority level, group_id group, std::vector<task_ptr>& jobs) {
+  line& waiting = line_of(level);
+  const lock_guard lock(waiting.guard);
+  backlog& own = waiting.held.at(group);
+  own.jobs.take(jobs, settings.max_size);
+  own.has_batch = !own.jobs.empty() && job_batch::send_for(shared_from_this(), level, own.group.lock());
 }
 
 // Jobs from `launch`.

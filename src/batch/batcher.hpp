@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -27,10 +28,18 @@ class batcher final : public batch_source, public batch_inlet, public std::enabl
   void launch(const task_ptr& job);
 
  private:
+  /// The jobs of a group that has no room in flight. While there are any, one batch is in the group's line.
+  struct backlog {
+    std::weak_ptr<tenant> group;
+    wait_list jobs;
+    bool has_batch = false;
+  };
+
   struct line {
     inbox jobs;
     mutex guard;
     std::vector<fence> on_device TASUKI_GUARDED_BY(guard);
+    std::map<group_id, backlog> held TASUKI_GUARDED_BY(guard);  // each stays as long as its group
     time_point due TASUKI_GUARDED_BY(guard);        // unset until the first of the jobs has been noticed
     std::size_t open TASUKI_GUARDED_BY(guard) = 0;  // batches of that role that have not departed
     atomic<std::size_t> reserved{0};                // jobs that batches are coming for; changed under the guard
@@ -41,6 +50,8 @@ class batcher final : public batch_source, public batch_inlet, public std::enabl
   /// More threads than this in the driver only slow each other.
   static constexpr std::size_t max_leaders = 3;
 
+  void hold_back(task& job) override;
+  void gather_held(priority level, group_id group, std::vector<task_ptr>& jobs) override;
   void gather(priority level, std::size_t reserved, std::vector<task_ptr>& jobs, wake_set& ready) override;
   void departed(priority level, batch_role role, fence position, wake_set& ready) override;
   void finished(priority level, wake_set& ready) override;

@@ -63,7 +63,7 @@ void wait_analysis::expand_wait(node from, const thread_record& thread, const wa
     case wait::goal::job_end:
       return graph_.add_edge(from, of(*in.subject));
     case wait::goal::room:
-      return graph_.add_edge(from, of_room(in.runtime));
+      return add_room_wait(from, *in.subject);
     case wait::goal::shutdown:
       return expand_shutdown(from, in.runtime);
     case wait::goal::handling:
@@ -116,8 +116,30 @@ void wait_analysis::expand_task(node from, task& call) {
   }
   // It may have failed and let go of its marks since the first look.
   if (will_fail || call.state().is_aborted()) return;
+  add_flight_wait(from, call);
   add_member_wait(from, call);
   if (facts.is_queued() && facts.runs_on() == side::host) graph_.add_edge(from, of_worker());
+}
+
+void wait_analysis::add_flight_wait(node from, task& call) {
+  tenant* const group = call.facts().group.get();
+  if (group == nullptr || !group->limits_flight() || call.facts().runs_on() == side::host) return;
+  may_change_ = true;
+  const auto [known, is_new] = flights_.try_emplace(group);
+  flight_view& seen = known->second;
+  if (is_new) {
+    const auto expand = [this, &seen, group](node self) {
+      if (seen.stalled.size() < group->in_flight.capacity()) return;
+      for (const waiter_ptr& each : seen.stalled) graph_.add_edge(self, of(static_cast<task&>(*each)));
+      graph_.tolerate(self, seen.stalled.size() - 1);
+    };
+    seen = {group->stalled(), add(expand, [group] {
+              return "a place in flight in " + describe(*group) + ", and every job that has one is stuck";
+            })};
+  }
+  // After the look at the holders, as for a member.
+  const bool has_one = call.state().has_started() || std::ranges::count(seen.stalled, &call, &waiter_ptr::get) != 0;
+  if (!has_one && !call.state().is_aborted()) graph_.add_edge(from, seen.any_place);
 }
 
 void wait_analysis::add_member_wait(node from, task& call) {
@@ -199,22 +221,39 @@ wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {
   return lease;
 }
 
-wait_analysis::node wait_analysis::of_room(scheduler& runtime) {
+/// The caller needs room in its group. It also needs room in the runtime, unless all its group's jobs can end.
+void wait_analysis::add_room_wait(node from, task& call) {
   may_change_ = true;
-  queue_limit& queue = runtime.room;
-  if (const auto known = known_.find(&queue); known != known_.end()) return known->second;
-  const auto expand = [this, &queue, &runtime](node self) {
-    // A place that is taken but not listed belongs to a caller that is running.
-    const std::vector<task_ptr> jobs = runtime.queued_jobs.all();
+  scheduler& runtime = call.runtime();
+  if (const tenant* const group = call.facts().group.get()) {
+    graph_.add_edge(from, of_fewer_jobs(runtime, group->id, group->pending.capacity(), [group] {
+      return concat("room in ", describe(*group), ", where every job is stuck (its limit is ", group->pending.capacity(), ")");
+    }));
+  }
+  const std::size_t limit = runtime.room.capacity();
+  const node either = add({}, [limit] { return concat("room in the queue, where every job is stuck (its limit is ", limit, ")"); });
+  graph_.add_edge(either, of_fewer_jobs(runtime, std::nullopt, limit));
+  graph_.add_edge(either, of_fewer_jobs(runtime, call.group(), 1));
+  graph_.tolerate(either, 1);
+  graph_.add_edge(from, either);
+}
+
+/// For there being fewer than `limit` queued jobs of that group, or in all.
+wait_analysis::node wait_analysis::of_fewer_jobs(scheduler& runtime, std::optional<group_id> among, std::size_t limit, std::function<std::string()> label) {
+  const auto [known, is_new] = fewer_jobs_.try_emplace({&runtime, among, limit});
+  if (!is_new) return known->second;
+  const auto expand = [this, &runtime, among, limit](node self) {
+    // A place that is taken but not listed belongs to a caller, which is running or waits like this one.
+    std::vector<task_ptr> jobs = runtime.queued_jobs.all();
     const auto keeps_room = [](const task_ptr& job) { return job->state().has(task::flag::keeps_room); };
-    const auto on_device = [&](const task_ptr& job) { return job->position() && !keeps_room(job); };
-    if (jobs.size() < queue.capacity() || std::ranges::any_of(jobs, on_device)) return;
+    std::erase_if(jobs, [&](const task_ptr& job) {
+      return (among && job->group() != *among) || (job->position() && !keeps_room(job));
+    });
+    if (jobs.size() < limit) return;
     for (const task_ptr& job : jobs) graph_.add_edge(self, keeps_room(job) ? of_worker() : of(*job));
-    graph_.tolerate(self, queue.capacity() - 1);
+    graph_.tolerate(self, limit - 1);
   };
-  return known_[&queue] = add(expand, [&queue] {
-           return concat("room in the queue, where every job is stuck (its limit is ", queue.capacity(), ")");
-         });
+  return known->second = add(expand, std::move(label));
 }
 
 wait_analysis::node wait_analysis::of_worker() {

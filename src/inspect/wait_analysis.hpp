@@ -55,7 +55,7 @@ class wait_analysis {
   /// By node.
   [[nodiscard]] std::vector<bool> on_cycles() const { return graph_.on_cycles(); }
 
-  /// Whether the answer rests on room, memory, a pool or a shutdown, and so can change while every thread
+  /// Whether the answer rests on room, memory, a group, a pool or a shutdown, and so can change while every thread
   /// sleeps.
   [[nodiscard]] bool may_change() const noexcept { return may_change_; }
 
@@ -74,6 +74,10 @@ class wait_analysis {
     std::vector<task_ptr> holders;
     node any_member;
   };
+  struct flight_view {
+    std::vector<waiter_ptr> stalled;
+    node any_place;
+  };
   /// Memory that is on its way back. Each part has a node that says whether it gets there.
   struct returning_memory {
     std::vector<std::pair<node, std::size_t>> parts;
@@ -90,9 +94,11 @@ class wait_analysis {
   const claim_tree& view_of(tracked_buffer& buffer, byte_range range, std::uint64_t before);
   node of_grant(const buffer_ptr& buffer, const claim& wanted, std::uint64_t place);
   node of_prefix(const claim_tree::use_list& uses, std::size_t length, bool only_writes);
+  void add_flight_wait(node from, task& call);
   void add_member_wait(node from, task& call);
   node of_release(const resource::entry& entry);
-  node of_room(scheduler& runtime);
+  void add_room_wait(node from, task& call);
+  node of_fewer_jobs(scheduler& runtime, std::optional<group_id> among, std::size_t limit, std::function<std::string()> label = {});
   node of_worker();
   node of_memory(task& needy);
   const returning_memory& returning(scheduler& runtime, side which);
@@ -104,11 +110,13 @@ class wait_analysis {
   wait_graph graph_;
   std::vector<std::pair<node, std::function<void(node)>>> unexpanded_;
   std::unordered_map<node, std::function<std::string()>> labels_;
-  std::unordered_map<const void*, node> known_;  // by thread, task or room
+  std::unordered_map<const void*, node> known_;  // by thread or task
   std::deque<queue_view> views_;
   std::map<std::uint64_t, const queue_view*> widest_views_;  // by buffer
   std::map<std::tuple<const claim_tree::use_list*, std::size_t, bool>, node> prefixes_;
   std::unordered_map<const member_pool*, pool_view> pools_;
+  std::unordered_map<const tenant*, flight_view> flights_;
+  std::map<std::tuple<const scheduler*, std::optional<group_id>, std::size_t>, node> fewer_jobs_;
   std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
   // By slack and shared staging.
   std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;

@@ -44,7 +44,7 @@ region::~region() {
 void region::set_returning() noexcept {
   if (bytes_ == 0) return;
   const lock_guard lock(owner_.guard_);
-  if (charged_ && !returning_) owner_.account_of(charged_to()).returning += bytes_;
+  if (charged_ && !returning_) owner_.account_of(charged_to()).add_returning(*this);
   returning_ = true;
 }
 
@@ -117,17 +117,19 @@ heap::forecast heap::consider(side which, regions wanted, std::size_t more) {
 
 // Regions.
 
-heap::outlook heap::charge(regions wanted) {
+heap::outlook heap::charge(regions wanted, std::size_t passed) {
   const side which = wanted.front()->charged_to();
   const lock_guard lock(guard_);
   const forecast seen = consider_locked(which, wanted, 0);
   if (seen.verdict != outlook::fits) return seen.verdict;
   account& now = account_of(which);
+  if (passed != 0 && passed + now.passing > seen.slack) return outlook::later;
   if (now.evictable != 0 && crowding_locked(seen.needed) != 0) return outlook::crowded;
   for (region* each : wanted) {
     if (std::exchange(each->charged_, true)) continue;
     now.used += each->bytes_;
-    if (each->returning_) now.returning += each->bytes_;
+    each->has_passed_ = passed != 0;
+    if (each->returning_) now.add_returning(*each);
   }
   now.note_peak();
   return outlook::fits;
@@ -140,6 +142,7 @@ void heap::refund(region& unused) noexcept {
     account& now = account_of(unused.charged_to());
     now.used -= unused.bytes_;
     if (unused.returning_) now.returning -= unused.bytes_;
+    if (unused.returning_ && unused.has_passed_) now.passing -= unused.bytes_;
   }
   told_.on_relief();
 }
@@ -175,9 +178,9 @@ void heap::free(region& unused) noexcept {
   spares_.notice_spare();
 }
 
-heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim) {
+heap::outlook heap::provide(regions wanted, const std::function<void()>& reclaim, std::size_t passed) {
   for (;;) {
-    if (const outlook verdict = charge(wanted); verdict != outlook::fits) return verdict;
+    if (const outlook verdict = charge(wanted, passed); verdict != outlook::fits) return verdict;
     const scope_exit refund_the_rest([&] {
       for (region* each : wanted) {
         const lock_guard lock(each->allocating_);

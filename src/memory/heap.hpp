@@ -48,8 +48,9 @@ class region {
   atomic<std::byte*> data_{nullptr};
   mutex allocating_;
   pool_block block_;
-  bool charged_ = false;  // this and the next are guarded by the heap
+  bool charged_ = false;  // this and the next two are guarded by the heap
   bool returning_ = false;
+  bool has_passed_ = false;  // a waiter
 };
 
 /// A runtime's pools, and the limits on device and pinned bytes. Thread-safe.
@@ -94,7 +95,10 @@ class heap {
 
   /// Charges and allocates all that are missing, or none. Throws `out_of_memory` if the driver refuses even
   /// after `reclaim` and a trim, and no evictable page is left.
-  outlook provide(regions wanted, const std::function<void()>& reclaim);
+  ///
+  /// `passed` is the need of a waiter that this call goes before. It says `later` unless that will still fit, even if
+  /// nothing that has gone before a waiter comes back. So any number of them cannot starve it.
+  outlook provide(regions wanted, const std::function<void()>& reclaim, std::size_t passed = 0);
 
   /// Why these do not fit, with the figures.
   [[nodiscard]] std::string shortage(side which, regions wanted, std::size_t more);
@@ -146,9 +150,14 @@ class heap {
     // Guarded by the heap.
     std::size_t used = 0;
     std::size_t returning = 0;  // part of `used`
+    std::size_t passing = 0;  // part of `returning`
     std::size_t evictable = 0;  // not part of `used`
     std::size_t peak = 0;       // of both
 
+    void add_returning(const region& charged) noexcept {
+      returning += charged.bytes_;
+      passing += charged.has_passed_ ? charged.bytes_ : 0;
+    }
     void note_peak() noexcept { peak = std::max(peak, used + evictable); }
   };
 
@@ -166,7 +175,7 @@ class heap {
   [[nodiscard]] std::size_t crowding_locked(std::size_t more) const noexcept TASUKI_REQUIRES(guard_);
   [[nodiscard]] forecast consider_locked(side which, regions wanted, std::size_t more) const
       TASUKI_REQUIRES(guard_);
-  outlook charge(regions wanted);
+  outlook charge(regions wanted, std::size_t passed);
   bool allocate(region& wanted, const std::function<void()>& reclaim);
   void free(region& unused) noexcept;
   void refund(region& unused) noexcept;

@@ -1,5 +1,7 @@
 #include "memory/memory_queue.hpp"
 
+#include <algorithm>
+
 #include "base/scope_exit.hpp"
 
 namespace tasuki::detail {
@@ -11,23 +13,26 @@ heap::regions span_of(const region_list& regions) { return {regions.data(), regi
 
 // Taking memory.
 
-heap::outlook memory_queue::attempt(const ticket& place, const region_list& wanted, bool waits_its_turn) {
-  if (waits_its_turn && !empty()) {
+heap::outlook memory_queue::attempt(const ticket& place, const region_list& wanted, manner how) {
+  std::size_t passed = 0;
+  if (how != manner::any_time && !empty()) {
     const lock_guard lock(guard_);
-    const std::set<std::uint64_t>& all = line_of(wanted.front()->charged_to()).all;
-    if (!all.empty() && *all.begin() != place.number()) return heap::outlook::later;
+    const line& waiting = line_of(wanted.front()->charged_to());
+    if (!waiting.all.empty() && *waiting.all.begin() != place.number()) {
+      if (how == manner::in_turn) return heap::outlook::later;
+      passed = std::max(entries_.at(*waiting.all.begin()).needed, waiting.asleep.empty() ? 0 : waiting.by_needed_alone.rbegin()->first);
+    }
   }
-  return heap_.provide(span_of(wanted), reclaim_);
+  return heap_.provide(span_of(wanted), reclaim_, passed);
 }
 
-heap::outlook memory_queue::provide(waiter& needy, ticket& place, const memory_needs& needs,
-                                    bool waits_its_turn) {
+heap::outlook memory_queue::provide(waiter& needy, ticket& place, const memory_needs& needs, manner how) {
   using enum heap::outlook;
   const region_list wanted = needs.missing();
   scope_exit tell([&] { tell_of(needs); });  // also if the driver refuses, after it has given a part
   const auto try_once = [&] {
     return wanted.empty() ? heap_.consider(side::device, {}, needs.page_bytes).verdict
-                          : attempt(place, wanted, waits_its_turn);
+                          : attempt(place, wanted, how);
   };
   heap::outlook verdict = wanted.empty() && needs.page_bytes == 0 ? fits : try_once();
   if (verdict != fits) {
@@ -37,7 +42,7 @@ heap::outlook memory_queue::provide(waiter& needy, ticket& place, const memory_n
   if (verdict == fits) leave(place);
   if (verdict == fits || verdict == crowded) return verdict;
   tell.dismiss();
-  join({&needy, wanted.empty() ? side::device : wanted.front()->charged_to(), waits_its_turn}, place, needs);
+  join({&needy, wanted.empty() ? side::device : wanted.front()->charged_to(), how != manner::any_time}, place, needs);
   return later;
 }
 
@@ -69,6 +74,20 @@ void memory_queue::tell_of(const memory_needs& provided) {
 
 // Joining and leaving.
 
+/// A number is a round and a place in it. A waiter is in the round after its group's last, or after the one
+/// that is being served.
+std::uint64_t memory_queue::next_number(side which, group_id group) {
+  constexpr std::uint64_t per_round = std::uint64_t{1} << 24U;
+  const line& waiting = line_of(which);
+  std::uint64_t before = waiting.all.empty() ? 0 : *waiting.all.begin();
+  if (auto own = waiting.by_group.lower_bound({group + 1, 0}); own != waiting.by_group.begin() && (--own)->first == group)
+    before = own->second;
+  for (;;) {
+    const std::uint64_t number = (((before / per_round) + 1) * per_round) + (++tickets_ % per_round);
+    if (!entries_.contains(number)) return number;
+  }
+}
+
 void memory_queue::join(entry joining, ticket& place, const memory_needs& needs) {
   const lock_guard lock(guard_);
   empty_ = false;  // first: whoever allocates one of these after the look below finds the queue not empty
@@ -97,11 +116,12 @@ void memory_queue::join(entry joining, ticket& place, const memory_needs& needs)
   if (place.is_waiting()) {
     erase(place.number());
   } else {
-    place.number_ = ++last_ticket_;
+    place.number_ = next_number(which, joining.needy->group());
   }
   const std::uint64_t number = place.number();
   line& waiting = line_of(which);
   waiting.all.insert(number);
+  waiting.by_group.emplace(joining.needy->group(), number);
   waiting.asleep.insert(number);
   if (!joining.waits_its_turn) waiting.may_pass.emplace(joining.needed, number);
   waiting.by_needed_alone.emplace(joining.needed_alone, number);
@@ -125,6 +145,7 @@ void memory_queue::erase(std::uint64_t number) {
   line& waiting = line_of(gone.mapped().which);
   if (!unlist_sleeper(number, gone.mapped())) waiting.promised -= gone.mapped().needed;
   waiting.all.erase(number);
+  waiting.by_group.erase({gone.mapped().needy->group(), number});
 }
 
 void memory_queue::leave(ticket& place) {

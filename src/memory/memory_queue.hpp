@@ -13,22 +13,25 @@
 
 namespace tasuki::detail {
 
-/// Gets calls the memory that they need, and keeps those that must wait for it in order. Thread-safe. No step
-/// looks at more waiters than it wakes.
-///
-/// A caller that holds nothing waits its turn. One that others may be waiting for takes memory whenever it
-/// fits, because its end may be just what the first in the queue needs.
+/// Gets calls the memory that they need, and keeps those that must wait for it in order, with groups taking
+/// turns. Thread-safe. No step looks at more waiters than it wakes.
 class memory_queue {
  public:
   /// `reclaim` frees the memory of work that has finished.
   memory_queue(heap& memory, std::function<void()> reclaim) noexcept
       : heap_(memory), reclaim_(std::move(reclaim)) {}
 
+  enum class manner : std::uint8_t {
+    in_turn,
+    urgent,    ///< It passes those that wait, if they are still sure to fit. If not, it waits its turn.
+    any_time,  ///< Others may be waiting for it, so its end may be just what the first in the queue needs.
+  };
+
   /// A waiter's place, which it keeps from one attempt to the next.
   class ticket {
    public:
     [[nodiscard]] bool is_waiting() const noexcept { return number() != 0; }
-    /// Later tickets have higher numbers.
+    /// Those further back in the line have higher numbers.
     [[nodiscard]] std::uint64_t number() const noexcept { return number_.load(); }
 
    private:
@@ -42,7 +45,7 @@ class memory_queue {
   /// Throws `out_of_memory` if waiting would not help. After `later` the waiter is in the queue, until a later
   /// call succeeds or it leaves, and it is woken when it should try again. It must let go of `needs` meanwhile,
   /// or it could be keeping the very bytes that it waits for. After `crowded` it is to evict and try again.
-  heap::outlook provide(waiter& needy, ticket& place, const memory_needs& needs, bool waits_its_turn);
+  heap::outlook provide(waiter& needy, ticket& place, const memory_needs& needs, manner how);
 
   /// Allocates a buffer's memory on one side, if that leaves `left_alone` bytes free. It never waits.
   bool provide_if_plentiful(storage& data, side where, std::size_t left_alone);
@@ -83,6 +86,7 @@ class memory_queue {
   /// The tickets of one side.
   struct line {
     std::set<std::uint64_t> all;
+    std::set<std::pair<group_id, std::uint64_t>> by_group;
     std::set<std::uint64_t> asleep;
     by_size may_pass;          // those asleep that need not wait their turn, by `needed`
     by_size by_needed_alone;   // those asleep
@@ -90,7 +94,8 @@ class memory_queue {
   };
 
   line& line_of(side which) noexcept TASUKI_REQUIRES(guard_) { return lines_[static_cast<std::size_t>(which)]; }
-  heap::outlook attempt(const ticket& place, const region_list& wanted, bool waits_its_turn);
+  heap::outlook attempt(const ticket& place, const region_list& wanted, manner how);
+  std::uint64_t next_number(side which, group_id group) TASUKI_REQUIRES(guard_);
   void join(entry joining, ticket& place, const memory_needs& needs);
   void tell_of(const memory_needs& provided);
   void erase(std::uint64_t number) TASUKI_REQUIRES(guard_);
@@ -105,7 +110,7 @@ class memory_queue {
   std::map<std::uint64_t, entry> entries_ TASUKI_GUARDED_BY(guard_);
   std::array<line, 2> lines_ TASUKI_GUARDED_BY(guard_);
   std::set<std::pair<staging_key, std::uint64_t>> sleepers_by_missing_ TASUKI_GUARDED_BY(guard_);
-  std::uint64_t last_ticket_ TASUKI_GUARDED_BY(guard_) = 0;
+  std::uint64_t tickets_ TASUKI_GUARDED_BY(guard_) = 0;
 };
 
 }  // namespace tasuki::detail

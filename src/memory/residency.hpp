@@ -50,6 +50,15 @@ class residency {
     });
   }
 
+  /// Whether that side has the only current copy of all the range.
+  [[nodiscard]] bool is_written(byte_range range, side where) const {
+    bool only = true;
+    of(opposite(where)).for_each(range, [&](byte_range /*part*/, state known) {
+      return only = known == state::lacks_data;
+    });
+    return only;
+  }
+
   [[nodiscard]] bool all_current(side where) const noexcept { return of(where).is_all(state::current); }
   [[nodiscard]] bool all_written(side where) const noexcept {
     return of(opposite(where)).is_all(state::lacks_data);

@@ -55,11 +55,20 @@ void storage::note_residency() noexcept {
   const bool for_reads = residency_.all_current(side::device) && to_device_.empty();
   const bool for_writes =
       for_reads && residency_.all_written(side::device) && to_host_.empty() && (!staging_ || staging_->empty());
-  if (!tracks_copies() || for_writes) {
-    resident_ = resident::for_writes;
-  } else {
-    resident_ = for_reads ? resident::for_reads : resident::no;
-  }
+  const resident for_less = for_reads ? resident::for_reads : resident::no;
+  const resident now = !tracks_copies() || for_writes ? resident::for_writes : for_less;
+  if (resident_.load() != now) resident_ = now;  // every job on the buffer reads that cache line
+}
+
+[[gnu::noinline]] bool storage::resident_on_device(byte_range range, bool exclusive, done_test is_done) {
+  const storage_lock lock(*this);
+  if (exclusive ? !residency_.is_written(range, side::device) || (staging_ && !staging_->empty())
+                : !residency_.missing(range, side::device).empty())
+    return false;
+  fence_set running;
+  to_device_.collect(range, running, is_done);
+  if (exclusive) to_host_.collect(range, running, is_done);
+  return running.empty();
 }
 
 staging_ptr storage::staging_for(byte_range range, bool aligned_throughout) {
@@ -91,7 +100,7 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
       channel.count(where, 1, part.size());
       residency_.written(part, where);  // pages move; they are not duplicated
     } else if (!zeros) {
-      if (channel.group != nullptr) {
+      if (channel.group != nullptr && !channel.paced.is_large(part.size())) {
         channel.group->push_back({this, part, where});
       } else {
         channel.copy(to, home(other).data() + part.begin, part.size(), where);

@@ -10,6 +10,7 @@
 
 #include "base/byte_range.hpp"
 #include "memory/heap.hpp"
+#include "memory/pacer.hpp"
 #include "memory/residency.hpp"
 #include "memory/staging.hpp"
 #include "order/fence_map.hpp"
@@ -37,13 +38,20 @@ using copy_list = boost::container::small_vector<copied_range, 4>;
 struct copy_channel {
   backend& device;
   stream_id stream;
+  pacer& paced;
   traffic& uploads;
   traffic& downloads;
-  copy_list* group = nullptr;    ///< Takes a mirrored buffer's copies, to make them in one call.
-  copy_list* fetched = nullptr;  ///< Learns what each `fetch` makes current.
+  copy_list* group = nullptr;        ///< Takes a mirrored buffer's copies, to make them in one call.
+  copy_list* fetched = nullptr;      ///< Learns what each `fetch` makes current.
+  std::size_t* run_bytes = nullptr;  ///< Sums up the copies that are enqueued together.
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
-    device.copy(stream, to, from, bytes, destination);
+    // What the device lacks was last written by the host or by nobody, so an upload has nothing to follow.
+    paced.copy({stream, destination == side::host, run_bytes != nullptr ? *run_bytes : 0}, {to, from, bytes},
+               destination, [&](stream_id on, const copy_order& part) {
+                 device.copy(on, part.to, part.from, part.bytes, destination);
+               });
+    if (run_bytes != nullptr) *run_bytes += bytes;
     count(destination, 1, bytes);
   }
 
@@ -93,6 +101,9 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   [[nodiscard]] bool resident_on_device(bool exclusive) const noexcept {
     return resident_.load() >= (exclusive ? resident::for_writes : resident::for_reads);
   }
+
+  /// The same for a part, which can be so although the whole is not. It takes the lock.
+  [[nodiscard]] bool resident_on_device(byte_range range, bool exclusive, done_test is_done);
 
   /// Everything below needs this lock. It is held while copies are enqueued, so only users of this buffer take
   /// it.

@@ -80,13 +80,14 @@ class transfers::copy_run {
     if (!lacks_data(held, where_)) return has_lock ? void() : data.unlock();
     if (!has_lock) locked_.push_back(&data);
     retain_for_copies(held, on_);
-    // What the device lacks was last written by the host or by nobody, so an upload has nothing to follow.
     if (where_ == side::host) {
       fence_set predecessors;
       owner_.add_download_predecessors(held, predecessors);
       owner_.streams_.follow(on_, predecessors);
     }
-    fetch(owner_.channel_for(&held, on_, grouped ? group_.list() : nullptr, &fetched_), held, where_);
+    copy_channel channel = owner_.channel_for(&held, on_, grouped ? group_.list() : nullptr, &fetched_);
+    channel.run_bytes = &bytes_;
+    fetch(channel, held, where_);
   }
 
   void send_group() { group_.send(owner_.channel_for(nullptr, on_)); }
@@ -97,13 +98,14 @@ class transfers::copy_run {
   side where_;
   copy_group group_;
   copy_list fetched_;
+  std::size_t bytes_ = 0;
   boost::container::small_vector<storage*, 4> locked_;
 };
 
 copy_channel transfers::channel_for(const buffer_claim* held, const stream_slot& on, copy_list* group,
                                     copy_list* fetched) {
   if (before_copies) before_copies(held);
-  return {device_, on.stream(), uploads, downloads, group, fetched};
+  return {device_, on.stream(), paced, uploads, downloads, group, fetched};
 }
 
 void transfers::add_predecessors(claim_span claims, side where, fence_set& into) {
@@ -133,6 +135,7 @@ bool transfers::add_download_predecessors(const buffer_claim& held, fence_set& i
 
 transfers::download transfers::plan_download(claim_span claims, fence_set& predecessors) {
   download plan = download::none;
+  std::size_t bytes = 0;
   for (const buffer_claim& held : claims) {
     if (is_resident(held, side::host)) continue;
     const storage_lock lock(held.buffer->data);
@@ -141,8 +144,9 @@ transfers::download transfers::plan_download(claim_span claims, fence_set& prede
     const bool alike = add_download_predecessors(held, own) && (plan == download::none || own == predecessors);
     plan = alike && plan != download::after ? download::behind : download::after;
     predecessors.add(own);
+    bytes += held.range.size();
   }
-  return plan;
+  return paced.is_large(bytes) ? download::aside : plan;
 }
 
 void transfers::start_copies(claim_pointers& claims, side where, stream_slot& on, bool grouped) {

@@ -21,8 +21,8 @@ inline void add_pointers(claim_span claims, claim_pointers& into) {
 /// the claims' owner may pass them. Thread-safe.
 class transfers {
  public:
-  transfers(backend& device, device_health& health, stream_pool& streams, spare_staging& spares) noexcept
-      : device_(device), health_(health), streams_(streams), spares_(spares) {}
+  transfers(backend& device, device_health& health, stream_pool& streams, spare_staging& spares)
+      : paced(device), device_(device), health_(health), streams_(streams), spares_(spares) {}
 
   /// Adds the unfinished device work on their buffers that the claims must follow.
   void add_predecessors(claim_span claims, side where, fence_set& into);
@@ -31,6 +31,7 @@ class transfers {
     none,
     behind,  ///< It can be enqueued behind its predecessors.
     after,   ///< They must end first, or those who share the copy would wait for work on other bytes.
+    aside,  ///< The same, and then it needs an idle stream, because it is large and shares the pacer's streams.
   };
 
   /// Whether work on the host needs a stream first, and if so what the copies must follow.
@@ -75,15 +76,21 @@ class transfers {
   /// Call after the work is enqueued, and before its event. False if there were none.
   bool download_results(const claim_pointers& claims, stream_slot& on);
 
-  copy_channel channel_on(const stream_slot& on) noexcept { return {device_, on.stream(), uploads, downloads}; }
+  copy_channel channel_on(const stream_slot& on) noexcept {
+    return {device_, on.stream(), paced, uploads, downloads};
+  }
 
   /// Whether a job on that stream needs no copy and no wait for these bytes: the data is on the device, and
   /// only that stream has been using it.
   bool is_steady(const buffer_claim& granted, const stream_slot& on) {
-    return granted.buffer->data.resident_on_device(granted.exclusive) &&
+    storage& data = granted.buffer->data;
+    return (data.resident_on_device(granted.exclusive) ||
+            (!granted.whole &&
+             data.resident_on_device(granted.range, granted.exclusive, streams_.known_done))) &&
            granted.target->is_behind(granted, on.index(), streams_.known_done);
   }
 
+  pacer paced;
   traffic uploads;
   traffic downloads;
 

@@ -3,6 +3,8 @@
 namespace tasuki::detail {
 namespace {
 
+constexpr std::size_t about_a_task = 1024;
+
 resource::entry entry_of(const claim& queued) { return {queued.owner, &queued, queued.blocker == nullptr}; }
 
 }  // namespace
@@ -34,6 +36,8 @@ void resource::append(claim& added) {
     } else {
       --waiting_;
       inherit_marks(next);
+      // In a chain of queued jobs, the one after was written long ago on another core.
+      if (!next.blocked.empty()) prefetch_to_write(next.blocked.front().owner, about_a_task);
       if (--*next.ungranted == 0) ready.emplace_back(next.owner);
     }
   }

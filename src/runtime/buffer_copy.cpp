@@ -36,24 +36,42 @@ void copy_on_host(const view& to, const view& from) {
   if (to.bytes != 0) std::memmove(to.data, from.data, to.bytes);
 }
 
-void copy_on_device(engine& runtime, stream where, const view& to, const view& from,
+/// Where a copy goes that crosses the bus, or none for one within the device.
+std::optional<side> route_of(const buffer_ref& to, bool from_this_device) {
+  const bool to_host = data_of(to).kind() == placement::mapped;
+  if (from_this_device && !to_host) return std::nullopt;
+  return to_host ? side::host : side::device;
+}
+
+/// The pacer's streams are shared, so a job that will use them must have nothing left to wait for.
+call_options for_route(call_options options, engine& runtime, std::optional<side> route, std::size_t bytes) {
+  options.when_ready = options.when_ready || (route && runtime.copies.paced.is_large(bytes));
+  return options;
+}
+
+void copy_on_device(engine& runtime, stream where, const copy_order& whole, std::optional<side> route,
                     std::optional<int> from_device) {
-  if (to.bytes != 0)
-    runtime.device->copy_across(static_cast<stream_id>(internals::of(where)), {to.data, from.data, to.bytes},
-                                from_device);
+  if (whole.bytes == 0) return;
+  auto* const own = static_cast<stream_id>(internals::of(where));
+  const auto enqueue = [&](stream_id on, const copy_order& part) {
+    runtime.device->copy_across(on, part, from_device);
+  };
+  route ? runtime.copies.paced.copy({own, true}, whole, *route, enqueue) : enqueue(own, whole);
 }
 
 job copy_within_runtime(const call& request, const buffer_ref& to, const buffer_ref& from) {
   const std::array accesses{flat_access{&to, mode_of_target(request)}, flat_access{&from, access_mode::read}};
-  const call both{request.runtime, accesses, request.options, request.where, nullptr, copy_verb};
+  const std::optional<side> route = route_of(to, data_of(from).kind() != placement::mapped);
+  const call_options options = for_route(request.options, request.runtime, route, to.bytes());
+  const call both{request.runtime, accesses, options, request.where, nullptr, copy_verb};
   const auto bytes_of = [](const buffer_ref& part) {
     return byte_range{part.offset(), part.offset() + part.bytes()};
   };
   const bool overlap = to.target() == from.target() && bytes_of(to).overlaps(bytes_of(from));
   if (overlap || !belongs_on_device(to) || !belongs_on_device(from))
     return queue_with(on_host, both, [](stream, const view* views) { copy_on_host(views[0], views[1]); });
-  return queue_with(submit, both, [&runtime = request.runtime](stream where, const view* views) {
-    copy_on_device(runtime, where, views[0], views[1], std::nullopt);
+  return queue_with(submit, both, [&runtime = request.runtime, route](stream where, const view* views) {
+    copy_on_device(runtime, where, {views[0].data, views[1].data, views[0].bytes}, route, std::nullopt);
   });
 }
 
@@ -66,11 +84,14 @@ job copy_between_runtimes(const call& request, const buffer_ref& to, const buffe
   const bool by_device = belongs_on_device(to);
   const bool alike = lender.info.kind == borrower.info.kind;
   const bool is_remote = alike && lender.settings.device != borrower.settings.device;
-  const call_options options = with_one_deadline(request.options);
+  call_options options = with_one_deadline(request.options);
   call_options lending = options;
+  lending.group.reset();  // it is the target's
   lending.lends_device_memory = by_device && alike && source.kind() != placement::mapped &&
                                 !source.is_paged() && !source.home(side::device).missing();
   const bool from_peer = is_remote && lending.lends_device_memory && source.kind() != placement::managed;
+  const std::optional<side> route = route_of(to, lending.lends_device_memory && !is_remote);
+  options = for_route(std::move(options), borrower, route, to.bytes());
 
   const auto loan = std::make_shared<lease_ref>();  // it ends with the copy's callable
   auto lend = [wanted = std::weak_ptr(loan)](stream, const view* granted) {
@@ -81,7 +102,7 @@ job copy_between_runtimes(const call& request, const buffer_ref& to, const buffe
     const view& lent = loan->memory();
     if (!by_device) return copy_on_host(*views, lent);
     if (is_remote) lender.device->share(lent.data, lent.bytes, borrower.settings.device);
-    copy_on_device(borrower, where, *views, lent,
+    copy_on_device(borrower, where, {views->data, lent.data, lent.bytes}, route,
                    from_peer ? std::optional(lender.settings.device) : std::nullopt);
   };
   const flat_access read{&from, access_mode::read};

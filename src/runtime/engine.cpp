@@ -23,6 +23,7 @@ options checked(options settings) {
   check_range("options::max_pending_jobs", settings.max_pending_jobs, 1, SIZE_MAX);
   check_range("options::max_streams", settings.max_streams, 1, 1024);
   check_range("options::max_jobs_per_stream", settings.max_jobs_per_stream, 1, 4096);
+  check_range("options::urgent_multiprocessors", settings.urgent_multiprocessors, 0, 65'536);
   check_range("options::dispatchers", settings.dispatchers, 0, 256);
   if (settings.spin.count() < 0 || settings.spin > std::chrono::hours(1)) {
     throw failure(errc::invalid_argument, "options::spin must be from 0 to an hour");
@@ -74,6 +75,8 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
   std::shared_ptr<engine> made;
   try {
     if (!device) device = make_backend(valid.backend, valid.device);
+    if (valid.urgent_multiprocessors != 0)
+      device->reserve_multiprocessors(static_cast<unsigned>(valid.urgent_multiprocessors));
     if (valid.check) device = std::make_unique<checking_backend>(std::move(device), valid.jitter_seed);
     made.reset(new engine(valid, std::move(device)), destroy);
   } catch (const failure& why) {
@@ -137,7 +140,7 @@ completion::urgency engine::need_for_ends() {
   using enum completion::urgency;
   if (!memory_waits.empty() || pages.has_waiters()) return at_once;
   if (!room.has_waiters()) return none;
-  return has_small_queue() ? at_once : each_round;
+  return room.is_small() ? at_once : each_round;
 }
 
 // The loss of the device.

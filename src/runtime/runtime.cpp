@@ -40,6 +40,8 @@ runtime::~runtime() { detail::close_for_good(std::move(state_)); }
 
 backend_kind runtime::backend() const noexcept { return state_->info.kind; }
 
+unsigned runtime::multiprocessors() const noexcept { return state_->info.multiprocessors; }
+
 std::string runtime::device_name() const { return state_->info.name; }
 
 detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size,

@@ -10,6 +10,7 @@
 #include "sched/execution.hpp"
 #include "sched/leases.hpp"
 #include "sched/member_pool.hpp"
+#include "sched/places.hpp"
 #include "sched/progress.hpp"
 #include "sched/waiting.hpp"
 
@@ -101,13 +102,26 @@ class open_call {
   }
 
   [[gnu::noinline]] bool take_room() {
-    queue_limit& room = runtime_.room;
-    if (room.try_take()) return true;
-    runtime_.streams.poll_all();
-    if (room.try_take()) return true;
-    if (!task_->facts().may_wait) return give_up(wait_reason::room);
-    scope_exit leave([&] { room.leave(*task_); });
-    await({.reason = wait_reason::room});
+    tenant* const group = task_->facts().group.get();
+    if (group != nullptr && !try_take_place(runtime_, *group, group->pending) && !await_place(group->pending, wait_reason::pending))
+      return false;
+    scope_exit give_back([&] {
+      if (group != nullptr) group->pending.leave(*task_);
+    });
+    const auto try_take = [&] { return runtime_.room.try_take(task_->group()); };
+    const auto after_polling = [&] {
+      runtime_.streams.poll_all();
+      return try_take();
+    };
+    if (!try_take() && !after_polling() && !await_place(runtime_.room, wait_reason::room)) return false;
+    give_back.dismiss();
+    return true;
+  }
+
+  bool await_place(queue_limit& places, wait_reason reason) {
+    if (!task_->facts().may_wait) return give_up(reason);
+    scope_exit leave([&] { places.leave(*task_); });
+    await({.reason = reason});
     leave.dismiss();
     task_->note_wait(wait_reason::none);
     return true;
@@ -123,7 +137,7 @@ class open_call {
       if (!task_->facts().may_wait) return give_up(next.reason);
       await(next);
     }
-    if (!task_->state().start()) [[unlikely]]
+    if (!task_->start()) [[unlikely]]
       throw failure_of_abort(*task_);
     task_->own().stop.reset();
     return true;
@@ -138,7 +152,7 @@ class open_call {
                                    : runtime_.memory_waits.shortage_of(own.memory_ticket());
       throw failure(errc::out_of_memory, need + ", and a body cannot wait");
     }
-    const bool for_room = at.reason == wait_reason::room;
+    const bool for_room = at.reason == wait_reason::room || at.reason == wait_reason::pending;
     const auto ready = [&own, for_room] {
       return own.state().is_woken() || own.state().is_aborted() || own.runtime().health.lost() ||
              (for_room && own.runtime().gate.closed());
@@ -169,6 +183,7 @@ class open_call {
     using enum wait_reason;
     const bool is_in_use = reason == claims || reason == predecessor || reason == device || reason == member;
     request_.refused->code = is_in_use ? errc::busy : errc::overloaded;
+    if (const auto& group = task_->facts().group; group && !is_in_use) group->count_overload();
     return false;
   }
 
@@ -203,7 +218,7 @@ class open_call {
 /// For a call that has room, which it gives back if moving the callable throws.
 void take_body(task& job, const body_source& body) {
   scope_exit give_back([&] {
-    job.runtime().room.give_back();
+    give_back_room(job);
     job.runtime().room.serve();
   });
   job.work().body = body.take(body.object);

@@ -58,13 +58,17 @@ std::string describe(const member_pool& members) {
   return concat("the pool of ", members.size(), " (made at ", to_text(members.where), ')');
 }
 
+std::string describe(const tenant& group) {
+  return group.name.empty() ? concat("group #", group.id) : "group " + quote(group.name);
+}
+
 std::string describe(const thread_record& thread) {
   return "thread " + std::to_string(thread.tid) + with_name(thread.name);
 }
 
 std::string describe(const job_group& call) {
   const call_facts& facts = call.facts();
-  const std::string at = " at " + to_text(facts.where);
+  const std::string at = " at " + to_text(facts.where) + (facts.group ? " in " + describe(*facts.group) : "");
   if (facts.kind == verb::lease || facts.kind == verb::make_buffer || facts.kind == verb::batch) {
     return name_of(facts) + with_name(facts.name) + at;
   }
@@ -117,6 +121,10 @@ std::string describe_wait(task& call) {
   if (last == wait_reason::room) {
     return concat("it waited for room among the ", runtime.room.capacity(), " pending jobs");
   }
+  if (last == wait_reason::pending) {
+    return concat("it waited for room among its group's ", call.facts().group->pending.capacity(),
+                  " pending jobs");
+  }
   if (call.memory_ticket().is_waiting())
     return "it waited for memory: " + runtime.memory_waits.shortage_of(call.memory_ticket());
   for (const auto& [held, buffer] : call.buffers()) {
@@ -136,6 +144,9 @@ std::string describe_wait(task& call) {
       return "it waited for a stream";
     case wait_reason::pages:
       return "it waited for evictable pages to make way";
+    case wait_reason::flight:
+      return concat("it waited for room among its group's ", call.facts().group->in_flight.capacity(),
+                    " jobs in flight");
     case wait_reason::member:
       return "it waited for " + describe_member_wait(call);
     case wait_reason::batch:

@@ -11,7 +11,6 @@ namespace tasuki::detail {
 /// The verb that the user called.
 const char* name_of(const call_facts& call) noexcept;
 
-/// `thread 4711 "producer"`.
 /// For a call that cannot run because of that. `what` says how it depended on it.
 failure inherited_failure(const std::string& what, const failure_ptr& cause);
 failure inherited_failure(const task& predecessor, const failure_ptr& cause);
@@ -20,6 +19,9 @@ failure inherited_failure(const task& predecessor, const failure_ptr& cause);
 std::string describe_part(const claim& held);
 
 std::string describe(const member_pool& members);
+std::string describe(const tenant& group);
+
+/// `thread 4711 "producer"`.
 std::string describe(const thread_record& thread);
 
 /// `job #7 "blur" (submit at main.cpp:20)`, or `lease at main.cpp:24`.

@@ -10,7 +10,8 @@ namespace tasuki::detail {
 namespace {
 
 /// A dispatcher goes straight on with a job that its last one unblocked, which keeps a chain on one core and
-/// one stream and saves a wake-up. After this many it lets the others in the queue have a turn.
+/// one stream and saves a wake-up. That passes at most this many times what is in the queue, and only among normal
+/// jobs of no group.
 constexpr int max_in_a_row = 64;
 
 constexpr std::chrono::microseconds max_search(50);
@@ -36,7 +37,8 @@ void dispatchers::stop() {
 }
 
 void dispatchers::push(runnable& ready, priority level) {
-  if (auto& next = per_thread<next_job>(); next.open_for == this) {
+  auto& next = per_thread<next_job>();
+  if (next.open_for == this && ((level == priority::normal && ready.group() == no_group) || queue_.empty())) {
     *std::exchange(next, {}).into = &ready;
     return;
   }
@@ -73,7 +75,7 @@ void dispatchers::serve() {
       job.reset();
       if (ready.empty()) break;
       const bool may_go_on =
-          (in_a_row < max_in_a_row || queue_.empty()) && !queue_.has_urgent() && !process::exiting();
+          ((in_a_row < max_in_a_row && queue_.is_plain()) || queue_.empty()) && !process::exiting();
       if (may_go_on) per_thread<next_job>() = {this, &job};
       wake_all(ready);
       per_thread<next_job>() = {};

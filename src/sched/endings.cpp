@@ -6,6 +6,7 @@
 #include "sched/member_pool.hpp"
 #include "sched/other_runtimes.hpp"
 #include "sched/paging.hpp"
+#include "sched/places.hpp"
 #include "sync/polling.hpp"
 
 namespace tasuki::detail {
@@ -16,6 +17,9 @@ using flag = task::flag;
 /// Takes the task out of everything that it waits in or has taken.
 void release_unused(task& ended, const failure_ptr& cause) {
   scheduler& runtime = ended.runtime();
+  if (const auto& group = ended.facts().group; group && ended.state().reason() == errc::timed_out)
+    group->note_wait(ended.facts().created);
+  if (ended.own().is_in_flight) leave_flight(ended);  // first, since it must leave that line under its lock
   ended.leave_list();
   if (const auto batch = std::exchange(ended.work().parked_with, nullptr)) batch->job_left();
   if (ended.facts().is_queued() && ended.state().is_woken()) ended.unschedule();
@@ -31,6 +35,8 @@ void release_unused(task& ended, const failure_ptr& cause) {
 
 void count_outcome(task& job, const failure_ptr& outcome) {
   scheduler::counters& counts = job.runtime().counts;
+  if (const auto& group = job.facts().group) [[unlikely]]
+    group->count_job(outcome ? outcome->code : errc{});
   if (!outcome) return counts.succeeded.add_one_for(job.position() ? job.position().slot() : own_core());
   if (outcome->code == errc::cancelled) return counts.cancelled.add();
   if (outcome->code == errc::timed_out) return counts.timed_out.add();
@@ -40,7 +46,7 @@ void count_outcome(task& job, const failure_ptr& outcome) {
 /// The caller has a reference of its own.
 void leave_queue(task& job) {
   job.runtime().queued_jobs.remove(job);
-  job.runtime().room.give_back();
+  give_back_room(job);
   intrusive_ptr_release(&job);
 }
 
@@ -72,7 +78,7 @@ void withdraw_disposal(task& job) {
     dispose(*ended);
   };
   const runnable_ptr posted =
-      job.runtime().host_work.make_callback(job.keep_runtime(), {std::in_place, on_worker});
+      job.runtime().host_work.make_callback(job.keep_runtime(), {std::in_place, on_worker}, job.group());
   job.exchange_disposal(posted);
   workers::post(*posted, job.facts().level);
   // Whoever disposes of it says so first and looks in the queue second, so one of us takes it out.
@@ -85,8 +91,7 @@ void withdraw_disposal(task& job) {
   job.runtime().host_work.post_callback(job.keep_runtime(), job.facts().level,
                                         [ended = task_ptr(&job), call = std::move(callback)] {
                                           dispose(*ended);
-                                          call(status_of(*ended));
-                                        });
+                                          call(status_of(*ended));}, job.group());
 }
 
 [[gnu::noinline]] void finish_queued(task& job) {
@@ -211,6 +216,8 @@ void finish_on_device(task_ptr retired, bool lost, wake_set& ready) {
   job.runtime().observers.tell(&observer::device_work_ended, job);
   if (job.pool() != nullptr) [[unlikely]]
     leave_pool(job);
+  if (job.own().is_in_flight) [[unlikely]]
+    leave_flight(job);
   if (job.own().uses_pages) [[unlikely]]
     drop_pages(job);
   // Most launches have had their handles dropped by now, and then there is nobody to tell.

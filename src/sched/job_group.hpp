@@ -6,6 +6,7 @@
 #include <string>
 
 #include "sched/scheduler.hpp"
+#include "sched/tenant.hpp"
 
 namespace tasuki::detail {
 
@@ -26,7 +27,8 @@ struct call_facts {
   const char* shown_as = nullptr;  ///< As in `call`.
   std::source_location where;
   std::string name;
-  time_point created{};  ///< By the coarse clock.
+  std::shared_ptr<tenant> group{};
+  time_point created{};  ///< By the coarse clock, unless it has a group.
   time_point deadline = never;
   std::uintptr_t stalls_for = 0;
 
@@ -53,7 +55,9 @@ class job_group : public runnable, public submission {
 
  protected:
   template <class MakeFacts>
-  job_group(scheduler& runtime, MakeFacts make) : runtime_(runtime), facts_(make()) {}
+  job_group(scheduler& runtime, MakeFacts make) : runtime_(runtime), facts_(make()) {
+    if (facts_.group) [[unlikely]] set_group(facts_.group->id);
+  }
   ~job_group() override = default;
 
  private:

@@ -30,7 +30,7 @@ pager::progress take_pages(task& needy, const std::vector<pager::run>& wanted, s
     runtime.pages.leave(job);
     // Out of the line, because the regions that it waits for may be kept by jobs that need pages themselves.
     if (next.now == page_state::too_large &&
-        runtime.memory_waits.provide(job, job.memory_ticket(), needs, false) == heap::outlook::later)
+        runtime.memory_waits.provide(job, job.memory_ticket(), needs, memory_queue::manner::any_time) == heap::outlook::later)
       return {.reason = wait_reason::memory};
   }
   // A batch uploads for all its jobs, and one with a load of its own would have to leave apart.

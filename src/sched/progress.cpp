@@ -9,6 +9,7 @@
 #include "sched/member_pool.hpp"
 #include "sched/other_runtimes.hpp"
 #include "sched/paging.hpp"
+#include "sched/places.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -27,11 +28,13 @@ void abort_if_late(task& job) {
   const bool is_birth = needy.facts().kind == verb::make_buffer;
   memory_needs needs = is_birth ? memory_needs::at_birth(needy.claims().front().buffer->data)
                                 : memory_needs::of(needy.claims(), needy.facts().data_side());
-  const bool waits_its_turn = !needy.own().placed && !needy.caller().holds_something();
+  using enum memory_queue::manner;
+  const memory_queue::manner callers = needy.facts().level == priority::urgent ? urgent : in_turn;
+  const memory_queue::manner how = needy.own().placed || needy.caller().holds_something() ? any_time : callers;
   scope_exit let_others_load([&] { needy.runtime().pages.leave(needy); });
   for (;;) {
     const heap::outlook verdict =
-        needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, waits_its_turn);
+        needy.runtime().memory_waits.provide(needy, needy.memory_ticket(), needs, how);
     if (verdict == heap::outlook::fits) break;
     if (verdict == heap::outlook::later) return {.reason = wait_reason::memory};
     if (const obstacle evicting = make_way(needy, needs.missing_bytes())) {
@@ -110,7 +113,8 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
        .runs_kernels = facts.runs_on() == side::device,
        .caller = borrows ? nullptr : &taker.caller().streams,
        .stalls_for = facts.kind == verb::submit ? foreign_stream_awaited(taker) : facts.stalls_for,
-       .came_from = came_from});
+       .came_from = came_from,
+       .called = facts.created});
   own.taken = choice.taken;
   own.stalled_in = choice.stall_in;
   if (choice.taken != nullptr) [[likely]]
@@ -120,12 +124,20 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
       .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
 }
 
-/// For the host and for `when_ready`: waits for the task's predecessors to end on the device, and then for a
-/// member of its pool.
+/// A queued batched job needs no place of its own, since its batch takes one.
+obstacle await_group(task& job) {
+  if (!job.facts().group || job.facts().runs_on() == side::host || job.work().kind) [[likely]]
+    return {};
+  return take_flight(job);
+}
+
+/// For the host and for `when_ready`: waits for the task's predecessors to end on the device, for its group to
+/// have room there, and then for a member of its pool.
 [[gnu::noinline]] obstacle await_readiness(task& follower) {
   fence_set predecessors;
   add_predecessors(follower, predecessors);
   if (const obstacle running = first_unfinished(follower, predecessors)) return running;
+  if (const obstacle full = await_group(follower)) return full;
   const bool lacks_member = follower.pool() != nullptr && !follower.pool()->try_take(follower);
   follower.runtime().health.check();  // last, because a lost device makes every fence look finished
   return {.reason = lacks_member ? wait_reason::member : wait_reason::none};
@@ -134,9 +146,8 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
 obstacle advance_on_device(task& job) {
   scheduler& runtime = job.runtime();
   const call_facts& facts = job.facts();
-  if (facts.when_ready) [[unlikely]] {
-    if (const obstacle unready = await_readiness(job)) return unready;
-  }
+  if (const obstacle unready = facts.when_ready ? await_readiness(job) : await_group(job)) [[unlikely]]
+    return unready;
   if (job.own().uses_pages && (!job.work().kind || job.own().met_its_batch)) [[unlikely]] {
     if (const obstacle lacking = hold_pages(job)) return lacking;
   }
@@ -169,9 +180,13 @@ obstacle fetch_data(task& user) {
   fence_set predecessors;
   const transfers::download plan = runtime.copies.plan_download(user.claims(), predecessors);
   if (plan == transfers::download::none) return {};
-  if (plan == transfers::download::after) {
+  if (plan != transfers::download::behind) {
     if (const obstacle running = first_unfinished(user, predecessors)) return running;
     predecessors.clear();
+  }
+  if (plan == transfers::download::aside) {
+    runtime.copies.copy_aside(claims, side::host, this_thread().streams);
+    return {};
   }
   // Every closed loop passes here once per request.
   const bool may_queue = user.facts().may_wait && !user.facts().is_queued();
@@ -223,6 +238,8 @@ void park(task& parked, const obstacle& at) {
   scheduler& runtime = parked.runtime();
   parked.note_wait(at.reason, at.event);
   if (parked.own().uses_pages && at.reason != wait_reason::pages) drop_pages(parked);
+  if (parked.own().is_in_flight && (at.reason == wait_reason::member || at.reason == wait_reason::memory))
+    parked.facts().group->add_stalled(parked);
   switch (at.reason) {
     case wait_reason::none:
     case wait_reason::claims:  // the last grant wakes it
@@ -230,8 +247,12 @@ void park(task& parked, const obstacle& at) {
       return;
     case wait_reason::room:
       runtime.room.join(parked);
-      if (runtime.has_small_queue()) runtime.streams.poller.hurry();
+      if (runtime.room.is_small()) runtime.streams.poller.hurry();
       return;
+    case wait_reason::pending:
+      return parked.facts().group->pending.join(parked);
+    case wait_reason::flight:
+      return await_flight(parked);
     case wait_reason::memory:  // it is in the memory queue already
       runtime.streams.poller.hurry();
       return runtime.watch_memory_waits();
@@ -284,7 +305,7 @@ bool release(task& job) {
 bool start_queued(task& job) {
   abort_if_late(job);
   if (job.runtime().health.lost()) job.state().abort(errc::device_lost);
-  if (job.state().start()) return true;
+  if (job.start()) return true;
   fail_unrun(job, failure_of_abort(job));
   return false;
 }

@@ -30,7 +30,7 @@ scheduler::scheduler(const options& checked, std::unique_ptr<backend> backend_to
       streams(*device, settings, health, gate, [this] { room.serve(); }),
       copies(*device, health, streams, spares),
       pages(memory, copies),
-      download_turns(std::max(2U, process::cores() / 2)),
+      download_turns(std::max(2U, cores / 2)),
       dispatch(settings.spin),
       host_work(number, gate, [this](const failure_ptr& cause) { unseen.report(cause); }),
       unseen(gate, host_work, [this] { return shared_from_this(); }) {}
@@ -80,12 +80,6 @@ void scheduler::reclaim() {
   streams
       .retire_known();  // a stream looks idle before the thread that retires its last job has freed the memory
   spares.clear();
-}
-
-bool scheduler::has_small_queue() const noexcept {
-  // A queue with this many places frees enough of them in each lazy round to keep any producer busy.
-  constexpr std::size_t roomy = 4096;
-  return room.capacity() < roomy;
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails

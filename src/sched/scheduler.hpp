@@ -35,9 +35,6 @@ class scheduler : public buffer_owner, public std::enable_shared_from_this<sched
   /// Frees the memory of finished work and of spare staging.
   void reclaim();
 
-  /// Whether a caller that waits for room needs more than the completion thread's lazy rounds.
-  [[nodiscard]] bool has_small_queue() const noexcept;
-
   /// For users' code that must run when the last reference to something goes, which can be on any thread and
   /// under any lock. It runs on a worker, or here once the runtime has stopped, and not at all after `fork` or
   /// `exit`. The caller has a share.
@@ -63,6 +60,7 @@ class scheduler : public buffer_owner, public std::enable_shared_from_this<sched
   };
 
   const std::uint64_t number;  ///< Counts the runtimes of the process.
+  const unsigned cores = process::cores();
   const options settings;
   const std::unique_ptr<backend> device;
   const device_info info;

@@ -27,7 +27,8 @@ call_facts facts_of(scheduler& runtime, const call& request, verb called, thread
       .shown_as = request.shown_as,
       .where = request.where,
       .name = options.name.empty() ? std::string() : copy_of(options.name),
-      .created = coarse_now(),
+      .group = options.group ? internals::of(*options.group) : nullptr,
+      .created = options.group ? clock::now() : coarse_now(),
       .deadline = has_timeout ? std::min(options.deadline, clock::now() + options.timeout) : options.deadline,
       .stalls_for = options.stalls_for};
 }
@@ -64,7 +65,7 @@ task::task(scheduler& runtime, const call& request, verb called, thread_record& 
   progress_.has_memory = progress_.copies_started = facts().in_place;
   if (called != verb::launch) keep_runtime();
   if (called == verb::lease || called == verb::lease_then) kept_caller_ = &calling_thread;
-  if (facts().level != priority::normal || !request.options.after.empty()) [[unlikely]]
+  if (facts().level != priority::normal || !request.options.after.empty() || request.options.group) [[unlikely]]
     apply(request.options);
   for (const flat_access& each : request.accesses) {
     const tracked_buffer* const target = each.buffer->target();
@@ -77,6 +78,9 @@ task::task(scheduler& runtime, const call& request, verb called, thread_record& 
 [[gnu::noinline]] void task::apply(const call_options& options) {
   if (options.priority > priority::urgent)
     throw failure(errc::invalid_argument, "the priority is neither normal nor urgent");
+  if (options.group && !*options.group) throw failure(errc::invalid_argument, "the group is an empty handle");
+  if (options.group && facts().group->runtime_number != runtime().number)
+    throw failure(errc::invalid_argument, "its group belongs to another runtime");
   for (const job& earlier : options.after) {
     if (!earlier) throw failure(errc::invalid_argument, ".after was given an empty job handle");
     after_.emplace_back(internals::of(earlier));

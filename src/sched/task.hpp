@@ -55,6 +55,7 @@ class task : public job_group, public registered {
     bool copies_started = false;
     bool uses_pages = false;  ///< It is a device job that names an evictable buffer.
     bool met_its_batch = false;
+    bool is_in_flight = false;  ///< It has one of its group's places on the device, or waits for one.
     std::uint32_t predecessors_passed = 0;
     stream_slot* taken = nullptr;
     wait_list* stalled_in = nullptr;
@@ -142,6 +143,14 @@ class task : public job_group, public registered {
     return work_;
   }
   [[nodiscard]] std::span<buffer_access> accesses() noexcept { return {accesses_.begin(), accesses_.end()}; }
+
+  /// As in `task_state`. It also ends the wait that its group counts.
+  [[nodiscard]] bool start() noexcept {
+    const bool started = state_.start();
+    if (started && facts().group && facts().kind != verb::make_buffer) [[unlikely]]
+      facts().group->note_wait(facts().created);
+    return started;
+  }
 
   /// Sets the accesses' outcomes for a task that ran, or for one that failed with or without running.
   void set_effects(bool failed, bool body_ran) noexcept;

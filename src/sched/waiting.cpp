@@ -13,7 +13,6 @@ constexpr std::chrono::milliseconds first_recheck(2);
 constexpr std::chrono::milliseconds longest_recheck(200);
 
 struct process_waits {
-  const unsigned cores = process::cores();
   atomic<unsigned> device_pollers{0};
   alignas(cache_line) atomic<std::uint64_t> alerts{0};
 };
@@ -23,10 +22,10 @@ void set_asleep(thread_record& self, const wait* in) {
   self.asleep_in = in;
 }
 
-bool poll_device(function_ref<bool> poll, time_point end) {
+bool poll_device(function_ref<bool> poll, time_point end, unsigned cores) {
   auto& all = immortal<process_waits>();
   const scope_exit uncount([&] { --all.device_pollers; });
-  return all.device_pollers++ < all.cores && spin_until(end, poll);
+  return all.device_pollers++ < cores && spin_until(end, poll);
 }
 
 bool sleep_in(const wait& in) {
@@ -65,7 +64,7 @@ bool block(const wait& in, const wait_approach& approach) {
     runtime.observers.tell(&observer::thread_waited, in, began);
   });
   const time_point end_of_spin = std::min(in.deadline, began + runtime.settings.spin);
-  if (approach.poll_device && poll_device(approach.poll_device, end_of_spin)) return true;
+  if (approach.poll_device && poll_device(approach.poll_device, end_of_spin, runtime.cores)) return true;
   if (approach.ask_for_wake) approach.ask_for_wake();
   if (approach.is_imminent ? spin_until(end_of_spin, in.ready) : in.ready()) return true;
   const bool in_time = in.deadline > began && sleep_in(in);

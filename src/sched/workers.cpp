@@ -41,8 +41,8 @@ void as_worker_of(const workers& runtime, function_ref<> work) {
 
 class workers::callback final : public runnable {
  public:
-  callback(workers& owner, keepalive runtime, unique_function<> work) noexcept
-      : owner_(owner), runtime_(std::move(runtime)), work_(std::move(work)) {}
+  callback(workers& owner, keepalive runtime, unique_function<> work, group_id own) noexcept
+      : owner_(owner), runtime_(std::move(runtime)), work_(std::move(work)) { set_group(own); }
 
   void wake() noexcept override {}
 
@@ -81,10 +81,10 @@ void workers::serve(function_ref<> work) const {
   as_worker_of(*this, work);
 }
 
-runnable_ptr workers::make_callback(keepalive runtime, unique_function<> work) {
+runnable_ptr workers::make_callback(keepalive runtime, unique_function<> work, group_id group) {
   gate_.add();
   ++callbacks_waiting_;
-  return counted::adopt<runnable>(new callback(*this, std::move(runtime), std::move(work)));
+  return counted::adopt<runnable>(new callback(*this, std::move(runtime), std::move(work), group));
 }
 
 void workers::withdraw_callback(runnable& unwanted, priority level) noexcept {

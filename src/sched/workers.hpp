@@ -33,12 +33,12 @@ class workers {
 
   /// A shutdown waits for it. Its maker must be counted in the gate, unless nothing is to wait for it.
   template <class F>
-  void post_callback(keepalive runtime, priority level, F&& work) {
-    post(*make_callback(std::move(runtime), {std::in_place, std::forward<F>(work)}), level);
+  void post_callback(keepalive runtime, priority level, F&& work, group_id group = no_group) {
+    post(*make_callback(std::move(runtime), {std::in_place, std::forward<F>(work)}, group), level);
   }
 
   /// The first half of that, for a caller that may want to withdraw it.
-  runnable_ptr make_callback(keepalive runtime, unique_function<> work);
+  runnable_ptr make_callback(keepalive runtime, unique_function<> work, group_id group = no_group);
   void withdraw_callback(runnable& unwanted, priority level) noexcept;
 
   /// Calls users' code here, and reports what it throws.

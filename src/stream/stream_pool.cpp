@@ -16,6 +16,10 @@ constexpr std::size_t hardware_queues = 8;
 /// borrowed streams are busy, work that must wait joins a stream that waits for the same.
 constexpr std::size_t max_spread = 4;
 
+/// A thread keeps its stream for this long after a launch, unless another thread would have to wait for want of
+/// it. So a flood from the queue takes no stream from a busy client, and clients seldom change streams.
+constexpr std::chrono::milliseconds owners_pause(100);
+
 std::shared_ptr<std::uint64_t> make_flag_words(backend& device, std::size_t bytes) {
   void* const memory = device.allocate(memory_kind::pinned, bytes);
   if (memory == nullptr) return nullptr;
@@ -86,15 +90,16 @@ bool stream_pool::is_quiet() const noexcept {
 // Choosing.
 
 bool stream_pool::is_unowned(const stream_slot& asked) const noexcept {
-  return !owners_->owned[asked.index()].load();
+  return owners_->owner[asked.index()].load() == nullptr;
 }
 
-[[gnu::noinline]] stream_slot* stream_pool::adopt(owned_streams& thread) {
+stream_slot* stream_pool::adopt_unowned(owned_streams& thread) {
   if (owners_->count.load() >= max_owned_) return nullptr;
   if (owners_->count++ < max_owned_) {
     for (std::size_t i = normal_.first; i != normal_.end; ++i) {
       stream_slot& each = *slots_[i];
-      if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) || owners_->owned[i].exchange(true))
+      const owned_streams* nobody = nullptr;
+      if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) || !owners_->owner[i].compare_exchange_strong(nobody, &thread))
         continue;
       thread.add(owners_, i);
       return &each;
@@ -102,6 +107,36 @@ bool stream_pool::is_unowned(const stream_slot& asked) const noexcept {
   }
   --owners_->count;
   return nullptr;
+}
+
+[[gnu::noinline]] stream_slot* stream_pool::adopt(owned_streams& thread) {
+  if (stream_slot* const found = adopt_unowned(thread)) return found;
+  stream_slot* const freed = take_from_owner(owners_pause);
+  if (freed == nullptr) return nullptr;
+  freed->give_back();
+  stream_slot* const found = adopt_unowned(thread);
+  offer(*freed);
+  return found;
+}
+
+/// Of the owned streams that are known to be idle, the one that was used longest ago. It is then nobody's.
+stream_slot* stream_pool::take_from_owner(duration idle_for) {
+  const auto is_done = [](const stream_slot& each) { return each.done() == each.recorded(); };
+  stream_slot* oldest = nullptr;
+  for (std::size_t i = normal_.first; i != normal_.end; ++i) {
+    stream_slot& each = *slots_[i];
+    if (is_unowned(each) || (oldest != nullptr && oldest->last_launch() <= each.last_launch())) continue;
+    if (!each.taken() && is_done(each)) oldest = &each;
+  }
+  if (oldest == nullptr || (idle_for != duration{} && coarse_now() - oldest->last_launch() < idle_for)) return nullptr;
+  if (take_with_room(*oldest).taken == nullptr) return nullptr;
+  if (!is_done(*oldest)) {
+    give_back(*oldest);
+    return nullptr;
+  }
+  owners_->disown(oldest->index(), owners_->owner[oldest->index()].load());
+  oldest->stalls_for = 0;
+  return oldest;
 }
 
 /// Right behind what it must follow, work needs no event and waits for nothing else. A launch waits for room
@@ -181,7 +216,8 @@ stream_slot* stream_pool::take_any(group& among) {
   return nullptr;
 }
 
-/// The thread's own stream, else one behind a predecessor, one that is blocked alike, an idle one, or any.
+/// The thread's own stream, else one behind a predecessor, one that is blocked alike, an idle one, an idle
+/// thread's, or any.
 stream_choice stream_pool::choose(const stream_request& request) {
   const bool may_use_own =
       request.caller != nullptr && request.level == priority::normal && request.stalls_for == 0;
@@ -189,6 +225,8 @@ stream_choice stream_pool::choose(const stream_request& request) {
   if (may_use_own && request.runs_kernels) [[likely]] {
     if (own == nullptr) [[unlikely]]
       own = adopt(*request.caller);
+    if (own != nullptr) [[likely]]
+      own->note_launch(request.called);
     const stream_choice tried = own != nullptr ? take_with_room(*own) : stream_choice{};
     if (tried.taken != nullptr || tried.room_after) [[likely]]
       return tried;
@@ -215,6 +253,7 @@ stream_choice stream_pool::choose(const stream_request& request) {
     if (request.caller == nullptr) return {.stall_in = &alike->stalled};
   }
   stream_slot* taken = take_idle(among);
+  if (taken == nullptr && &among == &normal_) taken = take_from_owner(request.caller != nullptr ? duration{} : owners_pause);
   if (taken == nullptr) taken = take_any(among);
   return {.taken = taken, .stall_in = taken == nullptr ? &among.stalled : nullptr};
 }

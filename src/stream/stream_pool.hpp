@@ -18,6 +18,7 @@ struct stream_request {
   owned_streams* caller = nullptr;  ///< Null for work from the queue.
   std::uintptr_t stalls_for = 0;    ///< As in `call_options`.
   wait_list* came_from = nullptr;   ///< The list that it has just been woken from.
+  time_point called{};  ///< For a launch.
 
   [[nodiscard]] bool is_launch() const noexcept { return runs_kernels && caller != nullptr; }
 };
@@ -31,7 +32,8 @@ struct stream_choice {
 
 /// All of a runtime's streams, and the choice among them. Thread-safe.
 ///
-/// A thread launches on a stream of its own while there are enough. Everything else borrows a stream that no
+/// A thread launches on a stream of its own while there are enough, and loses it if it is idle when another needs one.
+/// Everything else borrows a stream that no
 /// other thread owns, chosen so that it does not end up behind unrelated work. Low numbers are preferred
 /// throughout, because the device spreads streams over only a few hardware queues.
 class stream_pool {
@@ -111,12 +113,14 @@ class stream_pool {
 
   [[nodiscard]] bool is_unowned(const stream_slot& asked) const noexcept;
   stream_slot* adopt(owned_streams& thread);
+  stream_slot* adopt_unowned(owned_streams& thread);
   stream_choice choose(const stream_request& request);
   stream_choice borrow(const stream_request& request, stream_slot* own);
   stream_choice take_behind_predecessor(const stream_request& request, const group& among,
                                         const stream_slot* own);
   stream_slot* find_blocked_alike(const stream_request& request, const group& among);
   stream_slot* take_idle(const group& among);
+  stream_slot* take_from_owner(duration idle_for);
   stream_slot* take_any(group& among);
   void offer_to(wait_list& general, stream_slot& available);
 

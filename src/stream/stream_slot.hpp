@@ -84,6 +84,10 @@ class stream_slot {
   void give_back() noexcept { taken_.store(false, std::memory_order_release); }
   [[nodiscard]] bool taken() const noexcept { return taken_.load(); }
 
+  /// When the thread that owns it last launched on it.
+  [[nodiscard]] time_point last_launch() const noexcept { return last_launch_.load(); }
+  void note_launch(time_point called) noexcept { last_launch_.store(called, std::memory_order_relaxed); }
+
   /// Whether new work here comes after `earlier` anyway.
   [[nodiscard]] bool follows(fence earlier) const noexcept;
 
@@ -194,6 +198,7 @@ class stream_slot {
   atomic<std::uint64_t> recorded_{0};
   atomic<std::uint64_t> jobs_published_{0};
   atomic<std::uint64_t> event_waits_{0};
+  atomic<time_point> last_launch_{time_point{}};  // a hint, which pairs with nothing
 
   alignas(cache_line) mutex guard_;  // for taking entries off the ring
   atomic<std::uint64_t> wanted_{0};

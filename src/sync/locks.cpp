@@ -3,14 +3,23 @@
 #include "sync/polling.hpp"
 
 namespace tasuki::detail {
+namespace {
+
+constexpr int brief_spin = 200;
+
+}  // namespace
 
 void spin_lock::lock_contended() noexcept {
-  poll_until([this] { return !held_.load() && !held_.exchange(true); });
+  const auto take = [this] { return !held_.load() && !held_.exchange(true); };
+  for (int i = 0; i != brief_spin; ++i) {  // a yield can take longer than the holder does
+    if (take()) return;
+    relax_cpu();
+  }
+  poll_until(take);
 }
 
 void mutex::lock_contended() noexcept {
-  constexpr int spins = 200;
-  for (int i = 0; i != spins; ++i) {
+  for (int i = 0; i != brief_spin; ++i) {
     if (state_.load() == free && take_if_free()) return;
     relax_cpu();
   }

@@ -123,10 +123,13 @@ bool is_mapped(const void* address) noexcept {
 }
 
 unsigned cores() noexcept {
+  // Affinity is each thread's own, and servers pin some of theirs.
   cpu_set_t allowed;
-  const unsigned present = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                               ? static_cast<unsigned>(CPU_COUNT(&allowed))
-                               : std::max(1U, boost::thread::hardware_concurrency());
+  cpu_set_t main_threads;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+                     sched_getaffinity(getpid(), sizeof main_threads, &main_threads) == 0;
+  if (known) CPU_OR(&allowed, &allowed, &main_threads);
+  const unsigned present = known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : std::max(1U, boost::thread::hardware_concurrency());
   return std::min(present, container_limits::own().cores);
 }
 

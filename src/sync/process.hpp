@@ -53,7 +53,7 @@ void abandon(const void* object) noexcept;
 /// Whether a page of this process is there.
 bool is_mapped(const void* address) noexcept;
 
-/// The cores that this process may use, by its affinity and its container.
+/// The cores that this process may use, by its container and the affinities of this thread and the main one.
 unsigned cores() noexcept;
 
 /// The bytes that its container allows, or `SIZE_MAX`.

@@ -22,10 +22,11 @@ class runnable : public waiter {
 
 using runnable_ptr = boost::intrusive_ptr<runnable>;
 
-/// What is ready to run, with a reference to each: urgent ones first, otherwise in order. Thread-safe.
+/// What is ready to run, with a reference to each. Urgent ones go first, but normal ones get one turn in nine.
+/// Within a priority groups take turns, and each one's are in order. Thread-safe.
 ///
-/// Pushing and popping take no lock. Nothing can leave the middle of a lock-free queue, so `remove` first moves
-/// what is there to an ordinary list, which is then popped first.
+/// Without groups, pushing and popping take no lock. A lock-free queue has no turns, and nothing can leave its
+/// middle. So for those, what is there first moves to an ordinary list, which is then popped first.
 class ready_queue {
  public:
   ready_queue() = default;
@@ -38,6 +39,9 @@ class ready_queue {
 
   [[nodiscard]] bool empty() const noexcept { return !has_urgent() && normal_.size.load() == 0; }
   [[nodiscard]] bool has_urgent() const noexcept { return urgent_.size.load() != 0; }
+
+  /// Whether it surely has nothing urgent, and nothing of a group.
+  [[nodiscard]] bool is_plain() const noexcept { return !has_urgent() && !normal_.has_sorted.load(); }
 
   void push(runnable& ready, priority level);
 
@@ -54,7 +58,7 @@ class ready_queue {
     lock_free_queue inbox;
     atomic<bool> has_sorted{false};
     mutex guard;
-    boost::intrusive::list<runnable, boost::intrusive::member_hook<runnable, list_hook, &runnable::ready_hook_>>
+    turns<boost::intrusive::list<runnable, boost::intrusive::member_hook<runnable, list_hook, &runnable::ready_hook_>>>
         sorted TASUKI_GUARDED_BY(guard);
     /// Changed before a push or pop, so it counts those that no popper has spoken for.
     alignas(cache_line) atomic<std::size_t> size{0};
@@ -62,10 +66,13 @@ class ready_queue {
 
   fifo& of(priority level) noexcept { return level == priority::urgent ? urgent_ : normal_; }
   static runnable* take_oldest(fifo& from) noexcept;
-  static void erase(fifo& from, runnable& listed) noexcept TASUKI_REQUIRES(from.guard);
+  static void sort(fifo& into, runnable& ready) TASUKI_REQUIRES(into.guard);
+  static void sort_inbox(fifo& of) TASUKI_REQUIRES(of.guard);
+  bool is_normals_turn() noexcept;
 
   fifo urgent_{16};
   fifo normal_{256};
+  atomic<unsigned> contested_{0};  // pops that have found both priorities, since one found only normal ones
 };
 
 }  // namespace tasuki::detail

@@ -7,10 +7,11 @@ bool waiter::leave_list() noexcept {
   return list != nullptr && list->remove(*this);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 std::size_t wait_list::push(waiter& added, bool at_front) noexcept {
   intrusive_ptr_add_ref(&added);
   const lock_guard lock(guard_);
-  waiters_.insert(at_front ? waiters_.begin() : waiters_.end(), added);
+  waiters_.push(added, at_front);
   added.list_ = this;
   if (empty()) empty_ = false;
   return total_ != nullptr ? ++*total_ : 0;
@@ -20,7 +21,7 @@ bool wait_list::remove(waiter& unwanted) noexcept {
   waiter_ptr lists_own;
   const lock_guard lock(guard_);
   if (unwanted.list_.load() != this) return false;
-  waiters_.erase(waiters_.iterator_to(unwanted));
+  waiters_.erase(unwanted);
   unwanted.list_ = nullptr;
   note_removed(1);
   lists_own.reset(&unwanted, false);
@@ -33,6 +34,12 @@ waiter_ptr wait_list::front() noexcept {
   return waiters_.empty() ? nullptr : &waiters_.front();
 }
 
+waiter_ptr wait_list::front_of(group_id group) noexcept {
+  if (empty()) return nullptr;
+  const lock_guard lock(guard_);
+  return waiters_.front_of(group);
+}
+
 waiter_ptr wait_list::pop_locked() noexcept {
   const lock_guard lock(guard_);
   if (waiters_.empty()) return nullptr;
@@ -42,8 +49,7 @@ waiter_ptr wait_list::pop_locked() noexcept {
 }
 
 waiter& wait_list::detach_front() noexcept {
-  waiter& first = waiters_.front();
-  waiters_.pop_front();
+  waiter& first = waiters_.pop_front();
   first.list_.store(nullptr, std::memory_order_release);  // pairs with the load in `leave_list`
   return first;
 }

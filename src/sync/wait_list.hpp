@@ -7,6 +7,7 @@
 
 #include "sync/counted.hpp"
 #include "sync/locks.hpp"
+#include "sync/turns.hpp"
 
 namespace tasuki::detail {
 
@@ -24,9 +25,16 @@ class waiter : public counted {
   /// False if it is on no list. The caller has a reference of its own, and keeps that list alive.
   bool leave_list() noexcept;
 
+  [[nodiscard]] group_id group() const noexcept { return group_; }
+
+ protected:
+  /// Before it is on any list.
+  void set_group(group_id own) noexcept { group_ = own; }
+
  private:
   friend wait_list;
 
+  group_id group_ = no_group;
   list_hook hook_;
   atomic<wait_list*> list_{nullptr};  // written under that list's lock, and read outside it only as a hint
 };
@@ -40,7 +48,8 @@ inline void wake_all(const wake_set& waiters) noexcept {
   for (const waiter_ptr& each : waiters) each->wake();
 }
 
-/// Waiters in the order that they came, with a reference to each. Thread-safe.
+/// Waiters, with a reference to each. Groups take turns, and each one's are in the order that they came.
+/// Thread-safe.
 class wait_list {
  public:
   wait_list() noexcept = default;
@@ -62,9 +71,10 @@ class wait_list {
   /// False if it is not on this list.
   bool remove(waiter& unwanted) noexcept;
 
-  /// These two give null if there is none.
+  /// These three give null if there is none.
   waiter_ptr pop_front() noexcept { return empty() ? nullptr : pop_locked(); }
   [[nodiscard]] waiter_ptr front() noexcept;
+  [[nodiscard]] waiter_ptr front_of(group_id group) noexcept;
 
   void wake_first() noexcept {
     if (const waiter_ptr first = pop_front()) first->wake();
@@ -88,8 +98,8 @@ class wait_list {
 
   spin_lock guard_;
   atomic<bool> empty_{true};
-  boost::intrusive::list<waiter, boost::intrusive::member_hook<waiter, list_hook, &waiter::hook_>,
-                         boost::intrusive::constant_time_size<false>>
+  turns<boost::intrusive::list<waiter, boost::intrusive::member_hook<waiter, list_hook, &waiter::hook_>,
+                         boost::intrusive::constant_time_size<false>>>
       waiters_ TASUKI_GUARDED_BY(guard_);
   atomic<std::size_t>* total_ = nullptr;
 };

@@ -34,8 +34,9 @@ class memory_queue : public ::testing::Test {
   }
 
   bool attempt(asker& who) {
+    using enum detail::memory_queue::manner;
     return queue_.provide(*who.waiter, who.place, detail::memory_needs::at_birth(*who.data),
-                          who.waits_its_turn) == detail::heap::outlook::fits;
+                          who.waits_its_turn ? in_turn : any_time) == detail::heap::outlook::fits;
   }
 
   detail::storage* buffer_of(std::size_t units) {

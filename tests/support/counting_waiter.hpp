@@ -9,6 +9,8 @@ namespace tasuki::testing {
 /// Stands in for a task where a layer is tested alone.
 class counting_waiter final : public detail::runnable {
  public:
+  explicit counting_waiter(detail::group_id own = detail::no_group) noexcept { set_group(own); }
+
   void wake() noexcept override { ++wakes; }
   void run(detail::wake_set& /*ready*/) override {}
 

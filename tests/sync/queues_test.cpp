@@ -42,15 +42,44 @@ TEST(ready_queue, gives_urgent_ones_first_and_keeps_the_order_across_a_removal) 
 TEST(queue_limit, serves_in_order_and_passes_on_a_place_that_came_too_late) {
   const auto all = make_waiters(2);
   detail::queue_limit room(1);
-  ASSERT_TRUE(room.try_take());
+  ASSERT_TRUE(room.try_take(detail::no_group));
   room.join(*all[0]);
   room.join(*all[1]);
-  room.give_back();
-  EXPECT_FALSE(room.try_take());
+  room.give_back(detail::no_group);
+  EXPECT_FALSE(room.try_take(detail::no_group));
   EXPECT_EQ(wakes_of(all), (std::vector{1, 0}));
   room.leave(*all[0]);
   EXPECT_EQ(wakes_of(all), (std::vector{1, 1}));
-  EXPECT_FALSE(room.try_take());
+  EXPECT_FALSE(room.try_take(detail::no_group));
+}
+
+TEST(wait_list, gives_groups_turns_and_a_newcomer_the_last) {
+  counting_waiters all;
+  for (const detail::group_id group : {0U, 0U, 1U, 1U, 1U, 2U, 3U})
+    all.emplace_back(new counting_waiter(group));
+  detail::wait_list list;
+  for (std::size_t i = 0; i != 6; ++i) list.push(*all[i]);
+  EXPECT_EQ(list.pop_front(), all[0]);
+  EXPECT_EQ(list.front_of(1), all[2]);
+  EXPECT_EQ(list.front_of(3), nullptr);
+  list.push(*all[6]);
+  EXPECT_TRUE(list.remove(*all[3]));
+  for (const std::size_t next : {2U, 5U, 1U, 6U, 4U}) EXPECT_EQ(list.pop_front(), all[next]);
+  EXPECT_TRUE(list.empty());
+}
+
+TEST(queue_limit, lets_a_waiter_in_when_its_group_has_no_place_left) {
+  for (const detail::group_id own : {0U, 1U}) {
+    const counting_waiters all{new counting_waiter(2), new counting_waiter(own)};
+    detail::queue_limit room(1);
+    ASSERT_TRUE(room.try_take(2) && room.try_take(own));
+    for (const auto& each : all) room.join(*each);
+    EXPECT_EQ(wakes_of(all), (std::vector{0, 0}));
+    room.give_back(own);
+    room.serve();
+    EXPECT_EQ(wakes_of(all), (std::vector{0, 1}));
+    EXPECT_EQ(room.used(), 2U);
+  }
 }
 
 TEST(combiner, the_next_leader_takes_those_who_came_meanwhile) {

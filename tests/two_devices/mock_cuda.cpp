@@ -310,6 +310,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, u
       {"cuMemSetAccess", reinterpret_cast<void*>(set_access)},
       {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
   *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
+  if (std::string_view(name).starts_with("cuGreenCtx")) *address = nullptr;
   return cudaSuccess;
 }
 

@@ -137,6 +137,16 @@ class two_devices : public ::testing::Test {
   }
 };
 
+TEST_F(two_devices, a_driver_without_green_contexts_refuses_to_reserve_multiprocessors) {
+  try {
+    const runtime rt({.backend = backend_kind::cuda, .device = 1, .urgent_multiprocessors = 8});
+    ADD_FAILURE() << "it was accepted";
+  } catch (const error& refused) {
+    EXPECT_EQ(refused.code(), errc::unsupported);
+    EXPECT_NE(std::string(refused.what()).find("urgent_multiprocessors"), std::string::npos);
+  }
+}
+
 TEST_F(two_devices, new_threads_use_the_second_without_touching_the_first) {
   use_everything(on(1), std::nullopt);
   expect_all_work_on(1);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <stop_token>
@@ -15,6 +16,7 @@
 #include <tasuki/detail/lease_ref.hpp>
 #include <tasuki/detail/unique_function.hpp>
 #include <tasuki/error.hpp>
+#include <tasuki/group.hpp>
 #include <tasuki/job.hpp>
 #include <tasuki/result.hpp>
 #include <tasuki/stream.hpp>
@@ -30,6 +32,7 @@ struct call_options {
   std::vector<job> after;
   std::string name;
   std::stop_token stop;
+  std::optional<tasuki::group> group;
   std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   tasuki::priority priority = tasuki::priority::normal;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -11,6 +12,7 @@
 #include "backend/cuda/cuda_kernels.hpp"
 #include "backend/cuda/cuda_memory.hpp"
 #include "backend/cuda/cuda_pages.hpp"
+#include "backend/cuda/cuda_partition.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "hooks/intercept.hpp"
@@ -47,6 +49,7 @@ class cuda_backend final : public backend, hooks::device_user {
       if (graphs_allocate_.load()) cudaDeviceGraphMemTrim(context_.device);
       return cudaGetLastError();
     });
+    ordinary_.reset();
     {
       const std::lock_guard lock(hooks::shared->guard);
       std::erase(hooks::shared->users, static_cast<device_user*>(this));
@@ -62,6 +65,7 @@ class cuda_backend final : public backend, hooks::device_user {
     info_ = {.kind = backend_kind::cuda,
              .name = properties.name,
              .memory_bytes = properties.totalGlobalMem,
+             .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
              .concurrent_managed_access = properties.concurrentManagedAccess != 0,
              .shares_host_memory = properties.integrated != 0,
              .pins_in_place =
@@ -75,12 +79,21 @@ class cuda_backend final : public backend, hooks::device_user {
 
   [[nodiscard]] device_info info() const override { return info_; }
 
+  void reserve_multiprocessors(unsigned count) override {
+    const capture_safe_scope scope(context_);
+    info_.multiprocessors = ordinary_.emplace(context_, count).multiprocessors();
+  }
+
   stream_id create_stream(priority level) override {
     const capture_safe_scope scope(context_);
     cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
-                                       level == priority::urgent ? urgent_priority_ : 0),
-          "cudaStreamCreateWithPriority");
+    if (ordinary_ && level == priority::normal) {
+      stream = ordinary_->create_stream();
+    } else {
+      check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                         level == priority::urgent ? urgent_priority_ : 0),
+            "cudaStreamCreateWithPriority");
+    }
     const std::lock_guard lock(guard_);
     return reinterpret_cast<stream_id>(streams_.emplace_back(stream));
   }
@@ -302,6 +315,7 @@ class cuda_backend final : public backend, hooks::device_user {
   cuda::context context_;
   cuda::memory memory_{context_};
   cuda::pages pages_{context_};
+  std::optional<cuda::partition> ordinary_;
   device_info info_;
   int urgent_priority_ = 0;
   cudaStream_t idle_stream_ = nullptr;

@@ -36,16 +36,21 @@ bool is_fatal(cudaError_t status) {
   }
 }
 
-/// `version` is the one in the name of the pointer's type.
 template <class Function>
 void look_up(Function& function, const char* name, unsigned version) {
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault), name);
+  void* const address = find_in_driver(name, version);
   if (address == nullptr) throw failure(errc::device_lost, concat("the driver lacks ", name));
   function = reinterpret_cast<Function>(address);
 }
 
 }  // namespace
+
+void* find_in_driver(const char* name, unsigned version) {
+  void* address = nullptr;
+  return succeeded(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault), name)
+             ? address
+             : nullptr;
+}
 
 std::string describe(cudaError_t status) {
   return concat(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");

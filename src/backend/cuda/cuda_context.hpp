@@ -32,6 +32,9 @@ inline void check(CUresult status, const char* call) { check(static_cast<cudaErr
 /// For a call that can be done without. Throws only if the device is lost, and clears the last error too.
 bool succeeded(cudaError_t status, const char* call);
 
+/// Null if it has none. `version` is the one in the name of the pointer's type.
+void* find_in_driver(const char* name, unsigned version);
+
 /// What only the driver interface can do. Looked up at run time, so that programs start with no driver.
 struct driver {
   driver();
@@ -82,6 +85,8 @@ class context {
     if (before != handle) [[unlikely]]
       calls.set_context(before);
   }
+
+  [[nodiscard]] CUdevice own_device() const noexcept { return own_device_; }
 
   /// 0 for one that the driver does not know.
   [[nodiscard]] int attribute(CUdevice_attribute which) const noexcept;

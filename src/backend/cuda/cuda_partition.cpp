@@ -1,0 +1,66 @@
+#include "backend/cuda/cuda_partition.hpp"
+
+#include "base/text.hpp"
+
+namespace tasuki::detail::cuda {
+namespace {
+
+constexpr const char* the_option = "options::urgent_multiprocessors";
+
+void require(bool possible, const std::string& otherwise) {
+  if (!possible) throw failure(errc::unsupported, concat(the_option, " cannot be used: ", otherwise));
+}
+
+template <class Function>
+Function optional_call(const char* name, unsigned version) {
+  void* const address = find_in_driver(name, version);
+  require(address != nullptr, concat("the driver lacks ", name));
+  return reinterpret_cast<Function>(address);
+}
+
+void require(CUresult status, const char* call) {
+  const auto same = static_cast<cudaError_t>(status);
+  require(succeeded(same, call), concat(call, ": ", describe(same)));
+}
+
+}  // namespace
+
+partition::partition(const context& whole, unsigned reserved)
+    : whole_(whole),
+      create_stream_(optional_call<PFN_cuGreenCtxStreamCreate_v12050>("cuGreenCtxStreamCreate", 12050)),
+      destroy_(optional_call<PFN_cuGreenCtxDestroy_v12040>("cuGreenCtxDestroy", 12040)) {
+  const auto get = optional_call<PFN_cuDeviceGetDevResource_v12040>("cuDeviceGetDevResource", 12040);
+  const auto split =
+      optional_call<PFN_cuDevSmResourceSplitByCount_v12040>("cuDevSmResourceSplitByCount", 12040);
+  const auto specify = optional_call<PFN_cuDevResourceGenerateDesc_v12040>("cuDevResourceGenerateDesc", 12040);
+  const auto create = optional_call<PFN_cuGreenCtxCreate_v12040>("cuGreenCtxCreate", 12040);
+
+  CUdevResource all{};
+  require(get(whole.own_device(), &all, CU_DEV_RESOURCE_TYPE_SM), "cuDeviceGetDevResource");
+  CUdevResource urgent{};
+  CUdevResource rest{};
+  unsigned groups = 1;
+  if (reserved < all.sm.smCount)
+    require(split(&urgent, &groups, &all, &rest, 0, reserved), "cuDevSmResourceSplitByCount");
+  multiprocessors_ = rest.sm.smCount;
+  if (multiprocessors_ == 0) {
+    throw failure(errc::invalid_argument,
+                  concat(the_option, " is ", reserved, ", which once rounded up leaves none of the device's ",
+                         all.sm.smCount, " for ordinary jobs"));
+  }
+  CUdevResourceDesc specified = nullptr;
+  require(specify(&specified, &rest, 1), "cuDevResourceGenerateDesc");
+  require(create(&handle_, specified, whole.own_device(), CU_GREEN_CTX_DEFAULT_STREAM), "cuGreenCtxCreate");
+}
+
+partition::~partition() {
+  call_quietly(whole_, [&] { return static_cast<cudaError_t>(destroy_(handle_)); });
+}
+
+cudaStream_t partition::create_stream() const {
+  CUstream made = nullptr;
+  check(create_stream_(&made, handle_, CU_STREAM_NON_BLOCKING, 0), "cuGreenCtxStreamCreate");
+  return made;
+}
+
+}  // namespace tasuki::detail::cuda

@@ -1,0 +1,56 @@
+#include "memory/pacer.hpp"
+
+#include <algorithm>
+
+namespace tasuki::detail {
+namespace {
+
+constexpr std::size_t max_pieces_of_middling_run = 8;
+
+/// The driver blocks whoever enqueues much more than this, so the pieces of a vast copy are larger.
+constexpr std::size_t max_pieces = 1024;
+
+}  // namespace
+
+pacer::pacer(backend& device) : device_(device), piece_bytes_(device.info().copy_piece_bytes) {
+  for (auto& to_one_side : chains_) {
+    for (chain& each : to_one_side) {
+      for (stream_id& made : each.streams) made = device.create_stream(priority::normal);
+      each.last_piece = device.create_event();
+      each.entry = device.create_event();
+    }
+  }
+}
+
+void pacer::copy(const run& among, const copy_order& whole, side destination,
+                 function_ref<void, stream_id, const copy_order&> enqueue) {
+  // Several copies in a row hold the engine like one. Pacing tiny ones would cost more than making them.
+  const std::size_t in_all = among.bytes_before + whole.bytes;
+  if (!is_large(in_all) || !is_large(8 * whole.bytes)) return enqueue(among.stream, whole);
+
+  const std::size_t step = piece_bytes_ * (((whole.bytes - 1) / piece_bytes_ / max_pieces) + 1);
+  const bool is_middling = in_all <= max_pieces_of_middling_run * piece_bytes_;
+  chain& shared = chains_[static_cast<std::size_t>(destination)][is_middling ? 0 : 1];
+  const lock_guard lock(shared.guard);
+  try {
+    if (among.follows_stream) {
+      device_.record(shared.entry, among.stream);
+      device_.wait(shared.streams[shared.pieces % 2], shared.entry);
+    }
+    for (std::size_t offset = 0; offset < whole.bytes; offset += step) {
+      auto* const next = shared.streams[shared.pieces++ % 2];
+      device_.wait(next, shared.last_piece);
+      enqueue(next, {static_cast<std::byte*>(whole.to) + offset,
+                     static_cast<const std::byte*>(whole.from) + offset, std::min(step, whole.bytes - offset)});
+      device_.record(shared.last_piece, next);
+    }
+    device_.wait(among.stream, shared.last_piece);
+  } catch (const failure& refused) {
+    // No fence will follow the pieces that are enqueued, and their memory may soon be another buffer's.
+    if (refused.code == errc::device_lost) throw;
+    for (stream_id each : shared.streams) device_.drain(each);
+    throw;
+  }
+}
+
+}  // namespace tasuki::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <unordered_map>
+
+namespace tasuki::detail {
+
+/// No two groups of a process have the same.
+using group_id = std::uint64_t;
+inline constexpr group_id no_group = 0;
+
+/// A line in which groups take turns, and each group's items are in order. `List` is an intrusive list of
+/// items that have a `group()`. Not thread-safe.
+///
+/// While no item has a group it is one plain list, and allocates nothing.
+template <class List>
+class turns {
+ public:
+  using item = typename List::value_type;
+
+  [[nodiscard]] bool empty() const noexcept { return plain_.empty() && !groups_; }
+  [[nodiscard]] bool has_groups() const noexcept { return groups_ != nullptr; }
+
+  /// `at_front` gives it the next turn.
+  void push(item& added, bool at_front = false) {
+    List& own = !groups_ && added.group() == no_group ? plain_ : lane_for(added.group(), at_front);
+    own.insert(at_front ? own.begin() : own.end(), added);
+  }
+
+  /// For a line that is not empty.
+  [[nodiscard]] item& front() noexcept { return (groups_ ? groups_->order.front() : plain_).front(); }
+
+  /// Null if that group has none.
+  [[nodiscard]] item* front_of(group_id group) noexcept {
+    if (!groups_) return group == no_group && !plain_.empty() ? &plain_.front() : nullptr;
+    const auto found = groups_->lanes.find(group);
+    return found != groups_->lanes.end() ? &found->second->front() : nullptr;
+  }
+
+  /// That ends its group's turn.
+  item& pop_front() noexcept {
+    item& first = front();
+    if (groups_) groups_->order.splice(groups_->order.end(), groups_->order, groups_->order.begin());
+    erase(first);
+    return first;
+  }
+
+  void erase(item& listed) noexcept {
+    if (!groups_) return static_cast<void>(plain_.erase(plain_.iterator_to(listed)));
+    auto& [order, lanes] = *groups_;
+    const auto own = lanes.find(listed.group());
+    own->second->erase(own->second->iterator_to(listed));
+    if (!own->second->empty()) return;
+    order.erase(own->second);
+    lanes.erase(own);
+    if (lanes.size() != lanes.count(no_group)) return;
+    if (!order.empty()) plain_.swap(order.front());
+    groups_.reset();
+  }
+
+ private:
+  /// No lane is empty.
+  struct rotation {
+    std::list<List> order;
+    std::unordered_map<group_id, typename std::list<List>::iterator> lanes;
+  };
+
+  [[gnu::noinline]] List& lane_for(group_id group, bool at_front) {
+    if (!groups_) groups_ = std::make_unique<rotation>();
+    auto& [order, lanes] = *groups_;
+    if (!plain_.empty()) lanes.emplace(no_group, order.emplace(order.end())).first->second->swap(plain_);
+    const auto [own, is_new] = lanes.try_emplace(group);
+    if (is_new) own->second = order.emplace(order.end());
+    if (at_front) order.splice(order.begin(), order, own->second);
+    return *own->second;
+  }
+
+  List plain_;  // empty while there is a rotation
+  std::unique_ptr<rotation> groups_;
+};
+
+}  // namespace tasuki::detail

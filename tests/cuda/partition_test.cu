@@ -1,0 +1,113 @@
+// `options::urgent_multiprocessors`.
+
+#include <cooperative_groups.h>
+
+#include "support/batches.hpp"
+#include "support/support.hpp"
+
+namespace tasuki::testing::partition_test {
+namespace {
+
+constexpr options reserving{.max_streams = 5, .max_jobs_per_stream = 16, .urgent_multiprocessors = 1};
+constexpr std::size_t most_multiprocessors = 1024;
+
+__global__ void mark_multiprocessor(words seen) {
+  unsigned own = 0;
+  asm("mov.u32 %0, %%smid;" : "=r"(own));
+  seen[own] = 1;
+  __nanosleep(20'000);
+}
+
+__global__ void count_blocks(words total) {
+  if (threadIdx.x == 0) atomicAdd(&total[0], 1U);
+  cooperative_groups::this_grid().sync();
+  if (threadIdx.x == 0) atomicMin(&total[1], total[0]);
+}
+
+void mark_all(stream s, words seen) { mark_multiprocessor<<<4096, 1024, 0, s>>>(seen); }
+
+class partition : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    TASUKI_SKIP_WITHOUT_GPU();
+    rt_.emplace(reserving);
+    preload(*rt_);
+  }
+
+  template <class Body>
+  unsigned used_by(const Body& body, priority level = priority::normal) {
+    const auto seen = rt_->make_buffer<word>(most_multiprocessors);
+    rt_->with(writes(seen)).priority(level).launch(body);
+    return static_cast<unsigned>(std::ranges::count(seen.host_read(), 1U));
+  }
+
+  std::optional<test_runtime> rt_;
+};
+
+TEST_F(partition, keeps_normal_launches_and_graphs_off_the_reserve) {
+  const unsigned all = runtime({.max_streams = 1}).multiprocessors();
+  EXPECT_LT(rt_->multiprocessors(), all);
+  EXPECT_EQ(used_by(mark_all), rt_->multiprocessors());
+  EXPECT_EQ(used_by(mark_all, priority::urgent), all);
+  const graph replayed(*rt_, mark_all);
+  for (int i = 0; i != 3; ++i) EXPECT_EQ(used_by(replayed()), rt_->multiprocessors());
+  EXPECT_EQ(used_by(replayed(), priority::urgent), all);
+  EXPECT_EQ(rt_->stats().graph_fallbacks, 0U);
+}
+
+TEST_F(partition, runs_batches_and_per_stream_objects) {
+  const auto data = rt_->make_buffer<word>(8);
+  const auto storing = make_storing_kind(*rt_);
+  rt_->with(writes(data)).submit(storing(word{5}, static_cast<gate_words*>(nullptr)));
+  const per_stream<word> amounts(*rt_, [](stream) { return word{2}; });
+  rt_->with(writes(data)).launch([&](stream s, words to) { add(s, to, amounts[s]); });
+  EXPECT_TRUE(all_equal(data, 7));
+}
+
+TEST_F(partition, runs_a_cooperative_launch_that_fits_and_fails_one_that_does_not) {
+  int per_multiprocessor = 0;
+  ASSERT_EQ(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, count_blocks, 1024, 0),
+            cudaSuccess);
+  const auto count = [&](unsigned multiprocessors) {
+    const auto total = rt_->make_buffer<word>(2);
+    total.host_write()[1] = UINT32_MAX;
+    rt_->with(writes(total)).launch([&](stream s, words to) {
+      void* argument = &to;
+      cudaLaunchCooperativeKernel(reinterpret_cast<void*>(count_blocks),
+                                  multiprocessors * static_cast<unsigned>(per_multiprocessor), 1024, &argument,
+                                  0, s);
+    });
+    return total.host_read()[1] / static_cast<unsigned>(per_multiprocessor);
+  };
+  EXPECT_EQ(count(rt_->multiprocessors()), rt_->multiprocessors());
+  EXPECT_EQ(code_of([&] { count(rt_->multiprocessors() + 1); }), errc::job_failed);
+}
+
+TEST_F(partition, must_leave_some) {
+  const std::size_t all = runtime({.max_streams = 1}).multiprocessors();
+  EXPECT_TRUE(contains(text_of([&] { const runtime none({.urgent_multiprocessors = all}); }), "leaves none"));
+}
+
+TEST_F(partition, ends_cleanly_at_a_reset_amid_a_graph) {
+  const auto scenario = [] {
+    {
+      test_runtime rt(reserving);
+      const auto data = rt.make_buffer<word>(8);
+      const graph slow(rt, [](stream s, words to) {
+        busy(s, 50ms);
+        add(s, to, 1);
+      });
+      rt.with(writes(data)).launch(slow());
+      ASSERT_EQ(cudaDeviceReset(), cudaSuccess);
+      EXPECT_EQ(code_of([&] { rt.with().launch(nothing); }), errc::device_lost);
+    }
+    test_runtime again(reserving);
+    const auto data = again.make_buffer<word>(8);
+    again.with(writes(data)).launch([](stream s, words to) { add(s, to, 1); });
+    EXPECT_TRUE(all_equal(data, 1));
+  };
+  TASUKI_EXPECT_IN_CHILD(scenario);
+}
+
+}  // namespace
+}  // namespace tasuki::testing::partition_test
