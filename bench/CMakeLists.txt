@@ -6,7 +6,9 @@ tasuki_add_program(tasuki-bench
   row.cpp
   tables.cpp
   beside/copies.cpp
+  beside/flood.cpp
   beside/growth.cpp
+  beside/long_kernels.cpp
   beside/measure.cpp
   checks/backlogs.cpp
   checks/idle.cpp

@@ -24,7 +24,8 @@ std::vector<workload> all_workloads() {
 
 catalog full_catalog() {
   return {.workloads = all_workloads(),
-          .besides = {beside_copies_workload(), beside_growth_workload()},
+          .besides = {beside_copies_workload(), beside_kernels_workload(), beside_growth_workload(),
+                      beside_flood_workload()},
           .checks = {
               {"waiting", "CPU use while one thread waits for a 100 ms kernel", check_waiting},
               {"idle", "context switches of the runtime's threads in a quiet second", check_idle},

@@ -72,6 +72,8 @@ struct beside_workload {
 };
 
 beside_workload beside_copies_workload();
+beside_workload beside_kernels_workload();
 beside_workload beside_growth_workload();
+beside_workload beside_flood_workload();
 
 }  // namespace bench

@@ -1,6 +1,8 @@
+#include <stdexcept>
 #include <tasuki/per_block.hpp>
 
 #include "gpu/kernels.hpp"
+#include "gpu/plain_cuda.hpp"
 
 namespace bench {
 namespace {
@@ -89,6 +91,15 @@ __global__ void checksum(const word* data, std::size_t count, std::size_t stride
   if (threadIdx.x == 0) sums[blockIdx.x] = total;
 }
 
+/// It divides the threads of a multiprocessor on every card.
+constexpr int filling_block = 512;
+
+__global__ void occupy(word nanoseconds, word* blocks_run) {
+  if (threadIdx.x == 0) pass_time(nanoseconds);
+  __syncthreads();  // a warp that had ended would leave its place to another kernel
+  if (threadIdx.x == filling_block - 1) atomicAdd(blocks_run, 1);
+}
+
 }  // namespace
 
 void launch_fold(cudaStream_t stream, word* state, word value, const word* weight) {
@@ -136,6 +147,22 @@ void launch_stamps(cudaStream_t stream, word* data, std::size_t count, std::size
 void launch_checksum(cudaStream_t stream, const word* data, std::size_t count, std::size_t stride, word salt,
                      word* sums) {
   checksum<<<checksum_blocks, 512, 0, stream>>>(data, count, stride, salt, sums);
+}
+
+void launch_blocks(cudaStream_t stream, unsigned blocks, std::chrono::nanoseconds length, word* blocks_run) {
+  occupy<<<blocks, filling_block, 0, stream>>>(static_cast<word>(length.count()), blocks_run);
+}
+
+unsigned blocks_that_fill_gpu() {
+  int multiprocessors = 0;
+  int threads_each = 0;
+  int blocks_each = 0;
+  check_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+  check_cuda(cudaDeviceGetAttribute(&threads_each, cudaDevAttrMaxThreadsPerMultiProcessor, 0));
+  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_each, occupy, filling_block, 0));
+  if (blocks_each * filling_block != threads_each)
+    throw std::runtime_error("the load's blocks cannot fill a multiprocessor of this GPU");
+  return static_cast<unsigned>(multiprocessors * blocks_each);
 }
 
 }  // namespace bench

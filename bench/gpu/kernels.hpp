@@ -102,4 +102,10 @@ inline constexpr unsigned checksum_blocks = 512;
 void launch_checksum(cudaStream_t stream, const word* data, std::size_t count, std::size_t stride, word salt,
                      word* sums);
 
+/// Each block keeps its place on a multiprocessor for `length`, and then adds 1 to `*blocks_run`.
+void launch_blocks(cudaStream_t stream, unsigned blocks, std::chrono::nanoseconds length, word* blocks_run);
+
+/// How many of those leave no room for any other. Throws `std::runtime_error` if they always leave some.
+unsigned blocks_that_fill_gpu();
+
 }  // namespace bench
