@@ -11,7 +11,7 @@ find_package(CLI11 2.1 REQUIRED)
 target_link_libraries(http_server_check PRIVATE http_server_plain CLI11::CLI11)
 
 # A library, so that the tests can hold or break the device under it without compiling Beast again.
-add_library(http_server_core STATIC filter.cu framing.cpp metrics.cpp server.cpp service.cpp)
+add_library(http_server_core STATIC filter.cu framing.cpp metrics.cpp server.cpp service.cpp tenants.cpp)
 tasuki_configure(http_server_core)
 target_link_libraries(http_server_core PUBLIC tasuki::tasuki PRIVATE Boost::headers)
 # Beast 1.74 wrongly asserts that the five bytes of an empty chunked body do not arrive one at a time.

@@ -14,7 +14,9 @@ constexpr const char* summary =
   POST /filter   samples x; answers y[n] = sum of h[k] * x[n - k], with zeros before the first sample
   PUT  /taps     16 finite coefficients h, which start as 1/16 each; answers 204
   GET  /healthz  200, or 503 once the device is lost
-  GET  /metrics  the runtime's statistics, for Prometheus
+  GET  /metrics  the runtime's and each tenant's statistics, for Prometheus
+
+The header X-Tenant names a request's tenant, in up to 64 bytes of UTF-8.
 )";
 
 constexpr const char* details =
@@ -34,6 +36,12 @@ arguments parse_arguments(int argc, char** argv) {
   app.add_option("--threads", parsed.threads, "I/O threads")->transform(command_line::whole_number(1, 256));
   app.add_option("--max-pending", parsed.max_pending, "Unfinished jobs, beyond which requests get 503")
       ->transform(command_line::whole_number(1, 1'000'000));
+  app.add_option("--tenant-pending", parsed.tenant_pending,
+                 "Unfinished jobs of one tenant, beyond which it gets 429")
+      ->transform(command_line::whole_number(1, 1'000'000));
+  app.add_option("--max-tenants", parsed.max_tenants,
+                 "Tenants with unfinished jobs, beyond which new ones get 503")
+      ->transform(command_line::whole_number(1, 1024));
   app.add_option("--memory", parsed.memory_mib,
                  "MiB of pinned memory for samples, beyond which requests get 503")
       ->transform(command_line::whole_number(1, 65'536));

@@ -18,7 +18,9 @@ void serve(const arguments& given) {
       .address = given.address, .port = given.port, .threads = given.threads, .max_body_bytes = max_body_bytes};
   const service_options serving{.timeout = std::chrono::milliseconds(given.timeout_ms),
                                 .max_batch = given.max_batch,
-                                .max_delay = std::chrono::microseconds(given.max_delay_us)};
+                                .max_delay = std::chrono::microseconds(given.max_delay_us),
+                                .max_tenants = given.max_tenants,
+                                .tenant_pending = given.tenant_pending};
   const tasuki::options limits{.max_pending_jobs = given.max_pending,
                                .max_pinned_bytes = given.memory_mib << 20};
 

@@ -150,9 +150,12 @@ class connection : public std::enable_shared_from_this<connection> {
       stream_.cancel();
   }
 
+  static constexpr const char* tenant_field = "X-Tenant";
+
   void on_header() {
     if (auto answer = refusal_of_coding(*parser_)) return refuse(std::move(*answer));
     const auto& header = parser_->get();
+    if (header.count(tenant_field) > 1) return refuse({400, "X-Tenant is given more than once\n"});
     if (header.version() < 11 || !beast::iequals(header[http::field::expect], "100-continue")) return parse();
     output_ = {http::status::continue_, 11};
     http::async_write(stream_, output_, then(&connection::on_continue_sent));
@@ -169,6 +172,7 @@ class connection : public std::enable_shared_from_this<connection> {
     const request asked{
         .method = message.method() == http::verb::head ? "GET" : std::string(message.method_string()),
         .path = std::string(target.substr(0, target.find('?'))),
+        .tenant = std::string(message[tenant_field]),
         .body = std::move(message.body()),
         .client_left = client_left_.get_token()};
     const responder respond = [kept = shared_from_this()](response answer) {

@@ -12,6 +12,7 @@ namespace http_server {
 struct request {
   std::string method;  ///< HEAD comes as GET.
   std::string path;    ///< Without the query.
+  std::string tenant;  ///< The `X-Tenant` field, or empty.
   std::string body;
   std::stop_token client_left;
 };

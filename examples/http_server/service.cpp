@@ -25,6 +25,13 @@ response failed(std::error_code why) {
   return {status, why.message() + '\n'};
 }
 
+/// A tenant is refused a place in the queue only while it has jobs there.
+response not_queued(const request& asked, std::error_code why) {
+  if (why == errc::overloaded && !asked.tenant.empty())
+    return {429, "the tenant has too many unfinished requests\n"};
+  return failed(why);
+}
+
 /// Mapped, so that no lease on it waits for a copy. Throws `overloaded` rather than wait for memory.
 tasuki::buffer<float> make_samples(tasuki::runtime& rt, std::size_t count) {
   return *rt.try_make_buffer<float>(count, {.placement = tasuki::placement::mapped});
@@ -42,6 +49,7 @@ response samples_in(const tasuki::buffer<float>& out, tasuki::runtime& rt) {
 service::service(tasuki::runtime& rt, const service_options& options)
     : rt_(rt),
       timeout_(options.timeout),
+      tenants_(rt, options.max_tenants, options.tenant_pending),
       taps_(rt.make_buffer<float>(tap_count, {.name = "taps"})),
       filter_(make_filter(rt, options.max_batch, options.max_delay)) {
   std::ranges::fill(taps_.host_overwrite(), 1.0f / tap_count);
@@ -63,11 +71,25 @@ void service::handle(const request& asked, const responder& respond) const {
     const std::string allowed(found->method);
     return respond({.status = 405, .body = "use " + allowed + '\n', .allow = allowed});
   }
+  if (!is_tenant_name(asked.tenant)) {
+    return respond(
+        {400, "X-Tenant must be UTF-8 text of at most " + std::to_string(max_tenant_bytes) + " bytes\n"});
+  }
   try {
     (this->*found->serve)(asked, respond);
   } catch (const tasuki::error& refused) {
     respond(failed(refused.code()));
   }
+}
+
+/// Throws `overloaded` for a new tenant while all the others are busy.
+template <class Request>
+Request service::on_behalf_of(const request& asked, Request call) const {
+  call.timeout(timeout_).stop_token(asked.client_left);
+  if (asked.tenant.empty()) return call;
+  tasuki::group tenant = tenants_.find(asked.tenant);
+  if (!tenant) throw tasuki::error(errc::overloaded, "there are too many tenants");
+  return std::move(call).group(std::move(tenant));
 }
 
 void service::filter(const request& asked, const responder& respond) const {
@@ -80,11 +102,9 @@ void service::filter(const request& asked, const responder& respond) const {
   const auto out = make_samples(rt_, in.size());
   std::memcpy(in.host_overwrite().begin(), body.data(), body.size());  // it is new, so this cannot wait
 
-  const auto job = rt_.with(reads(in), reads(taps_), overwrites(out))
-                       .timeout(timeout_)
-                       .stop_token(asked.client_left)
-                       .try_submit(filter_());
-  if (!job) return respond(failed(job.error()));
+  const auto job =
+      on_behalf_of(asked, rt_.with(reads(in), reads(taps_), overwrites(out))).try_submit(filter_());
+  if (!job) return respond(not_queued(asked, job.error()));
   job->then([&rt = rt_, out, respond](std::error_code status) {
     respond(status ? failed(status) : samples_in(out, rt));
   });
@@ -103,12 +123,11 @@ void service::replace_taps(const request& asked, const responder& respond) const
 
   // Earlier requests finish with the old taps, and later ones queue behind this job. It `writes` and is
   // droppable, because an overwrite that expired would mark the taps as failed for everybody.
-  const auto job = rt_.with(writes(taps_))
-                       .droppable()
-                       .timeout(timeout_)
-                       .stop_token(asked.client_left)
-                       .try_on_host([taps](std::span<float> to) { std::ranges::copy(taps, to.begin()); });
-  if (!job) return respond(failed(job.error()));
+  const auto job =
+      on_behalf_of(asked, rt_.with(writes(taps_)).droppable()).try_on_host([taps](std::span<float> to) {
+        std::ranges::copy(taps, to.begin());
+      });
+  if (!job) return respond(not_queued(asked, job.error()));
   job->then([respond](std::error_code status) { respond(status ? failed(status) : response{204}); });
 }
 
@@ -118,7 +137,8 @@ void service::health(const request& /*asked*/, const responder& respond) const {
 }
 
 void service::metrics(const request& /*asked*/, const responder& respond) const {
-  respond({200, prometheus_text(rt_.stats()), "text/plain; version=0.0.4"});
+  respond(
+      {200, prometheus_text(rt_.stats()) + prometheus_text(tenants_.figures()), "text/plain; version=0.0.4"});
 }
 
 }  // namespace http_server

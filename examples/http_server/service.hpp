@@ -6,6 +6,7 @@
 
 #include "filter.hpp"
 #include "server.hpp"
+#include "tenants.hpp"
 
 namespace http_server {
 
@@ -13,6 +14,8 @@ struct service_options {
   std::chrono::milliseconds timeout{1000};  ///< For a request's job to begin.
   std::size_t max_batch = 256;
   std::chrono::microseconds max_delay{0};
+  std::size_t max_tenants = 64;
+  std::size_t tenant_pending = 256;
 };
 
 /// The routes, and all of the server's dealings with the runtime, which must outlive it.
@@ -24,6 +27,9 @@ class service {
   void handle(const request& asked, const responder& respond) const;
 
  private:
+  template <class Request>
+  Request on_behalf_of(const request& asked, Request call) const;
+
   void filter(const request& asked, const responder& respond) const;
   void replace_taps(const request& asked, const responder& respond) const;
   void health(const request& asked, const responder& respond) const;
@@ -31,6 +37,7 @@ class service {
 
   tasuki::runtime& rt_;
   std::chrono::milliseconds timeout_;
+  mutable tenants tenants_;
   tasuki::buffer<float> taps_;
   tasuki::batch_kind<filter_job> filter_;
 };

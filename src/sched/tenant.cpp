@@ -35,9 +35,11 @@ void tenant::count_job(errc outcome) noexcept {
 group_statistics tenant::statistics() const {
   std::vector<std::int64_t> waits(std::min<std::size_t>(waits_.load(), last_waits_.size()));
   for (std::size_t i = 0; i != waits.size(); ++i) waits[i] = last_waits_[i].load();
-  std::ranges::sort(waits);
   const auto percentile = [&](std::size_t percent) {
-    return std::chrono::nanoseconds(waits.empty() ? 0 : waits[((waits.size() * percent) - 1) / 100]);
+    if (waits.empty()) return std::chrono::nanoseconds(0);
+    const auto nth = waits.begin() + static_cast<std::ptrdiff_t>(((waits.size() * percent) - 1) / 100);
+    std::ranges::nth_element(waits, nth);
+    return std::chrono::nanoseconds(*nth);
   };
   return {.jobs_succeeded = succeeded_.load(),
           .jobs_failed = failed_.load(),

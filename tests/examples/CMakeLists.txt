@@ -11,7 +11,8 @@ target_link_libraries(filter_service_tests PRIVATE filter_service_check GTest::g
 add_dependencies(filter_service_tests filter_service)
 gtest_discover_tests(filter_service_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-add_executable(http_server_tests child.cpp http_server_test.cpp sandbox.cpp)
+add_executable(http_server_tests child.cpp http_protocol_test.cpp http_server_test.cpp http_tenants_test.cpp
+  sandbox.cpp)
 tasuki_configure(http_server_tests)
 target_link_libraries(http_server_tests PRIVATE http_server_core http_server_plain GTest::gtest_main)
 # As for tasuki_tests: optimising the tests' own code takes far longer than it saves.
