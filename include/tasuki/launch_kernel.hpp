@@ -19,7 +19,7 @@ class grid_too_large : public error {
                                           std::to_string(largest)),
         largest_(largest) {}
 
-  /// The most blocks that can be, at the same block size and shared memory.
+  /// The most blocks that can be, at the same block size, shared memory and priority.
   [[nodiscard]] std::size_t largest_grid() const noexcept { return largest_; }
 
  private:
@@ -63,7 +63,7 @@ static void allow_shared_bytes(Kernel kernel, std::size_t bytes) {
 }
 
 template <class Kernel>
-static void check_residency(Kernel kernel, const launch_shape& shape) {
+static void check_residency(stream where, Kernel kernel, const launch_shape& shape) {
   int device = 0;
   int processors = 0;
   int per_processor = 0;
@@ -75,7 +75,8 @@ static void check_residency(Kernel kernel, const launch_shape& shape) {
     return;
   }
   const std::size_t asked = std::size_t{shape.grid.x} * shape.grid.y * shape.grid.z;
-  const auto largest = static_cast<std::size_t>(processors * per_processor);
+  const auto largest =
+      static_cast<std::size_t>((processors - multiprocessors_kept_from(where)) * per_processor);
   if (asked > largest) throw grid_too_large(asked, largest, shape.shared_bytes);
 }
 
@@ -98,7 +99,7 @@ static void launch_kernel(stream where, const launch_shape& shape, void (*kernel
   const cudaLaunchConfig_t config{shape.grid, shape.block,  shape.shared_bytes,
                                   where,      &cooperative, shape.cooperative ? 1U : 0U};
   if (shape.shared_bytes != 0) detail::allow_shared_bytes(kernel, shape.shared_bytes);
-  if (shape.cooperative) detail::check_residency(kernel, shape);
+  if (shape.cooperative) detail::check_residency(where, kernel, shape);
   cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...);
 }
 

@@ -68,9 +68,6 @@ class TASUKI_EXPORT runtime {
   [[nodiscard]] backend_kind backend() const noexcept;
   /// Such as "NVIDIA H100 80GB HBM3".
   [[nodiscard]] std::string device_name() const;
-  /// Those that normal jobs run on: all but `options::urgent_multiprocessors`. Size a cooperative launch by
-  /// this. It is 1 on the CPU backend.
-  [[nodiscard]] unsigned multiprocessors() const noexcept;
 
   /// `count` zeroed elements. Throws `invalid_argument` if their size overflows and `out_of_memory` if they
   /// cannot fit. At a limit it waits for the memory of dropped buffers that jobs still use.

@@ -18,6 +18,8 @@ struct internals;
 TASUKI_EXPORT void enqueue_loop(stream where, std::size_t count,
                                 std::function<void(std::size_t, std::size_t)> part);
 [[noreturn]] TASUKI_EXPORT void throw_unsupported(const char* what);
+/// For a body's own stream: those that `options::urgent_multiprocessors` keeps it off.
+TASUKI_EXPORT int multiprocessors_kept_from(stream where) noexcept;
 }  // namespace detail
 
 /// The stream of one job, with the job's waits and copies already on it. It is the body's alone, and valid

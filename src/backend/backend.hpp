@@ -32,8 +32,8 @@ struct device_info {
   backend_kind kind = backend_kind::cpu;
   std::string name;
   std::size_t memory_bytes = 0;
-  /// Those that normal streams run on.
-  unsigned multiprocessors = 1;
+  /// Those that normal streams are kept off.
+  int reserved_multiprocessors = 0;
   /// A copy of this size holds the bus for about 80 microseconds, and smaller ones lose more of its rate.
   std::size_t copy_piece_bytes = std::size_t{4} << 20;
   /// Whether the host may touch managed memory while any kernel runs.

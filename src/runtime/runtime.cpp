@@ -40,7 +40,10 @@ runtime::~runtime() { detail::close_for_good(std::move(state_)); }
 
 backend_kind runtime::backend() const noexcept { return state_->info.kind; }
 
-unsigned runtime::multiprocessors() const noexcept { return state_->info.multiprocessors; }
+int detail::multiprocessors_kept_from(stream where) noexcept {
+  const stream_slot* const on = this_thread().body_slot;
+  return on != nullptr && on->stream() == internals::of(where) ? on->multiprocessors_kept_from() : 0;
+}
 
 std::string runtime::device_name() const { return state_->info.name; }
 

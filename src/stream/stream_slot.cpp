@@ -14,6 +14,8 @@ stream_slot::stream_slot(const stream_context& shared, const shape& given)
       index_(given.index),
       max_jobs_(given.max_jobs),
       stream_(shared.device.create_stream(given.level)),
+      multiprocessors_kept_from_(given.level == priority::normal ? shared.device.info().reserved_multiprocessors
+                                                                 : 0),
       last_entry_(std::bit_ceil(max_jobs_ * events_per_job) - 1),
       ring_(last_entry_ + 1),
       followed_(given.slots) {

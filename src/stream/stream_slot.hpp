@@ -59,6 +59,7 @@ class stream_slot {
 
   [[nodiscard]] std::size_t index() const noexcept { return index_; }
   [[nodiscard]] stream_id stream() const noexcept { return stream_; }
+  [[nodiscard]] int multiprocessors_kept_from() const noexcept { return multiprocessors_kept_from_; }
 
   [[nodiscard]] std::uint64_t recorded() const noexcept { return recorded_.load(); }
   [[nodiscard]] std::uint64_t done() const noexcept { return done_.load(); }
@@ -186,6 +187,7 @@ class stream_slot {
   std::size_t index_;
   std::size_t max_jobs_;
   stream_id stream_;
+  int multiprocessors_kept_from_;
   event_id bridge_event_ = nullptr;
   std::size_t last_entry_;  // one less than a power of two
   std::vector<entry> ring_;

@@ -32,6 +32,9 @@ class partition : public ::testing::Test {
     TASUKI_SKIP_WITHOUT_GPU();
     rt_.emplace(reserving);
     preload(*rt_);
+    int all = 0;
+    ASSERT_EQ(cudaDeviceGetAttribute(&all, cudaDevAttrMultiProcessorCount, 0), cudaSuccess);
+    all_ = static_cast<unsigned>(all);
   }
 
   template <class Body>
@@ -42,16 +45,17 @@ class partition : public ::testing::Test {
   }
 
   std::optional<test_runtime> rt_;
+  unsigned all_ = 0;
 };
 
 TEST_F(partition, keeps_normal_launches_and_graphs_off_the_reserve) {
-  const unsigned all = runtime({.max_streams = 1}).multiprocessors();
-  EXPECT_LT(rt_->multiprocessors(), all);
-  EXPECT_EQ(used_by(mark_all), rt_->multiprocessors());
-  EXPECT_EQ(used_by(mark_all, priority::urgent), all);
+  const unsigned ordinary = used_by(mark_all);
+  EXPECT_LT(ordinary, all_);
+  EXPECT_GE(ordinary + 8, all_);
+  EXPECT_EQ(used_by(mark_all, priority::urgent), all_);
   const graph replayed(*rt_, mark_all);
-  for (int i = 0; i != 3; ++i) EXPECT_EQ(used_by(replayed()), rt_->multiprocessors());
-  EXPECT_EQ(used_by(replayed(), priority::urgent), all);
+  for (int i = 0; i != 3; ++i) EXPECT_EQ(used_by(replayed()), ordinary);
+  EXPECT_EQ(used_by(replayed(), priority::urgent), all_);
   EXPECT_EQ(rt_->stats().graph_fallbacks, 0U);
 }
 
@@ -64,28 +68,29 @@ TEST_F(partition, runs_batches_and_per_stream_objects) {
   EXPECT_TRUE(all_equal(data, 7));
 }
 
-TEST_F(partition, runs_a_cooperative_launch_that_fits_and_fails_one_that_does_not) {
-  int per_multiprocessor = 0;
-  ASSERT_EQ(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, count_blocks, 1024, 0),
-            cudaSuccess);
-  const auto count = [&](unsigned multiprocessors) {
+TEST_F(partition, runs_the_largest_cooperative_grid_that_launch_kernel_names) {
+  const auto largest_at = [&](priority level) {
     const auto total = rt_->make_buffer<word>(2);
     total.host_write()[1] = UINT32_MAX;
-    rt_->with(writes(total)).launch([&](stream s, words to) {
-      void* argument = &to;
-      cudaLaunchCooperativeKernel(reinterpret_cast<void*>(count_blocks),
-                                  multiprocessors * static_cast<unsigned>(per_multiprocessor), 1024, &argument,
-                                  0, s);
+    word largest = 0;
+    rt_->with(writes(total)).priority(level).launch([&](stream s, words to) {
+      try {
+        launch_kernel(s, {.grid = 1'000'000, .block = 1024, .cooperative = true}, count_blocks, to);
+      } catch (const grid_too_large& refused) {
+        largest = static_cast<word>(refused.largest_grid());
+      }
+      launch_kernel(s, {.grid = largest, .block = 1024, .cooperative = true}, count_blocks, to);
     });
-    return total.host_read()[1] / static_cast<unsigned>(per_multiprocessor);
+    EXPECT_TRUE(all_equal(total, largest));
+    return largest;
   };
-  EXPECT_EQ(count(rt_->multiprocessors()), rt_->multiprocessors());
-  EXPECT_EQ(code_of([&] { count(rt_->multiprocessors() + 1); }), errc::job_failed);
+  EXPECT_EQ(largest_at(priority::normal) * all_, largest_at(priority::urgent) * used_by(mark_all));
 }
 
 TEST_F(partition, must_leave_some) {
-  const std::size_t all = runtime({.max_streams = 1}).multiprocessors();
-  EXPECT_TRUE(contains(text_of([&] { const runtime none({.urgent_multiprocessors = all}); }), "leaves none"));
+  for (const unsigned reserved : {all_ - 1, all_, all_ + 1})
+    EXPECT_TRUE(
+        contains(text_of([&] { const runtime none({.urgent_multiprocessors = reserved}); }), "leaves none"));
 }
 
 TEST_F(partition, ends_cleanly_at_a_reset_amid_a_graph) {

@@ -65,7 +65,6 @@ class cuda_backend final : public backend, hooks::device_user {
     info_ = {.kind = backend_kind::cuda,
              .name = properties.name,
              .memory_bytes = properties.totalGlobalMem,
-             .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
              .concurrent_managed_access = properties.concurrentManagedAccess != 0,
              .shares_host_memory = properties.integrated != 0,
              .pins_in_place =
@@ -81,7 +80,7 @@ class cuda_backend final : public backend, hooks::device_user {
 
   void reserve_multiprocessors(unsigned count) override {
     const capture_safe_scope scope(context_);
-    info_.multiprocessors = ordinary_.emplace(context_, count).multiprocessors();
+    info_.reserved_multiprocessors = ordinary_.emplace(context_, count).reserved();
   }
 
   stream_id create_stream(priority level) override {

@@ -25,7 +25,7 @@ void require(CUresult status, const char* call) {
 
 }  // namespace
 
-partition::partition(const context& whole, unsigned reserved)
+partition::partition(const context& whole, unsigned at_least)
     : whole_(whole),
       create_stream_(optional_call<PFN_cuGreenCtxStreamCreate_v12050>("cuGreenCtxStreamCreate", 12050)),
       destroy_(optional_call<PFN_cuGreenCtxDestroy_v12040>("cuGreenCtxDestroy", 12040)) {
@@ -40,12 +40,12 @@ partition::partition(const context& whole, unsigned reserved)
   CUdevResource urgent{};
   CUdevResource rest{};
   unsigned groups = 1;
-  if (reserved < all.sm.smCount)
-    require(split(&urgent, &groups, &all, &rest, 0, reserved), "cuDevSmResourceSplitByCount");
-  multiprocessors_ = rest.sm.smCount;
-  if (multiprocessors_ == 0) {
+  if (at_least < all.sm.smCount)
+    require(split(&urgent, &groups, &all, &rest, 0, at_least), "cuDevSmResourceSplitByCount");
+  reserved_ = static_cast<int>(all.sm.smCount - rest.sm.smCount);
+  if (rest.sm.smCount == 0) {
     throw failure(errc::invalid_argument,
-                  concat(the_option, " is ", reserved, ", which once rounded up leaves none of the device's ",
+                  concat(the_option, " is ", at_least, ", which once rounded up leaves none of the device's ",
                          all.sm.smCount, " for ordinary jobs"));
   }
   CUdevResourceDesc specified = nullptr;

@@ -9,13 +9,14 @@ namespace tasuki::detail::cuda {
 class partition {
  public:
   /// Throws `unsupported` if the card or driver cannot do it, and `invalid_argument` if none would be left.
-  partition(const context& whole, unsigned reserved);
+  partition(const context& whole, unsigned at_least);
   partition(const partition&) = delete;
   partition& operator=(const partition&) = delete;
   /// Its streams must have been destroyed.
   ~partition();
 
-  [[nodiscard]] unsigned multiprocessors() const noexcept { return multiprocessors_; }
+  /// Rounded up.
+  [[nodiscard]] int reserved() const noexcept { return reserved_; }
   [[nodiscard]] cudaStream_t create_stream() const;
 
  private:
@@ -23,7 +24,7 @@ class partition {
   PFN_cuGreenCtxStreamCreate_v12050 create_stream_ = nullptr;
   PFN_cuGreenCtxDestroy_v12040 destroy_ = nullptr;
   CUgreenCtx handle_ = nullptr;
-  unsigned multiprocessors_ = 0;
+  int reserved_ = 0;
 };
 
 }  // namespace tasuki::detail::cuda
