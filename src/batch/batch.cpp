@@ -1,6 +1,7 @@
 #include "batch/batch.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/scope_exit.hpp"
@@ -14,6 +15,13 @@ namespace {
 
 void prefetch_all(const std::vector<task_ptr>& jobs) {
   for (const task_ptr& job : jobs) prefetch_to_write(job.get(), sizeof(task));
+}
+
+/// A batch waits in that group's line, so that sharing one with a flood costs a quiet group nothing.
+group_id rarest_group(const std::vector<task_ptr>& jobs) {
+  std::map<group_id, std::size_t> counts;
+  for (const task_ptr& job : jobs) ++counts[job->group()];
+  return std::ranges::min_element(counts, {}, [](const auto& each) { return each.second; })->first;
 }
 
 }  // namespace
@@ -34,7 +42,8 @@ boost::intrusive_ptr<job_batch> job_batch::make(std::shared_ptr<batch_source> ki
   return adopt(new job_batch(std::move(kind), level, role, reserved));
 }
 
-bool job_batch::send_for(std::shared_ptr<batch_source> kind, priority level, const std::shared_ptr<tenant>& group) {
+bool job_batch::send_for(std::shared_ptr<batch_source> kind, priority level,
+                         const std::shared_ptr<tenant>& group) {
   const auto made = make(std::move(kind), level, batch_role::held_back);
   if (!made) return false;
   made->set_group(group->id);
@@ -56,6 +65,7 @@ bool job_batch::for_each_job(const std::function<bool(task&)>& visit) {
 }
 
 void job_batch::set_aside(const std::vector<task_ptr>& jobs) {
+  set_group(rarest_group(jobs));
   for (const task_ptr& job : jobs) {
     job->work().parked_with = this;
     parked_.push(*job);

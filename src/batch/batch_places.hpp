@@ -8,7 +8,8 @@
 
 namespace tasuki::detail {
 
-/// A batch's places in flight: one in each group that it has jobs of. Only the thread that has the batch uses it.
+/// A batch's places in flight: one in each group that it has jobs of. Only the thread that has the batch uses
+/// it.
 class batch_places {
  public:
   void add(std::shared_ptr<tenant> group) { groups_.push_back(std::move(group)); }
@@ -16,13 +17,13 @@ class batch_places {
   /// For a job of a group. False if that has no room.
   bool cover(task& job) {
     const std::shared_ptr<tenant>& group = job.facts().group;
-    if (has(group)) return true;
+    if (job.own().is_in_flight || has(group)) return true;
     if (!try_take_place(job.runtime(), *group, group->in_flight)) return false;
     add(group);
     return true;
   }
 
-  /// For the jobs that it leaves with. Those from `launch` bring a place each, and others may have expired.
+  /// For the jobs that it leaves with. Some bring a place of their own, and others may have expired.
   void settle(const std::vector<task_ptr>& jobs) {
     for (const task_ptr& job : jobs) {
       if (!job->facts().group || !job->own().is_in_flight) continue;

@@ -88,6 +88,7 @@ graph_cache::attempt graph_cache::capture_and_replay(shelf& kept, stream_slot& o
   }
   if (!result.captured || !take_steps(capture.steps, on)) return attempt::broken;
   if (const std::size_t bytes = result.captured->own_bytes; bytes > kept.charged_bytes) {
+    runtime->pages.make_way_at_once(bytes - kept.charged_bytes);
     kept.charges.push_back(runtime->memory.charge_graph(bytes - kept.charged_bytes));
     kept.charged_bytes = bytes;
   }

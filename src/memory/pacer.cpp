@@ -24,12 +24,10 @@ pacer::pacer(backend& device) : device_(device), piece_bytes_(device.info().copy
 
 void pacer::copy(const run& among, const copy_order& whole, side destination,
                  function_ref<void, stream_id, const copy_order&> enqueue) {
-  // Several copies in a row hold the engine like one. Pacing tiny ones would cost more than making them.
-  const std::size_t in_all = among.bytes_before + whole.bytes;
-  if (!is_large(in_all) || !is_large(8 * whole.bytes)) return enqueue(among.stream, whole);
+  if (!paces(among.bytes_before, whole.bytes)) return enqueue(among.stream, whole);
 
   const std::size_t step = piece_bytes_ * (((whole.bytes - 1) / piece_bytes_ / max_pieces) + 1);
-  const bool is_middling = in_all <= max_pieces_of_middling_run * piece_bytes_;
+  const bool is_middling = among.bytes_before + whole.bytes <= max_pieces_of_middling_run * piece_bytes_;
   chain& shared = chains_[static_cast<std::size_t>(destination)][is_middling ? 0 : 1];
   const lock_guard lock(shared.guard);
   try {

@@ -29,6 +29,12 @@ class pacer {
     std::size_t bytes_before = 0;
   };
 
+  /// Several copies in a row hold the engine like one. Pacing tiny ones would cost more than making them.
+  [[nodiscard]] bool paces(std::size_t bytes_before, std::size_t bytes) const noexcept {
+    return is_large(bytes_before + bytes) && is_large(8 * bytes);
+  }
+  [[nodiscard]] std::size_t piece_bytes() const noexcept { return piece_bytes_; }
+
   /// Has `enqueue(stream, part)` make the copy, whole or in pieces. Later work on the run's stream follows it.
   /// If it throws, no piece is still running.
   void copy(const run& among, const copy_order& whole, side destination,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/scope_exit.hpp"
+#include "sync/polling.hpp"
 
 namespace tasuki::detail {
 namespace {
@@ -61,8 +62,7 @@ void pager::hold(const holdings& present) {
   }
 }
 
-pager::progress pager::take(waiter& needy, const std::vector<run>& wanted, std::size_t more, holdings& into,
-                            const owned_streams& thread) {
+pager::progress pager::take(waiter& needy, const std::vector<run>& wanted, std::size_t more, holdings& into) {
   using enum progress::state;
   for (;;) {
     victim_list idle;  // it may have a buffer's last reference, so it outlives the lock
@@ -94,10 +94,21 @@ pager::progress pager::take(waiter& needy, const std::vector<run>& wanted, std::
     }
     progress next{waits};
     for (const auto& [buffer, victim] : idle) {
-      if (const fence copy = evict(*victim, thread)) next.copy = copy;
+      if (const fence copy = evict(*victim)) next.copy = copy;
     }
     if (next.copy || idle.empty()) return next;
   }
+}
+
+void pager::make_way_at_once(std::size_t bytes) {
+  struct passer_by final : waiter {
+    void wake() noexcept override {}
+  };
+  const waiter_ptr self(new passer_by);
+  const scope_exit let_others_load([&] { leave(*self); });
+  holdings none;
+  while (const fence copy = take(*self, {}, bytes, none).copy)
+    poll_until([&] { return streams_.of(copy).has_reached(copy.sequence()); });
 }
 
 /// Marks that many bytes as leaving, or all that can. False if that is none.
@@ -133,15 +144,20 @@ void pager::spare_victims() {
 }
 
 /// For one that is leaving and not held. It stays while a copy needs it, and then this gives the copy's end.
-fence pager::evict(extent& victim, const owned_streams& thread) {
+fence pager::evict(extent& victim) {
   storage& data = victim.buffer->data;
   const auto offset = static_cast<std::size_t>(victim.data - data.home(side::device).data());
   const byte_range range{offset, std::min(offset + victim.bytes, data.bytes())};
-  if (const fence copy = copies_.give_up_device_copy(*victim.buffer, range, thread)) return copy;
+  if (const fence copy = copies_.give_up_device_copy(*victim.buffer, range)) return copy;
   heap_.unmap_pages(victim.data, victim.bytes);
   bytes_evicted.add(range.size());
-  const lock_guard lock(guard_);
-  erase(victim);
+  wake_set may_fit;
+  {
+    const lock_guard lock(guard_);
+    erase(victim);
+    line_for_regions_.take(may_fit);
+  }
+  wake_all(may_fit);
   return {};
 }
 
@@ -185,13 +201,13 @@ waiter_ptr pager::rouse_first() {
   return std::exchange(first_sleeps_, false) ? first_.load() : nullptr;
 }
 
-void pager::await(waiter& needy) {
+void pager::await(waiter& needy, bool for_regions) {
   {
     const lock_guard lock(guard_);
     if (first_.load() == nullptr) {
       first_ = &needy;
     } else if (first_.load() != &needy) {
-      return static_cast<void>(line_.push(needy));
+      return static_cast<void>((for_regions ? line_for_regions_ : line_).push(needy));
     } else if (!has_news_) {
       first_sleeps_ = true;
       return;
@@ -206,10 +222,12 @@ void pager::leave(waiter& needy) {
   {
     const lock_guard lock(guard_);
     line_.remove(needy);
+    line_for_regions_.remove(needy);
     if (first_.load() != &needy) return;
     spare_victims();
     first_sleeps_ = false;
-    next = line_.pop_front();
+    next = line_for_regions_.pop_front();
+    if (!next) next = line_.pop_front();
     first_ = next.get();
   }
   if (next) next->wake();

@@ -26,7 +26,8 @@ class pager {
   };
 
  public:
-  pager(heap& memory, transfers& copies) noexcept : heap_(memory), copies_(copies) {}
+  pager(heap& memory, stream_pool& streams, transfers& copies) noexcept
+      : heap_(memory), streams_(streams), copies_(copies) {}
 
   /// What one job holds.
   using holdings = std::vector<extent*>;
@@ -55,11 +56,14 @@ class pager {
 
   /// Holds all those pages or none, and leaves room for `more` bytes of regions. It may be repeated. After any
   /// outcome the caller may be first, until it leaves. Throws `failure`, and then no data is lost.
-  progress take(waiter& needy, const std::vector<run>& wanted, std::size_t more, holdings& into,
-                const owned_streams& thread);
+  progress take(waiter& needy, const std::vector<run>& wanted, std::size_t more, holdings& into);
 
-  /// It is woken when it should try again.
-  void await(waiter& needy);
+  /// Makes what room it can for that many bytes of something else, waiting only for copies.
+  void make_way_at_once(std::size_t bytes);
+
+  /// It is woken when it should try again. One that needs room only `for_regions` goes before the others, and
+  /// is also woken whenever the first has made some.
+  void await(waiter& needy, bool for_regions);
   void leave(waiter& needy);
   void release(holdings& held);
 
@@ -87,10 +91,11 @@ class pager {
   void spare_victims() TASUKI_REQUIRES(guard_);
   void erase(extent& gone) TASUKI_REQUIRES(guard_);
   waiter_ptr rouse_first() TASUKI_REQUIRES(guard_);
-  fence evict(extent& victim, const owned_streams& thread);
+  fence evict(extent& victim);
   bool map(survey& found, bool others_can_leave, holdings& into);
 
   heap& heap_;
+  stream_pool& streams_;
   transfers& copies_;
 
   mutex guard_;
@@ -100,7 +105,9 @@ class pager {
   atomic<waiter*> first_{nullptr};  // changed under the guard; it leaves before it goes
   bool first_sleeps_ TASUKI_GUARDED_BY(guard_) = false;
   bool has_news_ TASUKI_GUARDED_BY(guard_) = false;  // since the first last looked
-  wait_list line_;                                   // added to and served under the guard
+  // Added to and served under the guard.
+  wait_list line_;
+  wait_list line_for_regions_;
 };
 
 }  // namespace tasuki::detail

@@ -100,8 +100,9 @@ void storage::fetch(const copy_channel& channel, byte_range range, side where) {
       channel.count(where, 1, part.size());
       residency_.written(part, where);  // pages move; they are not duplicated
     } else if (!zeros) {
-      if (channel.group != nullptr && !channel.paced.is_large(part.size())) {
+      if (channel.group != nullptr && !channel.paced.paces(channel.bytes_before(), part.size())) {
         channel.group->push_back({this, part, where});
+        channel.add_to_run(part.size());
       } else {
         channel.copy(to, home(other).data() + part.begin, part.size(), where);
       }

@@ -45,13 +45,18 @@ struct copy_channel {
   copy_list* fetched = nullptr;      ///< Learns what each `fetch` makes current.
   std::size_t* run_bytes = nullptr;  ///< Sums up the copies that are enqueued together.
 
+  [[nodiscard]] std::size_t bytes_before() const noexcept { return run_bytes != nullptr ? *run_bytes : 0; }
+  void add_to_run(std::size_t bytes) const noexcept {
+    if (run_bytes != nullptr) *run_bytes += bytes;
+  }
+
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, side destination) const {
     // What the device lacks was last written by the host or by nobody, so an upload has nothing to follow.
-    paced.copy({stream, destination == side::host, run_bytes != nullptr ? *run_bytes : 0}, {to, from, bytes},
-               destination, [&](stream_id on, const copy_order& part) {
+    paced.copy({stream, destination == side::host, bytes_before()}, {to, from, bytes}, destination,
+               [&](stream_id on, const copy_order& part) {
                  device.copy(on, part.to, part.from, part.bytes, destination);
                });
-    if (run_bytes != nullptr) *run_bytes += bytes;
+    add_to_run(bytes);
     count(destination, 1, bytes);
   }
 

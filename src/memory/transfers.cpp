@@ -37,6 +37,12 @@ bool lacks_data(const buffer_claim& held, side where) {
   });
 }
 
+bool has_its_data(const buffer_claim& held, side where) {
+  if (is_resident(held, where)) return true;
+  const storage_lock lock(held.buffer->data);
+  return !lacks_data(held, where);
+}
+
 void fetch(const copy_channel& channel, const buffer_claim& held, side where) {
   storage& data = held.buffer->data;
   if (held.staging) {
@@ -59,8 +65,8 @@ void retain_for_copies(const buffer_claim& held, stream_slot& on) {
 /// from the start.
 class transfers::copy_run {
  public:
-  copy_run(transfers& owner, stream_slot& on, side where) noexcept
-      : owner_(owner), on_(on), where_(where), group_(where) {}
+  copy_run(transfers& owner, stream_slot& on, side where, std::size_t bytes_before = 0) noexcept
+      : owner_(owner), on_(on), where_(where), group_(where), bytes_(bytes_before) {}
   copy_run(const copy_run&) = delete;
   copy_run& operator=(const copy_run&) = delete;
 
@@ -98,7 +104,7 @@ class transfers::copy_run {
   side where_;
   copy_group group_;
   copy_list fetched_;
-  std::size_t bytes_ = 0;
+  std::size_t bytes_;
   boost::container::small_vector<storage*, 4> locked_;
 };
 
@@ -159,12 +165,8 @@ void transfers::start_copies(claim_pointers& claims, side where, stream_slot& on
 }
 
 void transfers::copy_aside(claim_pointers& claims, side where, const owned_streams& thread, bool grouped) {
-  const auto has_its_data = [where](const buffer_claim* held) {
-    if (is_resident(*held, where)) return true;
-    const storage_lock lock(held->buffer->data);
-    return !lacks_data(*held, where);
-  };
-  if (std::ranges::all_of(claims, has_its_data)) return;
+  if (std::ranges::all_of(claims, [where](const buffer_claim* held) { return has_its_data(*held, where); }))
+    return;
   stream_slot& on = streams_.take_for_write_back(thread);
   const scope_exit give_back([&] { streams_.give_back(on); });
   start_copies(claims, where, on, grouped);
@@ -190,13 +192,18 @@ void transfers::start_loads(claim_span claims, const owned_streams& thread) {
   copy_aside(paged, side::device, thread);
 }
 
-fence transfers::give_up_device_copy(tracked_buffer& buffer, byte_range range, const owned_streams& thread) {
+fence transfers::give_up_device_copy(tracked_buffer& buffer, byte_range range) {
   // It takes no place in the order, or a lease or a queued job would hold pages.
   buffer_access read{range};
   buffer_claim unplaced(&buffer);
   unplaced.add(read, buffer.data.bytes());
-  claim_pointers one{&unplaced};
-  copy_aside(one, side::host, thread);
+  if (!has_its_data(unplaced, side::host)) {
+    // Many extents leave together. A stream for each would leave none for jobs, and they add up to a large
+    // copy.
+    stream_slot& on = streams_.take_last();
+    const scope_exit give_back([&] { streams_.give_back(on); });
+    copy_run(*this, on, side::host, paced.piece_bytes()).add(unplaced, false);
+  }
 
   const storage_lock lock(buffer.data);
   fence_set copies;
@@ -210,7 +217,7 @@ fence transfers::give_up_device_copy(tracked_buffer& buffer, byte_range range, c
 }
 
 /// Needs the storage locked. An eviction may have begun to download what the host is about to overwrite, since
-/// the claim last looked. That copy waits for nothing.
+/// the claim last looked. That copy waits only for other copies.
 void transfers::await_write_backs(const buffer_claim& held) {
   fence_set copies;
   for (const buffer_access& used : held.accesses) {

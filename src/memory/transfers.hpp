@@ -54,7 +54,7 @@ class transfers {
 
   /// For a range that no device job uses or can begin to. It starts writing back what only the device has.
   /// Gives a copy that is still running there, or else none, and then the device's copy counts as gone.
-  fence give_up_device_copy(tracked_buffer& buffer, byte_range range, const owned_streams& thread);
+  fence give_up_device_copy(tracked_buffer& buffer, byte_range range);
 
   /// Zeroes what the claims overwrite, where it may hold another buffer's bytes. It is the last step before
   /// `commit` that can fail, and the work's own event ends it.

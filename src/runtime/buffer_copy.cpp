@@ -43,9 +43,12 @@ std::optional<side> route_of(const buffer_ref& to, bool from_this_device) {
   return to_host ? side::host : side::device;
 }
 
-/// The pacer's streams are shared, so a job that will use them must have nothing left to wait for.
+/// The pacer's streams are shared, so a job that will use them must have nothing left to wait for, even on its
+/// own stream.
 call_options for_route(call_options options, engine& runtime, std::optional<side> route, std::size_t bytes) {
-  options.when_ready = options.when_ready || (route && runtime.copies.paced.is_large(bytes));
+  if (!route || !runtime.copies.paced.is_large(bytes)) return options;
+  options.when_ready = true;
+  options.stalls_for = 1;
   return options;
 }
 

@@ -7,9 +7,7 @@ using page_state = pager::progress::state;
 
 pager::progress take_pages(task& needy, const std::vector<pager::run>& wanted, std::size_t more) {
   scheduler& runtime = needy.runtime();
-  const auto attempt = [&] {
-    return runtime.pages.take(needy, wanted, more, needy.own().pages, this_thread().streams);
-  };
+  const auto attempt = [&] { return runtime.pages.take(needy, wanted, more, needy.own().pages); };
   const pager::progress first = attempt();
   if (first.now != page_state::waits || first.copy) return first;
   runtime.reclaim();  // the jobs that hold them may have ended unnoticed
@@ -30,7 +28,8 @@ pager::progress take_pages(task& needy, const std::vector<pager::run>& wanted, s
     runtime.pages.leave(job);
     // Out of the line, because the regions that it waits for may be kept by jobs that need pages themselves.
     if (next.now == page_state::too_large &&
-        runtime.memory_waits.provide(job, job.memory_ticket(), needs, memory_queue::manner::any_time) == heap::outlook::later)
+        runtime.memory_waits.provide(job, job.memory_ticket(), needs, memory_queue::manner::any_time) ==
+            heap::outlook::later)
       return {.reason = wait_reason::memory};
   }
   // A batch uploads for all its jobs, and one with a load of its own would have to leave apart.

@@ -27,6 +27,12 @@ void await_flight(task& job) {
   job.facts().group->in_flight.join(job);
 }
 
+void stall_in_flight(task& job, wait_reason reason) {
+  // The memory may be kept by a job that needs the place. But whoever has a member must never wait for a place.
+  if (reason == wait_reason::memory && job.member() == task::no_member) return leave_flight(job);
+  if (reason == wait_reason::memory || reason == wait_reason::member) job.facts().group->add_stalled(job);
+}
+
 [[gnu::noinline]] void leave_flight(task& job) {
   job.own().is_in_flight = false;
   job.facts().group->remove_stalled(job);

@@ -124,11 +124,13 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
       .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
 }
 
-/// A queued batched job needs no place of its own, since its batch takes one.
+/// A queued batched job needs no place of its own, since its batch takes one. But one that has left its batch
+/// to wait for pages does, or it could lose them again each time that it waits for a place.
 obstacle await_group(task& job) {
-  if (!job.facts().group || job.facts().runs_on() == side::host || job.work().kind) [[likely]]
+  if (!job.facts().group || job.facts().runs_on() == side::host) [[likely]]
     return {};
-  return take_flight(job);
+  const bool left_its_batch = job.own().met_its_batch && job.last_wait() == wait_reason::pages;
+  return job.work().kind && !left_its_batch ? obstacle{} : take_flight(job);
 }
 
 /// For the host and for `when_ready`: waits for the task's predecessors to end on the device, for its group to
@@ -238,8 +240,7 @@ void park(task& parked, const obstacle& at) {
   scheduler& runtime = parked.runtime();
   parked.note_wait(at.reason, at.event);
   if (parked.own().uses_pages && at.reason != wait_reason::pages) drop_pages(parked);
-  if (parked.own().is_in_flight && (at.reason == wait_reason::member || at.reason == wait_reason::memory))
-    parked.facts().group->add_stalled(parked);
+  if (parked.own().is_in_flight) stall_in_flight(parked, at.reason);
   switch (at.reason) {
     case wait_reason::none:
     case wait_reason::claims:  // the last grant wakes it
@@ -258,7 +259,7 @@ void park(task& parked, const obstacle& at) {
       return runtime.watch_memory_waits();
     case wait_reason::pages:
       if (at.event) return runtime.streams.of(at.event).watch(at.event.sequence(), parked);
-      runtime.pages.await(parked);
+      runtime.pages.await(parked, !parked.own().has_memory);
       return runtime.streams.poller.hurry();
     case wait_reason::predecessor:
       return parked.after()[parked.own().predecessors_passed]->add_follower(parked);

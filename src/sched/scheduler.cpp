@@ -29,7 +29,7 @@ scheduler::scheduler(const options& checked, std::unique_ptr<backend> backend_to
       room(settings.max_pending_jobs),
       streams(*device, settings, health, gate, [this] { room.serve(); }),
       copies(*device, health, streams, spares),
-      pages(memory, copies),
+      pages(memory, streams, copies),
       download_turns(std::max(2U, cores / 2)),
       dispatch(settings.spin),
       host_work(number, gate, [this](const failure_ptr& cause) { unseen.report(cause); }),

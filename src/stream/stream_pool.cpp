@@ -99,7 +99,8 @@ stream_slot* stream_pool::adopt_unowned(owned_streams& thread) {
     for (std::size_t i = normal_.first; i != normal_.end; ++i) {
       stream_slot& each = *slots_[i];
       const owned_streams* nobody = nullptr;
-      if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) || !owners_->owner[i].compare_exchange_strong(nobody, &thread))
+      if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) ||
+          !owners_->owner[i].compare_exchange_strong(nobody, &thread))
         continue;
       thread.add(owners_, i);
       return &each;
@@ -128,7 +129,8 @@ stream_slot* stream_pool::take_from_owner(duration idle_for) {
     if (is_unowned(each) || (oldest != nullptr && oldest->last_launch() <= each.last_launch())) continue;
     if (!each.taken() && is_done(each)) oldest = &each;
   }
-  if (oldest == nullptr || (idle_for != duration{} && coarse_now() - oldest->last_launch() < idle_for)) return nullptr;
+  if (oldest == nullptr || (idle_for != duration{} && coarse_now() - oldest->last_launch() < idle_for))
+    return nullptr;
   if (take_with_room(*oldest).taken == nullptr) return nullptr;
   if (!is_done(*oldest)) {
     give_back(*oldest);
@@ -253,7 +255,8 @@ stream_choice stream_pool::choose(const stream_request& request) {
     if (request.caller == nullptr) return {.stall_in = &alike->stalled};
   }
   stream_slot* taken = take_idle(among);
-  if (taken == nullptr && &among == &normal_) taken = take_from_owner(request.caller != nullptr ? duration{} : owners_pause);
+  if (taken == nullptr && &among == &normal_)
+    taken = take_from_owner(request.caller != nullptr ? duration{} : owners_pause);
   if (taken == nullptr) taken = take_any(among);
   return {.taken = taken, .stall_in = taken == nullptr ? &among.stalled : nullptr};
 }
@@ -271,6 +274,10 @@ stream_slot& stream_pool::take_for_write_back(const owned_streams& thread) {
   stream_slot* const own = own_slot(thread);
   if (own != nullptr && own->poll(own->recorded()) && take_with_room(*own).taken != nullptr) return *own;
   if (stream_slot* const idle = take_idle(normal_)) return *idle;
+  return take_last();
+}
+
+stream_slot& stream_pool::take_last() {
   // Only copies that wait for nothing run on the last stream, so it has room again at the speed of the bus.
   stream_slot& last = *slots_.back();
   poll_until([&] { return take_with_room(last).taken != nullptr; });

@@ -18,7 +18,7 @@ struct stream_request {
   owned_streams* caller = nullptr;  ///< Null for work from the queue.
   std::uintptr_t stalls_for = 0;    ///< As in `call_options`.
   wait_list* came_from = nullptr;   ///< The list that it has just been woken from.
-  time_point called{};  ///< For a launch.
+  time_point called{};              ///< For a launch.
 
   [[nodiscard]] bool is_launch() const noexcept { return runs_kernels && caller != nullptr; }
 };
@@ -32,10 +32,10 @@ struct stream_choice {
 
 /// All of a runtime's streams, and the choice among them. Thread-safe.
 ///
-/// A thread launches on a stream of its own while there are enough, and loses it if it is idle when another needs one.
-/// Everything else borrows a stream that no
-/// other thread owns, chosen so that it does not end up behind unrelated work. Low numbers are preferred
-/// throughout, because the device spreads streams over only a few hardware queues.
+/// A thread launches on a stream of its own while there are enough, and loses it if it is idle when another
+/// needs one. Everything else borrows a stream that no other thread owns, chosen so that it does not end up
+/// behind unrelated work. Low numbers are preferred throughout, because the device spreads streams over only a
+/// few hardware queues.
 class stream_pool {
  public:
   /// `after_retiring` is called whenever some work has been completed.
@@ -80,6 +80,9 @@ class stream_pool {
 
   /// For a copy that depends on nothing and cannot be put off: an idle stream, or one kept for such copies.
   stream_slot& take_for_write_back(const owned_streams& thread);
+
+  /// The one that is kept for them.
+  stream_slot& take_last();
 
   /// Waits where `take` has said.
   void stall(waiter& stalled, wait_list& in, bool at_front);

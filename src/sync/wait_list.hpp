@@ -28,7 +28,7 @@ class waiter : public counted {
   [[nodiscard]] group_id group() const noexcept { return group_; }
 
  protected:
-  /// Before it is on any list.
+  /// While it is on no list.
   void set_group(group_id own) noexcept { group_ = own; }
 
  private:
@@ -99,7 +99,7 @@ class wait_list {
   spin_lock guard_;
   atomic<bool> empty_{true};
   turns<boost::intrusive::list<waiter, boost::intrusive::member_hook<waiter, list_hook, &waiter::hook_>,
-                         boost::intrusive::constant_time_size<false>>>
+                               boost::intrusive::constant_time_size<false>>>
       waiters_ TASUKI_GUARDED_BY(guard_);
   atomic<std::size_t>* total_ = nullptr;
 };

@@ -212,5 +212,48 @@ TEST_P(graphs_over_freed_memory, a_fill_is_captured_again_at_the_same_address) {
   expect_a_capture_each_round({rt_, fill_and_add_one});
 }
 
+class graphs_and_eviction : public ::testing::Test {
+ protected:
+  static constexpr std::size_t page_bytes = std::size_t{2} << 20;
+  static constexpr std::size_t page_words = page_bytes / sizeof(word);
+
+  void SetUp() override { TASUKI_SKIP_WITHOUT_GPU(); }
+
+  buffer<word> make(std::size_t pages) {
+    return rt_.make_buffer<word>(pages * page_words, {.placement = placement::evictable});
+  }
+
+  test_runtime rt_{{.max_streams = 5, .max_device_bytes = 6 * page_bytes}};
+};
+
+TEST_F(graphs_and_eviction, a_copy_stays_right_when_a_page_in_its_middle_has_been_evicted) {
+  const graph<void(stream, const_words, words)> one_more(rt_, copy_and_add_one);
+  const auto from = make(3);
+  const auto to = make(3);
+  const auto other = make(1);
+  for (word round = 1; round != 4; ++round) {
+    assign(from, round);
+    rt_.with(reads(from), overwrites(to)).launch(one_more());
+    EXPECT_TRUE(all_equal(to, round + 1));
+    rt_.with(reads(from.slice(0, 1)), reads(from.slice(2 * page_words, 1)), reads(to), writes(other))
+        .launch(nothing)
+        .wait();
+  }
+}
+
+TEST_F(graphs_and_eviction, pages_make_way_for_what_a_body_allocates) {
+  const auto all = make(6);
+  rt_.with(writes(all)).launch(nothing).wait();
+  const graph allocating(rt_, [](stream s) {
+    void* scratch = nullptr;
+    cudaMallocAsync(&scratch, 2 * page_bytes, s);
+    cudaMemsetAsync(scratch, 0, 2 * page_bytes, s);
+    cudaFreeAsync(scratch, s);
+  });
+  rt_.with().launch(allocating()).wait();
+  EXPECT_EQ(rt_.stats().graph_captures, 1U);
+  EXPECT_LE(rt_.stats().device.used, 6 * page_bytes);
+}
+
 }  // namespace
 }  // namespace tasuki::testing::graph_cuda_test

@@ -168,6 +168,38 @@ TEST_F(eviction, shows_nothing_of_a_pages_last_owner) {
   EXPECT_EQ(std::ranges::count(seen, 0x5ec2e7U), 0);
 }
 
+TEST_F(eviction, lets_a_small_allocation_have_room_that_a_large_job_has_made_so_far) {
+  const auto all = make(7);
+  const gate first;
+  const gate second;
+  rt_->with(reads(pages_of(all, 0, 2))).submit(first.body());
+  ASSERT_TRUE(first.reached());
+  rt_->with(reads(pages_of(all, 2, 2))).submit(second.body());
+  ASSERT_TRUE(second.reached());
+  const job large = rt_->with(reads(pages_of(all, 4, 3))).submit(nothing);
+  ASSERT_TRUE(waits_for_pages());
+  std::jthread small(
+      [&] { rt_->with(writes(rt_->make_buffer<word>(1))).priority(priority::urgent).launch(nothing); });
+  ASSERT_TRUE(blocked_threads(*rt_, 1));
+  first.open();
+  EXPECT_TRUE(blocked_threads(*rt_, 0));
+  EXPECT_FALSE(large.done());
+  second.open();
+  large.wait();
+}
+
+TEST_F(eviction, a_job_that_waits_for_memory_keeps_no_place_in_its_group) {
+  const group own = rt_->make_group({.max_in_flight = 1});
+  const gate kernel;
+  auto dropped = rt_->make_buffer<word>(3 * page_words, {.placement = placement::device});
+  rt_->with().group(own).launch(kernel.body());
+  const job needs_pages = rt_->with(reads(make(2))).group(own).submit(nothing);
+  ASSERT_TRUE(eventually([&] { return bool{contains(rt_->dump(), "jobs in flight")}; }));
+  rt_->with(reads(std::exchange(dropped, {}))).group(own).submit(nothing);
+  kernel.open();
+  EXPECT_EQ(code_of([&] { needs_pages.wait(); }), errc{});
+}
+
 TEST_F(eviction, splits_a_batch_until_it_fits) {
   const auto all = make(12);
   const mixer mixing(*rt_, exactly(12));

@@ -102,6 +102,29 @@ TEST_F(pacing, lets_no_download_that_waits_for_a_kernel_hold_up_another) {
   kernel.open();
 }
 
+TEST_F(pacing, lets_no_kernel_on_a_copys_own_stream_hold_up_another) {
+  const auto data = filled();
+  const auto target = rt_->make_buffer<word>(large, {.placement = placement::mapped});
+  rt_->with(writes(data)).submit(add_one).wait();
+  const gate kernel;
+  for (std::size_t i = 1; i <= checked.max_streams; ++i) {
+    rt_->with().submit(kernel.body());
+    ASSERT_TRUE(eventually([&] { return rt_->stats().jobs_in_flight == i; }));
+  }
+  const job copied = rt_->with(overwrites(target)).submit_copy_from(data);
+  EXPECT_TRUE(eventually([&] { return bool{contains(rt_->dump(), "it waited for job")}; }));
+  kernel.open();
+  copied.wait();
+}
+
+TEST_F(pacing, takes_the_middling_copies_of_a_batch_for_a_large_one) {
+  const mixer mixing(*rt_, exactly(8));
+  std::vector<job> jobs;
+  for (int i = 0; i != 8; ++i) jobs.push_back(mixing.submit(filled(piece / 2), 0));
+  jobs.back().wait();
+  EXPECT_GE(rt_.calls(operation::wait), 7U);
+}
+
 TEST_F(pacing, keeps_the_copies_of_many_threads_apart) {
   on_threads(4, [&](std::size_t thread) {
     const std::size_t count = (thread + 1) * 3 * piece;

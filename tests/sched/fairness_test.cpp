@@ -4,6 +4,7 @@
 
 #include <latch>
 
+#include "support/batches.hpp"
 #include "support/support.hpp"
 #include "sync/parallel.hpp"
 #include "sync/process.hpp"
@@ -74,6 +75,21 @@ TEST(fairness, groups_take_turns_at_a_pool) {
   kernel.open();
   rt.shutdown();
   EXPECT_EQ(order, in_turns);
+}
+
+TEST(fairness, the_batches_of_groups_take_turns_at_a_full_stream) {
+  test_runtime rt({.max_streams = 1, .max_jobs_per_stream = 1, .dispatchers = 1});
+  const tenants in(rt);
+  const gate kernel;
+  rt.with().launch(kernel.body());
+  const mixer mixing(rt, exactly(1));
+  for (const char name : std::string("aaab")) {
+    in(name, mixing.on(rt.make_buffer<word>(1))).submit(mixing.kind(static_cast<word>(name)));
+    rt.with().on_host(nothing).wait();
+  }
+  kernel.open();
+  rt.shutdown();
+  EXPECT_EQ(mixing.batches(), (salt_lists{{'a'}, {'b'}, {'a'}, {'a'}}));
 }
 
 TEST(fairness, groups_take_turns_at_memory) {

@@ -8,8 +8,13 @@ namespace tasuki::detail::cuda {
 namespace {
 
 struct graph_memory {
-  std::vector<CUdeviceptr> named;  ///< By copies and fills.
-  std::vector<byte_range> own;     ///< From `cudaMallocAsync` in the body. It exists only while the graph runs.
+  std::vector<byte_range> named;  ///< By copies and fills.
+  std::vector<byte_range> own;    ///< From `cudaMallocAsync` in the body. It exists only while the graph runs.
+
+  void name(const void* first, std::size_t width, std::size_t pitch, std::size_t rows) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(first);
+    named.push_back({begin, begin + width + (rows > 1 ? (rows - 1) * pitch : 0)});
+  }
 
   /// False if the node cannot be replayed.
   bool add(cudaGraphNode_t node) {
@@ -18,12 +23,13 @@ struct graph_memory {
     if (type == cudaGraphNodeTypeMemset) {
       cudaMemsetParams fill{};
       if (!succeeded(cudaGraphMemsetNodeGetParams(node, &fill), "cudaGraphMemsetNodeGetParams")) return false;
-      named.push_back(reinterpret_cast<CUdeviceptr>(fill.dst));
+      name(fill.dst, fill.width * fill.elementSize, fill.pitch, fill.height);
     } else if (type == cudaGraphNodeTypeMemcpy) {
       cudaMemcpy3DParms copy{};
       if (!succeeded(cudaGraphMemcpyNodeGetParams(node, &copy), "cudaGraphMemcpyNodeGetParams")) return false;
-      if (copy.srcArray == nullptr) named.push_back(reinterpret_cast<CUdeviceptr>(copy.srcPtr.ptr));
-      if (copy.dstArray == nullptr) named.push_back(reinterpret_cast<CUdeviceptr>(copy.dstPtr.ptr));
+      const std::size_t rows = copy.extent.height * copy.extent.depth;
+      if (copy.srcArray == nullptr) name(copy.srcPtr.ptr, copy.extent.width, copy.srcPtr.pitch, rows);
+      if (copy.dstArray == nullptr) name(copy.dstPtr.ptr, copy.extent.width, copy.dstPtr.pitch, rows);
     } else if (type == cudaGraphNodeTypeMemAlloc) {
       cudaMemAllocNodeParams made{};
       if (!succeeded(cudaGraphMemAllocNodeGetParams(node, &made), "cudaGraphMemAllocNodeGetParams"))
@@ -71,11 +77,16 @@ std::optional<graph_needs> needs_of(const context& owner, cudaGraph_t graph) {
     found.own_bytes += std::max(each.end, counted_to) - std::max(each.begin, counted_to);
     counted_to = std::max(each.end, counted_to);
   }
-  for (const CUdeviceptr address : memory->named) {
-    if (memory->owns(address)) continue;
-    const std::optional<std::uint64_t> id = id_at(owner, address);
-    if (!id) return std::nullopt;
-    found.used.push_back({address, *id});
+  for (const byte_range range : memory->named) {
+    if (memory->owns(range.begin)) continue;
+    const std::optional<std::uint64_t> first = id_at(owner, range.begin);
+    if (!first) return std::nullopt;
+    found.used.push_back({range.begin, *first});
+    // Each mapping is an allocation of its own, and eviction can replace any one of them.
+    constexpr std::size_t least_page = std::size_t{2} << 20;
+    for (std::size_t at = ((range.begin / least_page) + 1) * least_page; at < range.end; at += least_page) {
+      if (const auto id = id_at(owner, at); id && *id != found.used.back().id) found.used.push_back({at, *id});
+    }
   }
   return found;
 }
