@@ -27,9 +27,9 @@ tasuki_use_unity(tasuki_simulated UNITY_BUILD_BATCH_SIZE 16)
 add_executable(tasuki-sim
   machine/failure.cpp machine/fiber.cpp machine/heap.cpp machine/journal.cpp machine/scheduler.cpp
   machine/statics.cpp sync/parallel.cpp sync/process.cpp sync/system.cpp main.cpp
-  programs/call.cpp programs/device.cpp programs/eviction_scenarios.cpp programs/model.cpp programs/page_table.cpp
-  programs/pool_scenarios.cpp programs/range_scenarios.cpp programs/recipe.cpp programs/scenarios.cpp
-  programs/verbs.cpp programs/work.cpp programs/world.cpp)
+  programs/call.cpp programs/device.cpp programs/eviction_scenarios.cpp programs/group_scenarios.cpp
+  programs/model.cpp programs/page_table.cpp programs/pool_scenarios.cpp programs/range_scenarios.cpp
+  programs/recipe.cpp programs/scenarios.cpp programs/tenant.cpp programs/verbs.cpp programs/work.cpp programs/world.cpp)
 target_link_libraries(tasuki-sim PRIVATE tasuki_simulated)
 # See machine/statics.cpp.
 target_link_options(tasuki-sim PRIVATE LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release)

@@ -24,6 +24,7 @@ std::string describe(const call& made) {
     text += concat(" cells [", each.first_cell, ", ", each.first_cell + each.cells, ")");
   }
   if (made.after != nullptr) text += concat(", after call ", made.after->number);
+  if (made.member_of != nullptr) text += concat(", in group ", made.group);
   if (made.limit) text += ", limit " + tasuki::detail::to_text(*made.limit);
   for (const auto& [is_set, name] : {std::pair(made.throws, ", throws"),
                                      {made.throws_late, " late"},

@@ -74,6 +74,8 @@ constexpr bool can_use_pool(verb what) noexcept {
 /// What the caller does with the job that it gets.
 enum class sequel : std::uint8_t { keep, forget, wait, wait_briefly, then, cancel };
 
+class tenant;
+
 /// One call of the library: first what is asked, and then what came of it.
 struct call {
   verb what = verb::launch;
@@ -95,6 +97,7 @@ struct call {
   bool droppable = false;
   bool urgent = false;
   bool when_ready = false;
+  std::size_t group = SIZE_MAX;  ///< Among the world's. Any higher number is no group.
   sequel next = sequel::keep;
 
   std::size_t number = 0;
@@ -103,6 +106,11 @@ struct call {
   /// The calls that had begun by its return. Any other took its place in the order after this one.
   std::size_t calls_by_return = SIZE_MAX;
   const call* after = nullptr;
+  tenant* member_of = nullptr;
+  // These three are the tenant's.
+  std::optional<std::size_t> flight{};
+  std::size_t returned_at = 0;
+  std::size_t work_ended_at = 0;
   bool may_not_fit = false;  ///< It names more evictable pages than are sure to have room.
   tasuki::job job{};
   bool got_job = false;

@@ -23,10 +23,12 @@ class simulated_device final : public core::forwarding_backend {
   }
 
   [[nodiscard]] core::device_info info() const override {
-    return {.name = "simulated",
-            .memory_bytes = std::size_t{1} << 20,
-            .device_page_bytes = pages_.device,
-            .pinned_page_bytes = pages_.pinned};
+    core::device_info facts{.name = "simulated",
+                            .memory_bytes = std::size_t{1} << 20,
+                            .device_page_bytes = pages_.device,
+                            .pinned_page_bytes = pages_.pinned};
+    if (controls_.copy_piece_bytes != 0) facts.copy_piece_bytes = controls_.copy_piece_bytes;
+    return facts;
   }
 
   void probe() override {

@@ -28,11 +28,13 @@ struct device_controls {
   std::size_t device_bytes = SIZE_MAX;
   /// How long the driver takes to run a body, so that launches overlap.
   nanoseconds launch_time{};
+  /// Copies of this size are paced. It is read as the runtime starts, and 0 is the size of a real device.
+  std::size_t copy_piece_bytes = 0;
 
   // Set by the device.
   CUstream_st* foreign_stream = nullptr;
   std::size_t bytes_allocated = 0;
-  page_table pages;
+  page_table pages{};
 };
 
 /// Every driver call fails from now on.

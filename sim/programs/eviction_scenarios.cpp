@@ -41,8 +41,7 @@ void churn_ordinary_buffers(world& in) {
   }
 }
 
-void run_evicting(const std::function<void(world&)>& arm) {
-  setup asked = evicting_setup();
+void run_evicting(setup asked, const std::function<void(world&)>& arm) {
   const bool churns = percent(50);
   if (churns) asked.ordinary_bytes = (asked.words_per_cell * sizeof(word) + 255) / 256 * 256;
   world in(asked);
@@ -80,12 +79,12 @@ setup evicting_setup() {
   return asked;
 }
 
-void eviction() {
-  run_evicting([](world&) {});
+void eviction(const setup& asked) {
+  run_evicting(asked, [](world&) {});
 }
 
 void eviction_failures() {
-  run_evicting([](world& in) {
+  run_evicting(evicting_setup(), [](world& in) {
     if (percent(30)) {
       in.device.calls_until_failure = between(1, 40);
     } else if (percent(70)) {

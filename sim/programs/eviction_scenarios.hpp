@@ -9,7 +9,7 @@ namespace sim {
 /// Four evictable buffers, and room for one.
 setup evicting_setup();
 
-void eviction();
+void eviction(const setup& asked);
 void eviction_failures();
 
 }  // namespace sim

@@ -92,8 +92,9 @@ call draw_call(const recipe& from, std::vector<access> accesses) {
   made.follows = percent(from.follows) && !is_copy(what);
   made.stoppable = percent(from.stop_tokens);
   made.droppable = percent(15);
-  made.urgent = percent(8);
+  made.urgent = percent(from.urgent);
   made.when_ready = percent(8);
+  made.group = one_of<std::size_t>({0, 0, 0, 1, 1, 2, SIZE_MAX});
   made.next =
       percent(from.cancels) ? cancel : one_of({keep, keep, forget, forget, wait, wait, wait_briefly, then});
   return made;

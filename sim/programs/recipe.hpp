@@ -22,6 +22,7 @@ struct recipe {
   std::size_t tries = 10;
   std::size_t throws = 4;
   std::size_t follows = 10;
+  std::size_t urgent = 8;
   std::size_t pooled = 80;  ///< Of those that can, in a world that has a pool.
 };
 

@@ -7,6 +7,7 @@
 #include "machine/failure.hpp"
 #include "machine/journal.hpp"
 #include "programs/eviction_scenarios.hpp"
+#include "programs/group_scenarios.hpp"
 #include "programs/pool_scenarios.hpp"
 #include "programs/range_scenarios.hpp"
 #include "programs/recipe.hpp"
@@ -121,11 +122,10 @@ void cancellation(const setup& asked) {
 
 /// Each thread has one buffer at a time. With room for one each, it must get the memory of those that it
 /// dropped.
-void memory_limits() {
+void memory_limits(setup asked, std::size_t urgent_percent) {
   constexpr std::size_t buffer_bytes = 256;
   const std::size_t threads = between(2, 3);
   const bool is_short = percent(30);
-  setup asked{.buffers = 0};
   asked.options.max_device_bytes = (is_short ? threads - 1 : threads) * buffer_bytes;
   asked.options.max_pinned_bytes = between(1, 2) * buffer_bytes;
   world in(asked);
@@ -136,7 +136,10 @@ void memory_limits() {
       const auto buffer = in.add_buffer(is_short ? draw_placement() : tasuki::placement::device);
       if (!buffer) continue;
       for (std::size_t calls = between(1, 2); calls != 0; --calls) {
-        const recipe from{.verbs = {launch, launch, submit, lease}, .short_limits = 5, .follows = 0};
+        const recipe from{.verbs = {launch, launch, submit, lease},
+                          .short_limits = 5,
+                          .follows = 0,
+                          .urgent = urgent_percent};
         in.perform(draw_call(from, {{*buffer, mode::write}}));
       }
       in.drop_buffer(*buffer);
@@ -306,7 +309,7 @@ constexpr auto all = std::to_array<scenario>({
     {"foreign_streams", foreign_streams},
     {"time_limits", [] { time_limits({}); }},
     {"cancellation", [] { cancellation({}); }},
-    {"memory_limits", memory_limits},
+    {"memory_limits", [] { memory_limits({.buffers = 0}, 8); }},
     {"trimming", trimming},
     {"driver_failures", [] { driver_failures({}); }},
     {"device_loss", [] { device_loss({}); }},
@@ -323,9 +326,19 @@ constexpr auto all = std::to_array<scenario>({
     {"pools", pools},
     {"pool_endings", [] { any_ending(pooled_setup()); }},
     {"pool_waits", pool_waits},
-    {"eviction", eviction},
+    {"eviction", [] { eviction(evicting_setup()); }},
     {"eviction_failures", eviction_failures},
     {"eviction_endings", [] { any_ending(evicting_setup()); }},
+    {"groups", groups},
+    {"group_batches", group_batches},
+    {"group_memory", [] { memory_limits(with_groups({.buffers = 0}), 40); }},
+    {"group_eviction", [] { eviction(with_groups(evicting_setup())); }},
+    {"group_endings",
+     [] {
+       any_ending(with_groups(one_of({setup{.buffers = 5}, sliced_setup(), pooled_setup(), evicting_setup()})));
+     }},
+    {"group_waits", group_waits},
+    {"idle_owners", idle_owners},
     {"everything", everything},
 });
 

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "programs/tenant.hpp"
+
 namespace sim {
 namespace {
 
@@ -47,6 +49,7 @@ struct callable {
                   const std::vector<tasuki::device_span<word>>& written,
                   const std::vector<tasuki::device_span<word>>& overwritten) const {
     enter(*made);
+    take_off(*made, made->number);
     tasuki::for_each(on, 1,
                      [own = made, memory = gather(read, written, overwritten, words_per_cell)](std::size_t) {
                        work(*own, memory);
@@ -82,6 +85,7 @@ struct pooled_callable {
                   const std::vector<tasuki::device_span<word>>& written,
                   const std::vector<tasuki::device_span<word>>& overwritten) const {
     begin(mine);
+    take_off(*made, made->number);
     tasuki::for_each(
         on, 1, [own = made, &mine, memory = gather(read, written, overwritten, words_per_cell)](std::size_t) {
           if (own->throws_late) {
@@ -131,6 +135,7 @@ Request with_options(Request request, const handles& shared, const call& made) {
   if (made.stoppable) request.stop_token(shared.stop.get_token());
   if (made.droppable) request.droppable();
   if (made.urgent) request.priority(tasuki::priority::urgent);
+  if (made.member_of != nullptr) request.group(made.member_of->handle);
   if (made.when_ready) request.when_ready();
   return request;
 }
@@ -223,10 +228,14 @@ void work_on_item(const paged_item& item) {
 template <class Item>
 tasuki::batch_kind<Item> make_kind(tasuki::runtime& rt, const tasuki::batch_options& settings,
                                    bool signals_its_end) {
-  const tasuki::per_block kernel([](const Item& item, tasuki::thread_block) { work_on_item(item); });
+  const tasuki::per_block kernel([](const Item& item, tasuki::thread_block) {
+    take_off(*item.made, SIZE_MAX);  // a kind that signals its end shows no batches, so they count as one
+    work_on_item(item);
+  });
   if (signals_its_end) return {rt, kernel, settings};
   const auto fail_some_first = [kernel](tasuki::stream on, tasuki::batch<Item> jobs) {
     for (std::size_t i = 0; i != jobs.size(); ++i) {
+      take_off(*jobs[i].made, jobs[0].made->number);
       if (!jobs[i].made->throws) continue;
       jobs[i].made->entered = true;
       jobs.fail(i, planned_failure());

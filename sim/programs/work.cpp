@@ -4,6 +4,7 @@
 
 #include "machine/failure.hpp"
 #include "machine/journal.hpp"
+#include "programs/tenant.hpp"
 
 namespace sim {
 namespace {
@@ -62,6 +63,10 @@ void enter(call& made) {
   if (made.throws && !made.throws_late) throw planned_failure();
 }
 
+void take_off(call& made, std::size_t flight) {
+  if (made.member_of != nullptr && !made.throws) made.member_of->take_off(made, flight);
+}
+
 void work(call& made, const operands& memory) {
   note("begins the work of call #", made.number);
   if (made.after != nullptr && leaves_digest(made.after->what) && !made.after->digest)
@@ -74,6 +79,7 @@ void work(call& made, const operands& memory) {
   if (memory.digest(made.salt) != digest) fail("the inputs of call ", made.number, " changed during its work");
   memory.write(digest);
   if (std::exchange(made.digest, digest)) fail("the work of call ", made.number, " ran twice");
+  if (made.member_of != nullptr) made.member_of->note_end_of_work(made);
   note("ends the work of call #", made.number);
 }
 

@@ -69,6 +69,9 @@ class member {
 /// Marks the start of the body, and throws if the call is to throw there.
 void enter(call& made);
 
+/// Tells the call's group, if it has one, that its work is on the device. Those of a batch give one `flight`.
+void take_off(call& made, std::size_t flight);
+
 /// Reads, takes its time, and then writes. Fails if anything wrote to its inputs meanwhile.
 void work(call& made, const operands& memory);
 

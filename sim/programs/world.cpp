@@ -13,6 +13,16 @@
 #include "sync/process.hpp"
 
 namespace sim {
+namespace {
+
+/// Mostly so small that a copy of a buffer is paced: as one piece, as a few, or as enough for the other chain.
+std::size_t draw_piece_bytes(const setup& asked) {
+  if (percent(25)) return 0;
+  const std::size_t buffer_bytes = asked.cells * asked.words_per_cell * sizeof(word);
+  return std::max<std::size_t>(buffer_bytes / one_of<std::size_t>({1, 2, 2, 3, 4, 10}), 1);
+}
+
+}  // namespace
 
 tasuki::options draw_options() {
   return {.backend = tasuki::backend_kind::cpu,
@@ -37,7 +47,8 @@ page_sizes draw_page_sizes() {
 }
 
 world::world(const setup& asked)
-    : common_buffers_(asked.buffers),
+    : device{.copy_piece_bytes = draw_piece_bytes(asked)},
+      common_buffers_(asked.buffers),
       cells_(asked.cells),
       members_(asked.members),
       max_pending_jobs_(asked.options.max_pending_jobs),
@@ -61,6 +72,7 @@ world::world(const setup& asked)
   shared_.kind = make_kind<batch_item>(*runtime_, batching, kind_signals_);
   if (is_sliced()) shared_.paged_kind = make_kind<paged_item>(*runtime_, batching, kind_signals_);
   if (members_ != 0) shared_.pool.emplace(*runtime_, members_, [](std::size_t index) { return member(index); });
+  for (const tasuki::group_options& each : asked.groups) tenants_.emplace_back(*runtime_, each, so_far);
   for (std::size_t i = 0; i != asked.buffers; ++i) add_buffer(asked.placement.value_or(draw_placement()));
 }
 
@@ -110,6 +122,7 @@ const call& world::perform(call plan) {
   plan.caller = self();
   plan.began_at = now();
   if (plan.follows) plan.after = newest_job_;
+  if (plan.group < tenants_.size()) plan.member_of = &tenants_[plan.group];
   call& made = calls_.emplace_back(std::move(plan));
   note("begins call #", made.number);
   try {
@@ -124,6 +137,7 @@ const call& world::perform(call plan) {
   }
   made.calls_by_return = calls_.size();
   note("returns from call #", made.number);
+  if (made.member_of != nullptr) made.member_of->note_return(made);
   if (made.got_job) follow_up(made);
   return made;
 }
@@ -239,6 +253,7 @@ void world::finish() {
   }
   check_history(calls_, so_far);
   await_idleness();
+  for (const tenant& each : tenants_) each.check_end(calls_);
   if (device.bytes_allocated != 0) fail("a leak: ", device.bytes_allocated, " bytes of the device's are left");
 }
 

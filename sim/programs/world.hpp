@@ -10,6 +10,7 @@
 #include "programs/call.hpp"
 #include "programs/device.hpp"
 #include "programs/model.hpp"
+#include "programs/tenant.hpp"
 #include "programs/verbs.hpp"
 
 namespace sim {
@@ -26,6 +27,7 @@ struct setup {
   std::size_t members = 0;                       ///< Of the pool, if there is to be one.
   std::optional<tasuki::placement> placement{};  ///< Of all those buffers. Otherwise each has a random one.
   std::size_t ordinary_bytes = 0;  ///< The most of the device that later buffers keep from evictable pages.
+  std::vector<tasuki::group_options> groups{};
   page_sizes pages = draw_page_sizes();
   tasuki::options options = draw_options();
 };
@@ -85,6 +87,7 @@ class world {
   bool kind_signals_;
   std::unique_ptr<tasuki::runtime> runtime_;
   handles shared_;
+  std::deque<tenant> tenants_;
   std::size_t buffers_made_ = 0;
   std::deque<call> calls_;
   const call* newest_job_ = nullptr;
