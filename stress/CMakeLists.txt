@@ -1,6 +1,7 @@
 tasuki_add_program(tasuki-stress
   main.cpp supervisor.cpp trial.cpp work.cpp kernels.cu
-  combined.cpp eviction.cpp lifetimes.cpp ordering.cpp ownership.cpp pools.cpp pressure.cpp ranges.cpp)
+  combined.cpp copies.cpp eviction.cpp groups.cpp lifetimes.cpp ordering.cpp ownership.cpp pools.cpp pressure.cpp
+  ranges.cpp)
 tasuki_add_command_line(tasuki-stress command.cpp)
 if(TASUKI_SANITIZE)
   target_compile_definitions(tasuki-stress PRIVATE TASUKI_STRESS_SANITIZED)

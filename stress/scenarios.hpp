@@ -34,6 +34,12 @@ void pages(trial& t);
 // pools.cpp
 void contexts(trial& t);
 
+// groups.cpp
+void groups(trial& t);
+
+// copies.cpp
+void copies(trial& t);
+
 // eviction.cpp
 void eviction(trial& t);
 void failing_calls(trial& t);
@@ -63,6 +69,8 @@ inline constexpr std::array scenarios{
     scenario{"neighbours", "the host and kernels write adjacent bytes, some under a lease", neighbours, true},
     scenario{"pages", "batched jobs on scattered pages, whose failures must mark only those", pages},
     scenario{"contexts", "jobs share a pool's few members, and some throw, expire or are cancelled", contexts},
+    scenario{"groups", "groups at their limits beside an urgent flood, and none may starve", groups},
+    scenario{"copies", "paced copies of 4 to 48 MiB both ways, beside small requests", copies},
     scenario{"allocation", "buffers made and dropped in mid-use, under a memory limit", allocation},
     scenario{"eviction", "evictable data of four times the limit, beside buffers that come and go", eviction},
     scenario{"failures", "eviction with failing driver calls, which must lose no other job's data",
