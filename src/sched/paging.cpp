@@ -33,7 +33,10 @@ pager::progress take_pages(task& needy, const std::vector<pager::run>& wanted, s
       return {.reason = wait_reason::memory};
   }
   // A batch uploads for all its jobs, and one with a load of its own would have to leave apart.
-  if (!job.work().kind) runtime.copies.start_loads(job.claims(), this_thread().streams);
+  if (job.work().kind) return {};
+  // The load must leave its stream room for the job. A job that waits for room lets go of its pages, so two
+  // could evict each other's for ever.
+  if (runtime.settings.max_jobs_per_stream > 1) runtime.copies.start_loads(job.claims(), this_thread().streams);
   return {};
 }
 
