@@ -129,9 +129,9 @@ class request {
   request when_ready() && { return std::move(when_ready()); }
 
   /// Runs `body` now, to enqueue work. Waits for conflicting leases, for earlier jobs to be enqueued, and at
-  /// the stream's or the group's limit, but for the GPU only if evictable pages must make way. The body may capture by
-  /// reference; the work that it enqueues must own what it uses. Rethrows the body's exception, and throws
-  /// `job_failed` for a bad kernel launch.
+  /// the stream's or the group's limit, but for the GPU only if evictable pages must make way. The body may
+  /// capture by reference; the work that it enqueues must own what it uses. Rethrows the body's exception, and
+  /// throws `job_failed` for a bad kernel launch.
   ///
   /// A call of a `batch_kind` may stand for the body. Threads that launch it at the same time then share a
   /// batch.

@@ -59,7 +59,8 @@ class job_batch final : public job_group {
                                               batch_role role, std::size_t reserved = 0);
 
   /// The same for a `held_back` one, which joins its group's line. False once the runtime has stopped.
-  static bool send_for(std::shared_ptr<batch_source> kind, priority level, const std::shared_ptr<tenant>& group);
+  static bool send_for(std::shared_ptr<batch_source> kind, priority level,
+                       const std::shared_ptr<tenant>& group);
 
   void wake() noexcept override;
   void run(wake_set& ready) override;
@@ -87,7 +88,7 @@ class job_batch final : public job_group {
   batch_role role_;
   std::size_t reserved_;  // until it has gathered them
   wait_list* stalled_in_ = nullptr;
-  wait_list parked_;            // its jobs while it waits, so that those which expire can leave
+  wait_list parked_;  // its jobs while it waits, so that those which expire can leave
   batch_places places_;
   std::vector<task_ptr> jobs_;  // from its launch on, and never changed after
 };

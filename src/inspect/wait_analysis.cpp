@@ -138,7 +138,8 @@ void wait_analysis::add_flight_wait(node from, task& call) {
             })};
   }
   // After the look at the holders, as for a member.
-  const bool has_one = call.state().has_started() || std::ranges::count(seen.stalled, &call, &waiter_ptr::get) != 0;
+  const bool has_one =
+      call.state().has_started() || std::ranges::count(seen.stalled, &call, &waiter_ptr::get) != 0;
   if (!has_one && !call.state().is_aborted()) graph_.add_edge(from, seen.any_place);
 }
 
@@ -227,11 +228,13 @@ void wait_analysis::add_room_wait(node from, task& call) {
   scheduler& runtime = call.runtime();
   if (const tenant* const group = call.facts().group.get()) {
     graph_.add_edge(from, of_fewer_jobs(runtime, group->id, group->pending.capacity(), [group] {
-      return concat("room in ", describe(*group), ", where every job is stuck (its limit is ", group->pending.capacity(), ")");
-    }));
+                      return concat("room in ", describe(*group), ", where every job is stuck (its limit is ",
+                                    group->pending.capacity(), ")");
+                    }));
   }
   const std::size_t limit = runtime.room.capacity();
-  const node either = add({}, [limit] { return concat("room in the queue, where every job is stuck (its limit is ", limit, ")"); });
+  const node either = add(
+      {}, [limit] { return concat("room in the queue, where every job is stuck (its limit is ", limit, ")"); });
   graph_.add_edge(either, of_fewer_jobs(runtime, std::nullopt, limit));
   graph_.add_edge(either, of_fewer_jobs(runtime, call.group(), 1));
   graph_.tolerate(either, 1);
@@ -239,7 +242,8 @@ void wait_analysis::add_room_wait(node from, task& call) {
 }
 
 /// For there being fewer than `limit` queued jobs of that group, or in all.
-wait_analysis::node wait_analysis::of_fewer_jobs(scheduler& runtime, std::optional<group_id> among, std::size_t limit, std::function<std::string()> label) {
+wait_analysis::node wait_analysis::of_fewer_jobs(scheduler& runtime, std::optional<group_id> among,
+                                                 std::size_t limit, std::function<std::string()> label) {
   const auto [known, is_new] = fewer_jobs_.try_emplace({&runtime, among, limit});
   if (!is_new) return known->second;
   const auto expand = [this, &runtime, among, limit](node self) {

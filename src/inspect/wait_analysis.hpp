@@ -55,8 +55,8 @@ class wait_analysis {
   /// By node.
   [[nodiscard]] std::vector<bool> on_cycles() const { return graph_.on_cycles(); }
 
-  /// Whether the answer rests on room, memory, a group, a pool or a shutdown, and so can change while every thread
-  /// sleeps.
+  /// Whether the answer rests on room, memory, a group, a pool or a shutdown, and so can change while every
+  /// thread sleeps.
   [[nodiscard]] bool may_change() const noexcept { return may_change_; }
 
   /// One line per step of a cycle through this node, or none if there is no such cycle.
@@ -98,7 +98,8 @@ class wait_analysis {
   void add_member_wait(node from, task& call);
   node of_release(const resource::entry& entry);
   void add_room_wait(node from, task& call);
-  node of_fewer_jobs(scheduler& runtime, std::optional<group_id> among, std::size_t limit, std::function<std::string()> label = {});
+  node of_fewer_jobs(scheduler& runtime, std::optional<group_id> among, std::size_t limit,
+                     std::function<std::string()> label = {});
   node of_worker();
   node of_memory(task& needy);
   const returning_memory& returning(scheduler& runtime, side which);

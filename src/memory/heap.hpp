@@ -96,8 +96,8 @@ class heap {
   /// Charges and allocates all that are missing, or none. Throws `out_of_memory` if the driver refuses even
   /// after `reclaim` and a trim, and no evictable page is left.
   ///
-  /// `passed` is the need of a waiter that this call goes before. It says `later` unless that will still fit, even if
-  /// nothing that has gone before a waiter comes back. So any number of them cannot starve it.
+  /// `passed` is the need of a waiter that this call goes before. It says `later` unless that will still fit,
+  /// even if nothing that has gone before a waiter comes back. So any number of them cannot starve it.
   outlook provide(regions wanted, const std::function<void()>& reclaim, std::size_t passed = 0);
 
   /// Why these do not fit, with the figures.
@@ -150,7 +150,7 @@ class heap {
     // Guarded by the heap.
     std::size_t used = 0;
     std::size_t returning = 0;  // part of `used`
-    std::size_t passing = 0;  // part of `returning`
+    std::size_t passing = 0;    // part of `returning`
     std::size_t evictable = 0;  // not part of `used`
     std::size_t peak = 0;       // of both
 

@@ -20,7 +20,8 @@ heap::outlook memory_queue::attempt(const ticket& place, const region_list& want
     const line& waiting = line_of(wanted.front()->charged_to());
     if (!waiting.all.empty() && *waiting.all.begin() != place.number()) {
       if (how == manner::in_turn) return heap::outlook::later;
-      passed = std::max(entries_.at(*waiting.all.begin()).needed, waiting.asleep.empty() ? 0 : waiting.by_needed_alone.rbegin()->first);
+      passed = std::max(entries_.at(*waiting.all.begin()).needed,
+                        waiting.asleep.empty() ? 0 : waiting.by_needed_alone.rbegin()->first);
     }
   }
   return heap_.provide(span_of(wanted), reclaim_, passed);
@@ -42,7 +43,8 @@ heap::outlook memory_queue::provide(waiter& needy, ticket& place, const memory_n
   if (verdict == fits) leave(place);
   if (verdict == fits || verdict == crowded) return verdict;
   tell.dismiss();
-  join({&needy, wanted.empty() ? side::device : wanted.front()->charged_to(), how != manner::any_time}, place, needs);
+  join({&needy, wanted.empty() ? side::device : wanted.front()->charged_to(), how != manner::any_time}, place,
+       needs);
   return later;
 }
 
@@ -80,7 +82,8 @@ std::uint64_t memory_queue::next_number(side which, group_id group) {
   constexpr std::uint64_t per_round = std::uint64_t{1} << 24U;
   const line& waiting = line_of(which);
   std::uint64_t before = waiting.all.empty() ? 0 : *waiting.all.begin();
-  if (auto own = waiting.by_group.lower_bound({group + 1, 0}); own != waiting.by_group.begin() && (--own)->first == group)
+  if (auto own = waiting.by_group.lower_bound({group + 1, 0});
+      own != waiting.by_group.begin() && (--own)->first == group)
     before = own->second;
   for (;;) {
     const std::uint64_t number = (((before / per_round) + 1) * per_round) + (++tickets_ % per_round);

@@ -103,7 +103,8 @@ class open_call {
 
   [[gnu::noinline]] bool take_room() {
     tenant* const group = task_->facts().group.get();
-    if (group != nullptr && !try_take_place(runtime_, *group, group->pending) && !await_place(group->pending, wait_reason::pending))
+    if (group != nullptr && !try_take_place(runtime_, *group, group->pending) &&
+        !await_place(group->pending, wait_reason::pending))
       return false;
     scope_exit give_back([&] {
       if (group != nullptr) group->pending.leave(*task_);

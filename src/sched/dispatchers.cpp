@@ -10,8 +10,8 @@ namespace tasuki::detail {
 namespace {
 
 /// A dispatcher goes straight on with a job that its last one unblocked, which keeps a chain on one core and
-/// one stream and saves a wake-up. That passes at most this many times what is in the queue, and only among normal
-/// jobs of no group.
+/// one stream and saves a wake-up. That passes at most this many times what is in the queue, and only among
+/// normal jobs of no group.
 constexpr int max_in_a_row = 64;
 
 constexpr std::chrono::microseconds max_search(50);

@@ -88,10 +88,13 @@ void withdraw_disposal(task& job) {
 }
 
 [[gnu::noinline]] void post_callback(task& job, job_callback callback) {
-  job.runtime().host_work.post_callback(job.keep_runtime(), job.facts().level,
-                                        [ended = task_ptr(&job), call = std::move(callback)] {
-                                          dispose(*ended);
-                                          call(status_of(*ended));}, job.group());
+  job.runtime().host_work.post_callback(
+      job.keep_runtime(), job.facts().level,
+      [ended = task_ptr(&job), call = std::move(callback)] {
+        dispose(*ended);
+        call(status_of(*ended));
+      },
+      job.group());
 }
 
 [[gnu::noinline]] void finish_queued(task& job) {

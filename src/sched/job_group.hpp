@@ -56,7 +56,8 @@ class job_group : public runnable, public submission {
  protected:
   template <class MakeFacts>
   job_group(scheduler& runtime, MakeFacts make) : runtime_(runtime), facts_(make()) {
-    if (facts_.group) [[unlikely]] set_group(facts_.group->id);
+    if (facts_.group) [[unlikely]]
+      set_group(facts_.group->id);
   }
   ~job_group() override = default;
 

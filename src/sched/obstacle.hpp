@@ -11,8 +11,8 @@ namespace tasuki::detail {
 enum class wait_reason : std::uint8_t {
   none,
   room,         ///< The work queue is full.
-  pending,  ///< Its group has all the jobs that it may have.
-  flight,  ///< Its group has all the work on the device that it may have.
+  pending,      ///< Its group has all the jobs that it may have.
+  flight,       ///< Its group has all the work on the device that it may have.
   memory,       ///< Bytes that dropped buffers have yet to give back.
   pages,        ///< Evictable pages that are held by work on the device, or being written back.
   claims,       ///< Earlier calls on its buffers.

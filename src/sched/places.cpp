@@ -23,7 +23,8 @@ void give_back_room(task& job) {
 }
 
 void await_flight(task& job) {
-  job.own().is_in_flight = true;  // by the time that it is woken
+  job.runtime().memory_waits.leave(job.memory_ticket());  // others there would wait for its turn
+  job.own().is_in_flight = true;                          // by the time that it is woken
   job.facts().group->in_flight.join(job);
 }
 

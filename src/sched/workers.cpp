@@ -42,7 +42,9 @@ void as_worker_of(const workers& runtime, function_ref<> work) {
 class workers::callback final : public runnable {
  public:
   callback(workers& owner, keepalive runtime, unique_function<> work, group_id own) noexcept
-      : owner_(owner), runtime_(std::move(runtime)), work_(std::move(work)) { set_group(own); }
+      : owner_(owner), runtime_(std::move(runtime)), work_(std::move(work)) {
+    set_group(own);
+  }
 
   void wake() noexcept override {}
 

@@ -40,7 +40,8 @@ class owned_streams {
 
   /// For a slot that the caller has marked and counted.
   void add(std::shared_ptr<stream_owners> owners, std::size_t slot) {
-    std::erase_if(entries_, [&](const entry& each) { return each.owners == owners || each.owners->expired.load(); });
+    std::erase_if(entries_,
+                  [&](const entry& each) { return each.owners == owners || each.owners->expired.load(); });
     entries_.push_back({std::move(owners), slot});
   }
 

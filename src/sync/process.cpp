@@ -129,7 +129,8 @@ unsigned cores() noexcept {
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
                      sched_getaffinity(getpid(), sizeof main_threads, &main_threads) == 0;
   if (known) CPU_OR(&allowed, &allowed, &main_threads);
-  const unsigned present = known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : std::max(1U, boost::thread::hardware_concurrency());
+  const unsigned present =
+      known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : std::max(1U, boost::thread::hardware_concurrency());
   return std::min(present, container_limits::own().cores);
 }
 

@@ -58,7 +58,8 @@ class ready_queue {
     lock_free_queue inbox;
     atomic<bool> has_sorted{false};
     mutex guard;
-    turns<boost::intrusive::list<runnable, boost::intrusive::member_hook<runnable, list_hook, &runnable::ready_hook_>>>
+    turns<boost::intrusive::list<runnable,
+                                 boost::intrusive::member_hook<runnable, list_hook, &runnable::ready_hook_>>>
         sorted TASUKI_GUARDED_BY(guard);
     /// Changed before a push or pop, so it counts those that no popper has spoken for.
     alignas(cache_line) atomic<std::size_t> size{0};
