@@ -95,4 +95,20 @@ void eviction_failures() {
   });
 }
 
+/// Each job needs the whole device, and the stream has room for one thing. None may load pages only to lose
+/// them.
+void eviction_on_one_stream() {
+  setup asked = evicting_setup();
+  asked.options.max_streams = asked.options.max_jobs_per_stream = 1;
+  world in(asked);
+  const std::size_t jobs = between(2, 3);
+  for (std::size_t i = 0; i != jobs; ++i) hold_lease(in, {i, mode::overwrite}, {});
+  on_threads(jobs, [&](std::size_t index) {
+    in.perform({.what = one_of({verb::submit, verb::launch}), .accesses = {{index}}, .next = sequel::wait});
+  });
+  const std::uint64_t loaded = in.runtime().stats().bytes_uploaded;
+  if (loaded > jobs * asked.options.max_device_bytes) fail(jobs, " jobs have loaded ", loaded, " bytes");
+  in.finish();
+}
+
 }  // namespace sim

@@ -11,5 +11,6 @@ setup evicting_setup();
 
 void eviction(const setup& asked);
 void eviction_failures();
+void eviction_on_one_stream();
 
 }  // namespace sim

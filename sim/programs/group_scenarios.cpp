@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "machine/chance.hpp"
+#include "programs/eviction_scenarios.hpp"
 #include "programs/pool_scenarios.hpp"
 #include "programs/range_scenarios.hpp"
 #include "programs/recipe.hpp"
@@ -51,6 +52,23 @@ void deadlock_on_pending() {
       in.perform({.what = one_of({verb::submit, verb::on_host}), .accesses = {{0}}, .group = 0});
   });
   in.expect_refusals(1);
+  in.finish();
+}
+
+/// A job waits for the memory of a dropped buffer, which a job of its group has yet to use.
+void memory_behind_own_group() {
+  setup asked = evicting_setup();
+  asked.groups.push_back({.name = "group 0", .max_in_flight = 1});
+  asked.options.max_pending_jobs = 64;
+  world in(asked);
+  const std::size_t dropped = in.add_buffer(tasuki::placement::device, 1).value();
+  hold_lease(in, {1, mode::write}, [&] {
+    in.perform(
+        {.what = verb::submit, .accesses = {{1, mode::read, 0, 1}, {dropped, mode::write, 0, 1}}, .group = 0});
+    in.drop_buffer(dropped);
+    in.perform({.what = one_of({verb::submit, verb::submit, verb::prefetch}), .accesses = {{0}}, .group = 0});
+    pause(draw_time());
+  });
   in.finish();
 }
 
@@ -148,7 +166,7 @@ void group_batches() {
   in.finish();
 }
 
-void group_waits() { one_of({full_queue, full_queue, full_queue, deadlock_on_pending})(); }
+void group_waits() { one_of({full_queue, full_queue, deadlock_on_pending, memory_behind_own_group})(); }
 
 void idle_owners() { one_of({request_beside_idle_owners, owners_come_and_go, owners_come_and_go})(); }
 

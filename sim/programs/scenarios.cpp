@@ -328,6 +328,7 @@ constexpr auto all = std::to_array<scenario>({
     {"pool_waits", pool_waits},
     {"eviction", [] { eviction(evicting_setup()); }},
     {"eviction_failures", eviction_failures},
+    {"eviction_on_one_stream", eviction_on_one_stream},
     {"eviction_endings", [] { any_ending(evicting_setup()); }},
     {"groups", groups},
     {"group_batches", group_batches},
