@@ -54,6 +54,7 @@ set(sources
   memory/adoptions.cpp
   memory/free_list.cpp
   memory/heap.cpp
+  memory/mapping_pool.cpp
   memory/memory_needs.cpp
   memory/memory_queue.cpp
   memory/pacer.cpp

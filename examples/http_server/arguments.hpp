@@ -11,7 +11,7 @@ struct arguments {
   std::uint16_t port = 8080;
   std::size_t threads = 2;
   std::size_t max_pending = 1024;
-  std::size_t tenant_pending = 256;
+  std::size_t tenant_pending = 64;
   std::size_t max_tenants = 64;
   std::size_t memory_mib = 64;
   std::uint32_t timeout_ms = 1000;

@@ -28,7 +28,7 @@ response failed(std::error_code why) {
 /// A tenant is refused a place in the queue only while it has jobs there.
 response not_queued(const request& asked, std::error_code why) {
   if (why == errc::overloaded && !asked.tenant.empty())
-    return {429, "the tenant has too many unfinished requests\n"};
+    return {429, "the tenant has too many unfinished requests, for its own limit or the queue's\n"};
   return failed(why);
 }
 

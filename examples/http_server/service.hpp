@@ -15,7 +15,7 @@ struct service_options {
   std::size_t max_batch = 256;
   std::chrono::microseconds max_delay{0};
   std::size_t max_tenants = 64;
-  std::size_t tenant_pending = 256;
+  std::size_t tenant_pending = 64;
 };
 
 /// The routes, and all of the server's dealings with the runtime, which must outlive it.

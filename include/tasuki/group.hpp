@@ -33,6 +33,7 @@ struct group_statistics {
   std::uint64_t jobs_cancelled = 0;
   std::uint64_t jobs_timed_out = 0;
   std::uint64_t calls_overloaded = 0;  ///< Those of a `try_` verb that said `overloaded`.
+  std::uint64_t calls_timed_out = 0;   ///< Those that threw `timed_out`, and so made no job or lease.
 
   std::size_t pending = 0;  ///< These two are what the limits bound.
   std::size_t in_flight = 0;

@@ -32,7 +32,7 @@ struct options {
   /// until its callable is destroyed.
   std::size_t max_pending_jobs = 65'536;
   /// Streams for ordinary jobs, 1 to 1,024. Threads can own four fifths of them; the rest are lent per job.
-  /// There are also up to four urgent streams, and ten for the runtime's own use.
+  /// There are also up to four urgent streams, and six for the runtime's own use.
   std::size_t max_streams = 80;
   /// Jobs enqueued on one stream and not finished, 1 to 4,096. A batch, a replay or a body that threw counts as
   /// one. A stream has two events per job, rounded up to a power of two.
@@ -40,8 +40,9 @@ struct options {
 
   /// Bytes that the runtime may take from the driver, to within a few pages of 2 MiB. 0 means all of the
   /// device's memory, and half of the host's or the container's. A card that shares the host's memory gets the
-  /// other half. Buffers count in steps of 256 bytes, or 4 KiB for managed memory. So does what lies unused
-  /// between them in pages that they keep, unless those are plain allocations, as managed memory is.
+  /// other half. Buffers count in steps of 256 bytes, 4 KiB for managed memory, or whole pages for a `mapped`
+  /// one that is larger than a page. What lies unused between them in pages that they keep counts too, unless
+  /// those are plain allocations, as managed memory is.
   std::size_t max_device_bytes = 0;
   std::size_t max_pinned_bytes = 0;
   /// Bytes that the pools take at start-up and keep. Other idle memory goes back to the driver within 5
@@ -60,8 +61,9 @@ struct options {
   std::optional<std::uint64_t> jitter_seed{};
 
   /// Normal jobs are kept off this many multiprocessors, so that urgent ones find room at once. It is rounded
-  /// up to what the card allows, which on Hopper is a multiple of 8, and must leave some. The constructor
-  /// throws `unsupported` where the card or driver has no green contexts. The CPU backend ignores it.
+  /// up to what the card allows, which on Hopper is a multiple of 8, and must leave some. At most 65,536. The
+  /// constructor throws `unsupported` where the card or driver has no green contexts. On the CPU backend it has
+  /// no effect.
   std::size_t urgent_multiprocessors = 0;
 };
 

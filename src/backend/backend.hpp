@@ -34,8 +34,8 @@ struct device_info {
   std::size_t memory_bytes = 0;
   /// Those that normal streams are kept off.
   int reserved_multiprocessors = 0;
-  /// A copy of this size holds the bus for about 80 microseconds, and smaller ones lose more of its rate.
-  std::size_t copy_piece_bytes = std::size_t{4} << 20;
+  /// A copy of this size holds the bus for about 150 microseconds, and smaller ones lose more of its rate.
+  std::size_t copy_piece_bytes = std::size_t{8} << 20;
   /// Whether the host may touch managed memory while any kernel runs.
   bool concurrent_managed_access = true;
   bool shares_host_memory = false;
@@ -124,6 +124,8 @@ class backend {
   virtual void unreserve(memory_kind kind, void* base, std::size_t bytes) noexcept = 0;
   /// Puts new memory there, with any contents. False if there is not that much.
   virtual bool map(memory_kind kind, void* at, std::size_t bytes) = 0;
+  /// No more than this could be mapped now.
+  virtual std::size_t available(memory_kind /*kind*/) { return SIZE_MAX; }
   /// For just the range of one `map`, whose last use has ended.
   virtual void unmap(memory_kind kind, void* at, std::size_t bytes) noexcept = 0;
 

@@ -62,6 +62,7 @@ class forwarding_backend : public backend {
   bool map(memory_kind kind, void* at, std::size_t bytes) override {
     return via(operation::allocate).map(kind, at, bytes);
   }
+  std::size_t available(memory_kind kind) override { return inner_->available(kind); }
   void unmap(memory_kind kind, void* at, std::size_t bytes) noexcept override {
     inner_->unmap(kind, at, bytes);
   }

@@ -56,7 +56,8 @@ void throw_null_function(const char* call, std::source_location where) {
 void check_range(const char* name, std::size_t value, std::size_t least, std::size_t most) {
   if (value >= least && value <= most) return;
   throw failure(errc::invalid_argument,
-                concat(name, " is ", value, ", but must be from ", least, " to ", most));
+                concat(name, " is ", value, ", but must be ",
+                       most == SIZE_MAX ? concat("at least ", least) : concat("from ", least, " to ", most)));
 }
 
 std::string current_exception_text() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/byte_range.hpp"
 
@@ -15,33 +16,65 @@ namespace tasuki::detail {
 ///
 /// It is a treap in the order of the ranges' beginnings. Each node knows the furthest end and the lowest and
 /// highest number below it, so that a search passes over whatever is elsewhere, too new or too old.
+///
+/// A few of the newest wait in an array instead. Most items leave soon, and a change to the tree writes a whole
+/// path of cache lines, which threads on one buffer would take from each other one by one.
 template <class Item>
 class range_index {
  public:
-  [[nodiscard]] bool empty() const noexcept { return root_ == nullptr; }
+  [[nodiscard]] bool empty() const noexcept { return root_ == nullptr && recent_.empty(); }
 
   /// Numbers count from 1.
   void add(Item& item, byte_range range, std::uint64_t number) {
-    insert(root_, std::make_unique<node>(node{&item, range, number, range.end, number, number}));
+    if (recent_.size() == max_recent) {
+      for (const entry& each : recent_)
+        insert(root_, std::make_unique<node>(
+                          node{each.item, each.range, each.number, each.range.end, each.number, each.number}));
+      recent_.clear();
+    }
+    recent_.push_back({&item, range, number});
   }
 
-  void remove(byte_range range, std::uint64_t number) noexcept { erase(root_, {range.begin, number}); }
+  void remove(byte_range range, std::uint64_t number) noexcept {
+    const auto found = std::ranges::find(recent_, number, &entry::number);
+    if (found == recent_.end()) return erase(root_, {range.begin, number});
+    *found = recent_.back();
+    recent_.pop_back();
+  }
 
   /// The newest item that overlaps the range, has a number below `before` and is accepted, or null.
   template <class Accept>
   [[nodiscard]] Item* newest(byte_range range, std::uint64_t before, Accept accept) const {
-    const node* best = nullptr;
+    entry best{};
+    for (const entry& each : recent_) {
+      if (each.number > best.number && each.is_among(range, before) && accept(*each.item)) best = each;
+    }
     find_newest(root_.get(), range, before, accept, best);
-    return best != nullptr ? best->item : nullptr;
+    return best.item;
   }
 
   /// Visits those that overlap the range and have a number below `before`, until `visit` gives false.
   template <class Visit>
   void for_each(byte_range range, std::uint64_t before, Visit visit) const {
-    walk(root_.get(), range, before, visit);
+    if (!walk(root_.get(), range, before, visit)) return;
+    for (const entry& each : recent_) {
+      if (each.is_among(range, before) && !visit(*each.item)) return;
+    }
   }
 
  private:
+  static constexpr std::size_t max_recent = 128;
+
+  struct entry {
+    Item* item;
+    byte_range range;
+    std::uint64_t number;
+
+    [[nodiscard]] bool is_among(byte_range asked, std::uint64_t before) const noexcept {
+      return number < before && range.overlaps(asked);
+    }
+  };
+
   struct node;
   using link = std::unique_ptr<node>;
   using key = std::pair<std::size_t, std::uint64_t>;
@@ -126,11 +159,11 @@ class range_index {
 
   template <class Accept>
   static void find_newest(const node* tree, byte_range range, std::uint64_t before, Accept& accept,
-                          const node*& best) {
-    const std::uint64_t to_beat = best != nullptr ? best->number : 0;
+                          entry& best) {
+    const std::uint64_t to_beat = best.number;
     if (!may_hold(tree, range, before) || tree->highest <= to_beat) return;
     if (tree->number > to_beat && tree->number < before && tree->range.overlaps(range) && accept(*tree->item))
-      best = tree;
+      best = {tree->item, tree->range, tree->number};
     const node* first = tree->range.begin < range.end ? tree->right.get() : nullptr;
     const node* second = tree->left.get();
     if (first != nullptr && second != nullptr && second->highest > first->highest) std::swap(first, second);
@@ -148,6 +181,7 @@ class range_index {
   }
 
   link root_;
+  std::vector<entry> recent_;
 };
 
 }  // namespace tasuki::detail

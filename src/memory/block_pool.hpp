@@ -29,6 +29,8 @@ class block_pool {
 
   /// `bytes` is not zero, and a multiple of 256. The block is null if the driver has no more.
   virtual pool_block allocate(std::size_t bytes) = 0;
+  /// The same within one mapping, for up to a page.
+  virtual pool_block allocate_unbroken(std::size_t bytes) { return allocate(bytes); }
   virtual void free(const pool_block& freed) = 0;
 
   /// For start-up. False if the driver refuses.

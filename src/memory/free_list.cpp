@@ -37,6 +37,17 @@ pool_block free_list::take(std::size_t bytes, std::size_t alignment) {
   return {};
 }
 
+pool_block free_list::take_within(std::size_t bytes, std::size_t unit) {
+  for (const std::size_t least : {bytes, 2 * bytes}) {
+    const auto fit = by_size_.lower_bound({least, nullptr});
+    if (fit == by_size_.end()) break;
+    const std::size_t to_border = bytes_to_next(fit->second, unit);
+    const std::size_t skipped = to_border < bytes ? to_border : 0;
+    if (skipped + bytes <= fit->first) return cut(fit->second, skipped, bytes);
+  }
+  return {};
+}
+
 void free_list::move_whole(std::size_t unit, free_list& to) {
   for (const auto& [bytes, data] : std::vector(by_size_.lower_bound({unit, nullptr}), by_size_.end())) {
     const std::size_t skipped = bytes_to_next(data, unit);

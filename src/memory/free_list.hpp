@@ -22,6 +22,9 @@ class free_list {
   /// Null if none is large enough. The address is a multiple of `alignment`, which is a power of two.
   pool_block take(std::size_t bytes, std::size_t alignment = 1);
 
+  /// Null if it finds none that crosses no multiple of `unit`.
+  pool_block take_within(std::size_t bytes, std::size_t unit);
+
   /// Takes out the whole entry that begins there.
   void remove(std::byte* first) { unlist(by_address_.find(first)); }
 

@@ -6,6 +6,7 @@
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "memory/mapping_pool.hpp"
 #include "memory/paged_pool.hpp"
 #include "memory/slab_pool.hpp"
 
@@ -33,8 +34,13 @@ std::size_t limit_of(side which, const options& settings, const device_info& dev
 }  // namespace
 
 // Managed memory migrates by pages, so two buffers must not share one.
-region::region(heap& owner, memory_kind kind, std::size_t bytes) noexcept
-    : owner_(owner), kind_(kind), bytes_(round_up(bytes, kind == memory_kind::managed ? 4096 : 256)) {}
+region::region(heap& owner, memory_kind kind, std::size_t bytes, bool unbroken) noexcept
+    : owner_(owner),
+      kind_(kind),
+      unbroken_(unbroken),
+      bytes_(round_up(bytes, kind == memory_kind::managed ? 4096 : 256)) {
+  if (owner.needs_own_mapping(unbroken, bytes_)) bytes_ = round_up(bytes_, owner.pinned_page_bytes_);
+}
 
 region::~region() {
   if (block_.data != nullptr) owner_.free(*this);
@@ -52,6 +58,7 @@ heap::heap(backend& device, const options& settings, timer& chores, listener tol
     : device_(device),
       told_(std::move(told)),
       page_bytes_(device.info().page_bytes(memory_kind::device)),
+      pinned_page_bytes_(device.info().page_bytes(memory_kind::pinned)),
       accounts_{account(limit_of(side::host, settings, device.info())),
                 account(limit_of(side::device, settings, device.info()))},
       spares_(chores, [this] { return trim_graphs(); }) {
@@ -66,6 +73,10 @@ heap::heap(backend& device, const options& settings, timer& chores, listener tol
     source.add(*made);
     spares_.add(*made);
   }
+  driver_account& pinned = account_of(side::host).driver;
+  pools_.back() = std::make_unique<mapping_pool>(device, pinned);
+  pinned.add(*pools_.back());
+  spares_.add(*pools_.back());
   for (const auto& [kind, bytes] : {std::pair(memory_kind::device, settings.reserve_device_bytes),
                                     std::pair(memory_kind::pinned, settings.reserve_pinned_bytes)}) {
     const side which = side_of(kind);
@@ -79,7 +90,10 @@ heap::heap(backend& device, const options& settings, timer& chores, listener tol
 
 /// Only what is beyond the tolerance.
 block_pool::waste heap::waste_of(side which) const noexcept {
-  return pool_of(which == side::host ? memory_kind::pinned : memory_kind::device).wasted(tolerated_pages);
+  if (which == side::device) return pool_of(memory_kind::device).wasted(tolerated_pages);
+  block_pool::waste all = pool_of(memory_kind::pinned).wasted(tolerated_pages);
+  all.stranded += pools_.back()->wasted(tolerated_pages).stranded;
+  return all;
 }
 
 /// What the limit leaves for new pages.
@@ -154,12 +168,15 @@ bool heap::allocate(region& wanted, const std::function<void()>& reclaim) {
   if (!wanted.missing()) return true;
   if (const lock_guard accounts(guard_); !wanted.charged_) return false;
   scope_exit leaves_pages([this] { spares_.notice_spare(); });
-  block_pool& source = pool_of(wanted.kind_);
-  wanted.block_ = source.allocate(wanted.bytes_);
+  block_pool& source = pool_of(wanted);
+  const auto from_pool = [&] {
+    return wanted.unbroken_ ? source.allocate_unbroken(wanted.bytes_) : source.allocate(wanted.bytes_);
+  };
+  wanted.block_ = from_pool();
   if (wanted.block_.data == nullptr) {
     reclaim();
     trim();
-    wanted.block_ = source.allocate(wanted.bytes_);
+    wanted.block_ = from_pool();
   }
   if (wanted.block_.data == nullptr) {
     if (wanted.charged_to() == side::device && make_way_for_others(wanted.bytes_)) return false;
@@ -174,7 +191,7 @@ bool heap::allocate(region& wanted, const std::function<void()>& reclaim) {
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
 void heap::free(region& unused) noexcept {
   device_.note_freed(unused.kind_, unused.block_.data, unused.bytes_);
-  pool_of(unused.kind_).free(unused.block_);
+  pool_of(unused).free(unused.block_);
   spares_.notice_spare();
 }
 
@@ -318,11 +335,17 @@ std::string heap::shortage(side which, regions wanted, std::size_t more) {
   const account& now = account_of(which);
   const std::size_t needed = consider_locked(which, wanted, more).needed;
   const std::string need = concat(needed, " ", name_of(which), " bytes are needed, ");
-  if (needed > now.limit) return concat(need, "which is more than the limit of ", now.limit);
+  if (needed > now.limit) {
+    const bool for_pages = which == side::device && more != 0;
+    return concat(need, "which is more than the limit of ", now.limit,
+                  for_pages ? concat("; evictable buffers take whole pages of ", page_bytes_,
+                                     " bytes, and a job can name slices")
+                            : "");
+  }
   const std::size_t stranded = waste_of(which).stranded;
   return concat(
-      need, "but ", now.used, " of the limit of ", now.limit, " are in use, ", now.returning,
-      " of them by staging and dropped buffers",
+      need, "but ", now.used, " of the limit of ", now.limit, " are in use, of which ", now.returning,
+      " will come back from staging and dropped buffers",
       stranded != 0 ? concat(", and ", stranded, " more lie between buffers in pages that they keep") : "");
 }
 

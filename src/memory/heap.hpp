@@ -21,7 +21,9 @@ class heap;
 /// then allocated, and both last until it is destroyed. Thread-safe.
 class region {
  public:
-  region(heap& owner, memory_kind kind, std::size_t bytes) noexcept;
+  /// Pinned memory that bodies reach must be `unbroken`, because CUDA refuses a fill that crosses from one of
+  /// the host's mappings to the next.
+  region(heap& owner, memory_kind kind, std::size_t bytes, bool unbroken = false) noexcept;
   region(const region&) = delete;
   region& operator=(const region&) = delete;
   ~region();
@@ -44,6 +46,7 @@ class region {
 
   heap& owner_;
   memory_kind kind_;
+  bool unbroken_;
   std::size_t bytes_;
   atomic<std::byte*> data_{nullptr};
   mutex allocating_;
@@ -169,6 +172,13 @@ class heap {
     return *pools_[static_cast<std::size_t>(kind)];
   }
 
+  [[nodiscard]] bool needs_own_mapping(bool unbroken, std::size_t bytes) const noexcept {
+    return unbroken && pinned_page_bytes_ != 0 && bytes > pinned_page_bytes_;
+  }
+  [[nodiscard]] block_pool& pool_of(const region& wanted) const noexcept {
+    return needs_own_mapping(wanted.unbroken_, wanted.bytes_) ? *pools_.back() : pool_of(wanted.kind_);
+  }
+
   [[nodiscard]] block_pool::waste waste_of(side which) const noexcept;
   [[nodiscard]] std::size_t unused(side which) const noexcept TASUKI_REQUIRES(guard_);
   [[nodiscard]] headroom room_locked(side which) const noexcept TASUKI_REQUIRES(guard_);
@@ -184,9 +194,10 @@ class heap {
   backend& device_;
   const listener told_;
   const std::size_t page_bytes_;
+  const std::size_t pinned_page_bytes_;
   mutex guard_;
   std::array<account, 2> accounts_;
-  std::array<std::unique_ptr<block_pool>, 3> pools_;
+  std::array<std::unique_ptr<block_pool>, 4> pools_;  // by kind, and last for those with a mapping of their own
   spare_return spares_;
   atomic<std::size_t> graph_trims_due_{0};
 

@@ -5,20 +5,16 @@
 namespace tasuki::detail {
 namespace {
 
-constexpr std::size_t max_pieces_of_middling_run = 8;
-
 /// The driver blocks whoever enqueues much more than this, so the pieces of a vast copy are larger.
 constexpr std::size_t max_pieces = 1024;
 
 }  // namespace
 
 pacer::pacer(backend& device) : device_(device), piece_bytes_(device.info().copy_piece_bytes) {
-  for (auto& to_one_side : chains_) {
-    for (chain& each : to_one_side) {
-      for (stream_id& made : each.streams) made = device.create_stream(priority::normal);
-      each.last_piece = device.create_event();
-      each.entry = device.create_event();
-    }
+  for (chain& each : chains_) {
+    for (stream_id& made : each.streams) made = device.create_stream(priority::normal);
+    each.last_piece = device.create_event();
+    each.entry = device.create_event();
   }
 }
 
@@ -27,8 +23,7 @@ void pacer::copy(const run& among, const copy_order& whole, side destination,
   if (!paces(among.bytes_before, whole.bytes)) return enqueue(among.stream, whole);
 
   const std::size_t step = piece_bytes_ * (((whole.bytes - 1) / piece_bytes_ / max_pieces) + 1);
-  const bool is_middling = among.bytes_before + whole.bytes <= max_pieces_of_middling_run * piece_bytes_;
-  chain& shared = chains_[static_cast<std::size_t>(destination)][is_middling ? 0 : 1];
+  chain& shared = chains_[static_cast<std::size_t>(destination)];
   const lock_guard lock(shared.guard);
   try {
     if (among.follows_stream) {

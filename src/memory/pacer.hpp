@@ -13,13 +13,12 @@ namespace tasuki::detail {
 ///
 /// A copy engine stays with a stream for as long as that has a copy ready. So a large copy goes in pieces that
 /// alternate between two streams, each piece waiting for the last. All large copies to one side share such a
-/// *chain*, because a pair of streams for each would use up the hardware's queues. The very large ones have a
-/// chain of their own, so that the others pass them too.
+/// *chain*, because even two of them use up the hardware's queues, and then small copies wait for whole ones.
 class pacer {
  public:
   explicit pacer(backend& device);
 
-  [[nodiscard]] bool is_large(std::size_t bytes) const noexcept { return bytes >= piece_bytes_; }
+  [[nodiscard]] bool is_large(std::size_t bytes) const noexcept { return 2 * bytes >= piece_bytes_; }
 
   /// Copies that one thread enqueues together, and that do not depend on each other.
   struct run {
@@ -51,7 +50,7 @@ class pacer {
 
   backend& device_;
   const std::size_t piece_bytes_;
-  std::array<std::array<chain, 2>, 2> chains_;  // by side, and then by size
+  std::array<chain, 2> chains_;  // by side
 };
 
 }  // namespace tasuki::detail

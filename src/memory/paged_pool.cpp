@@ -24,44 +24,52 @@ std::span<paged_pool::page> paged_pool::pages_of(const pool_block& used) const n
 
 // Blocks.
 
-pool_block paged_pool::allocate(std::size_t bytes) {
+pool_block paged_pool::allocate(std::size_t bytes, bool unbroken) {
   pool_block found;
+  std::size_t unmapped = 0;
   for (;;) {
-    if (const lock_guard lock(guard_); (found = find(bytes)).data != nullptr) {
-      if (hold(found)) return found;
+    if (const lock_guard lock(guard_); (found = find(bytes, unbroken)).data != nullptr) {
+      unmapped = hold(found);
       break;
     }
     if (!add_arena(bytes)) return {};
   }
+  if (unmapped == 0) return found;
   scope_exit give_back([&] { free(found); });
+  // Finding out page by page would take seconds, and leave other processes nothing meanwhile.
+  constexpr std::size_t many_pages = 64;
+  if (unmapped > many_pages && unmapped * page_bytes_ > device_.available(kind_)) return {};
   if (!std::ranges::all_of(pages_of(found), [this](page& each) { return map(each); })) return {};
   give_back.dismiss();
   return found;
 }
 
-pool_block paged_pool::find(std::size_t bytes) {
+pool_block paged_pool::find(std::size_t bytes, bool unbroken) {
   if (bytes >= page_bytes_) {
     small_.move_whole(page_bytes_, large_);  // only now, or each small request would take a page and return it
-    return large_.take(bytes);
+    return large_.take(bytes, unbroken ? page_bytes_ : 1);
   }
-  if (small_.largest() < bytes) {
-    if (const pool_block more = large_.take(page_bytes_, page_bytes_); more.data != nullptr) small_.add(more);
+  for (;;) {
+    const pool_block found = unbroken ? small_.take_within(bytes, page_bytes_) : small_.take(bytes);
+    if (found.data != nullptr) return found;
+    const pool_block more = large_.take(page_bytes_, page_bytes_);
+    if (more.data == nullptr) return {};
+    small_.add(more);
   }
-  return small_.take(bytes);
 }
 
-/// True if all its pages are mapped.
-bool paged_pool::hold(const pool_block& used) {
-  bool all_mapped = true;
+/// Gives the number of its pages that are not mapped.
+std::size_t paged_pool::hold(const pool_block& used) {
+  std::size_t unmapped = 0;
   for (page& each : pages_of(used)) {
     if (each.blocks++ == 0) ++touched_pages_;
     each.unlink();
-    all_mapped = all_mapped && each.mapped;
+    unmapped += each.mapped ? 0 : 1;
   }
   used_bytes_ += used.bytes;
   peak_bytes_ = std::max(peak_bytes_, used_bytes_);
   note_waste();
-  return all_mapped;
+  return unmapped;
 }
 
 void paged_pool::free(const pool_block& freed) {

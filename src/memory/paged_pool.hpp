@@ -22,7 +22,8 @@ class paged_pool final : public block_pool {
       : device_(device), kind_(kind), page_bytes_(page_bytes), account_(account) {}
   ~paged_pool() override;
 
-  pool_block allocate(std::size_t bytes) override;
+  pool_block allocate(std::size_t bytes) override { return allocate(bytes, false); }
+  pool_block allocate_unbroken(std::size_t bytes) override { return allocate(bytes, true); }
   void free(const pool_block& freed) override;
   bool reserve(std::size_t bytes) override;
   std::size_t give_back_one(spare which) override;
@@ -53,8 +54,9 @@ class paged_pool final : public block_pool {
 
   [[nodiscard]] std::span<page> pages_of(const pool_block& used) const noexcept;
   page_list& idle(tenure of) noexcept TASUKI_REQUIRES(guard_) { return idle_[static_cast<std::size_t>(of)]; }
-  pool_block find(std::size_t bytes) TASUKI_REQUIRES(guard_);
-  bool hold(const pool_block& used) TASUKI_REQUIRES(guard_);
+  pool_block allocate(std::size_t bytes, bool unbroken);
+  pool_block find(std::size_t bytes, bool unbroken) TASUKI_REQUIRES(guard_);
+  std::size_t hold(const pool_block& used) TASUKI_REQUIRES(guard_);
   void note_waste() noexcept TASUKI_REQUIRES(guard_);
   bool add_arena(std::size_t bytes);
   bool map(page& wanted);

@@ -155,7 +155,7 @@ fence pager::evict(extent& victim) {
   {
     const lock_guard lock(guard_);
     erase(victim);
-    line_for_regions_.take(may_fit);
+    of(line::regions).take(may_fit);
   }
   wake_all(may_fit);
   return {};
@@ -201,13 +201,13 @@ waiter_ptr pager::rouse_first() {
   return std::exchange(first_sleeps_, false) ? first_.load() : nullptr;
 }
 
-void pager::await(waiter& needy, bool for_regions) {
+void pager::await(waiter& needy, line among) {
   {
     const lock_guard lock(guard_);
     if (first_.load() == nullptr) {
       first_ = &needy;
     } else if (first_.load() != &needy) {
-      return static_cast<void>((for_regions ? line_for_regions_ : line_).push(needy));
+      return static_cast<void>(of(among).push(needy));
     } else if (!has_news_) {
       first_sleeps_ = true;
       return;
@@ -221,13 +221,14 @@ void pager::leave(waiter& needy) {
   waiter_ptr next;
   {
     const lock_guard lock(guard_);
-    line_.remove(needy);
-    line_for_regions_.remove(needy);
+    for (wait_list& each : lines_) each.remove(needy);
     if (first_.load() != &needy) return;
     spare_victims();
     first_sleeps_ = false;
-    next = line_for_regions_.pop_front();
-    if (!next) next = line_.pop_front();
+    if (++turns_ % turns_per_normal_one == 0) next = of(line::normal).pop_front();
+    for (wait_list& each : lines_) {
+      if (!next) next = each.pop_front();
+    }
     first_ = next.get();
   }
   if (next) next->wake();

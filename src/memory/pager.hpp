@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <boost/intrusive/list.hpp>
 #include <map>
 #include <vector>
@@ -61,9 +62,15 @@ class pager {
   /// Makes what room it can for that many bytes of something else, waiting only for copies.
   void make_way_at_once(std::size_t bytes);
 
-  /// It is woken when it should try again. One that needs room only `for_regions` goes before the others, and
-  /// is also woken whenever the first has made some.
-  void await(waiter& needy, bool for_regions);
+  /// Those of each line go before those of the next, but normal ones get one turn in nine.
+  enum class line : std::uint8_t {
+    regions,  ///< They need only room, and are also woken whenever the first has made some.
+    urgent,
+    normal,
+  };
+
+  /// It is woken when it should try again.
+  void await(waiter& needy, line among);
   void leave(waiter& needy);
   void release(holdings& held);
 
@@ -90,6 +97,7 @@ class pager {
   bool pick_victims(const survey& own, std::size_t bytes, victim_list& idle) TASUKI_REQUIRES(guard_);
   void spare_victims() TASUKI_REQUIRES(guard_);
   void erase(extent& gone) TASUKI_REQUIRES(guard_);
+  wait_list& of(line among) noexcept { return lines_[static_cast<std::size_t>(among)]; }
   waiter_ptr rouse_first() TASUKI_REQUIRES(guard_);
   fence evict(extent& victim);
   bool map(survey& found, bool others_can_leave, holdings& into);
@@ -105,9 +113,8 @@ class pager {
   atomic<waiter*> first_{nullptr};  // changed under the guard; it leaves before it goes
   bool first_sleeps_ TASUKI_GUARDED_BY(guard_) = false;
   bool has_news_ TASUKI_GUARDED_BY(guard_) = false;  // since the first last looked
-  // Added to and served under the guard.
-  wait_list line_;
-  wait_list line_for_regions_;
+  std::array<wait_list, 3> lines_;                   // added to and served under the guard
+  unsigned turns_ TASUKI_GUARDED_BY(guard_) = 0;
 };
 
 }  // namespace tasuki::detail

@@ -13,7 +13,8 @@ storage::storage(heap& memory, placement kind, std::size_t bytes, std::byte* for
                      ? memory.reserve_addresses(bytes)
                      : nullptr),
       host_(memory, memory_kind::pinned,
-            foreign == nullptr && (mirrors() || kind == placement::mapped) ? bytes : 0),
+            foreign == nullptr && (mirrors() || kind == placement::mapped) ? bytes : 0,
+            kind == placement::mapped),
       device_(memory, kind == placement::managed ? memory_kind::managed : memory_kind::device,
               foreign != nullptr || kind == placement::mapped || is_paged() ? 0 : bytes),
       residency_(bytes),

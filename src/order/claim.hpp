@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <tasuki/detail/buffer_ref.hpp>
 
 #include "base/byte_range.hpp"
 #include "base/failure.hpp"
+#include "order/fence.hpp"
 #include "sync/wait_list.hpp"
 
 namespace tasuki::detail {
@@ -73,12 +75,14 @@ struct claim : claim_hook<in_queue>, claim_hook<behind_blocker> {
   bool whole = false;      ///< It reads the whole buffer and writes nothing, or it writes the whole buffer.
 
   // The resource guards the rest. A claim in the queue is granted if it has no blocker. Then its owner may read
-  // `inherited`.
+  // `inherited` and `earlier`.
   bool looks_from_front = false;       ///< For its next blocker.
   std::uint64_t place = 0;             ///< Later claims have higher ones. It is set once.
   claim* blocker = nullptr;            ///< While it waits, one earlier claim that it conflicts with.
   claim_list<behind_blocker> blocked;  ///< Those whose blocker it is.
-  failure_ptr inherited;               ///< Set at the grant, if an access needs data that a failure has marked.
+  /// For a part that was granted at once, the only fence that it must follow, if there is but one.
+  std::optional<fence> earlier;
+  failure_ptr inherited;  ///< Set at the grant, if an access needs data that a failure has marked.
 };
 
 /// Calls `visit(range, writes)` for what the claim counts as using. A token and an empty buffer have only whole

@@ -20,6 +20,15 @@ void fence_map::replace(byte_range range, fence only) {
   fences_.set(range, one);
 }
 
+bool fence_map::peek(byte_range range, fence_set& into) const {
+  if (fences_.pieces() > pieces_before_sweeping) return false;
+  fences_.for_each(range, [&](byte_range /*part*/, const fence_set& known) {
+    into.add(known);
+    return true;
+  });
+  return true;
+}
+
 bool fence_map::collect(byte_range range, fence_set& into, done_test is_done) {
   if (fences_.pieces() > pieces_before_sweeping) {
     const auto sweep = [&](byte_range piece, fence_set& known) {

@@ -3,8 +3,6 @@
 namespace tasuki::detail {
 namespace {
 
-constexpr std::size_t about_a_task = 1024;
-
 resource::entry entry_of(const claim& queued) { return {queued.owner, &queued, queued.blocker == nullptr}; }
 
 }  // namespace
@@ -17,9 +15,22 @@ void resource::append(claim& added) {
   if (added.blocker != nullptr) [[unlikely]] {
     added.blocker->blocked.push_back(added);
     ++waiting_;
-  } else if (!failures_.empty()) [[unlikely]] {
-    inherit_marks(added);
+    return;
   }
+  if (!failures_.empty()) [[unlikely]]
+    inherit_marks(added);
+  if (!added.whole) [[unlikely]]
+    note_earlier(added);
+}
+
+/// It saves taking the lock again, which all the threads on an arena share.
+[[gnu::noinline]] void resource::note_earlier(claim& granted) {
+  fence_set all;
+  add_whole_fences(granted, all);
+  if (parts_ && !(parts_->writes.peek(granted.range, all) &&
+                  parts_->reads.peek(granted.exclusive ? granted.range : byte_range{}, all)))
+    return;
+  if (all.end() - all.begin() <= 1) granted.earlier = all.empty() ? fence() : *all.begin();
 }
 
 [[gnu::noinline]] void resource::pass_on(claim& ended, claim* whole_before, wake_set& ready) {
@@ -36,8 +47,6 @@ void resource::append(claim& added) {
     } else {
       --waiting_;
       inherit_marks(next);
-      // In a chain of queued jobs, the one after was written long ago on another core.
-      if (!next.blocked.empty()) prefetch_to_write(next.blocked.front().owner, about_a_task);
       if (--*next.ungranted == 0) ready.emplace_back(next.owner);
     }
   }
@@ -145,7 +154,7 @@ void resource::add_predecessors(const claim& granted, fence_set& into, done_test
 
 [[gnu::noinline]] bool resource::is_behind_parts(const claim& granted, std::size_t slot, done_test is_done) {
   fence_set all;
-  add_predecessors(granted, all, is_done);
+  granted.earlier ? all.add(*granted.earlier) : add_predecessors(granted, all, is_done);
   return std::ranges::all_of(all, [&](fence each) { return each.slot() == slot || is_done(each); });
 }
 

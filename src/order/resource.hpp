@@ -137,6 +137,7 @@ class resource {
   void forget_parts() noexcept TASUKI_REQUIRES(guard_);
 
   void append(claim& added) TASUKI_REQUIRES(guard_);
+  void note_earlier(claim& granted) TASUKI_REQUIRES(guard_);
   void inherit_marks(claim& granted) TASUKI_REQUIRES(guard_);
   void end_turn(const claim& granted, const ending& how) TASUKI_REQUIRES(guard_);
   void end_turn_on_parts(const claim& granted, fence left) TASUKI_REQUIRES(guard_);

@@ -43,7 +43,8 @@ std::string describe_member_wait(task& call) {
 
 std::string describe_predecessor(task& call) {
   for (const task_ptr& each : call.predecessors()) {
-    if (!each->state().has_finished()) return describe(*each);
+    if (each->state().has_finished()) continue;
+    return describe(*each) + (each->borrower() ? ", and " + describe_wait(*each) : "");
   }
   return "an earlier job";
 }

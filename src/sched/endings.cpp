@@ -157,6 +157,8 @@ void abort_queued_jobs(scheduler& runtime, errc reason, std::vector<task_ptr> wi
   refused.keep_runtime();
   refused.state().abort(errc::busy);  // so that nobody takes it for a call that still waits
   refused.own().stop.reset();
+  if (refused.facts().group && refused.state().reason() == errc::timed_out)
+    refused.facts().group->count_late_call();
   release_unused(refused, nullptr);
   for (buffer_claim& each : refused.claims()) {
     if (refused.own().copies_started && each.staging)

@@ -45,6 +45,12 @@ obstacle make_way(task& needy, std::size_t bytes) {
   return {.reason = next.now == page_state::waits ? wait_reason::pages : wait_reason::none, .event = next.copy};
 }
 
+void await_pages(task& needy) {
+  const pager::line of_jobs =
+      needy.facts().level == priority::urgent ? pager::line::urgent : pager::line::normal;
+  needy.runtime().pages.await(needy, needy.own().has_memory ? of_jobs : pager::line::regions);
+}
+
 [[gnu::noinline]] void drop_pages(task& user) {
   user.runtime().pages.release(user.own().pages);
   user.runtime().pages.leave(user);

@@ -14,6 +14,9 @@ obstacle hold_pages(task& job);
 /// `drop_pages`.
 obstacle make_way(task& needy, std::size_t bytes);
 
+/// After an obstacle from one of those that names no copy.
+void await_pages(task& needy);
+
 /// Lets go of its pages, and of its place among those that wait for some.
 void drop_pages(task& user);
 

@@ -259,7 +259,7 @@ void park(task& parked, const obstacle& at) {
       return runtime.watch_memory_waits();
     case wait_reason::pages:
       if (at.event) return runtime.streams.of(at.event).watch(at.event.sequence(), parked);
-      runtime.pages.await(parked, !parked.own().has_memory);
+      await_pages(parked);
       return runtime.streams.poller.hurry();
     case wait_reason::predecessor:
       return parked.after()[parked.own().predecessors_passed]->add_follower(parked);

@@ -46,6 +46,7 @@ group_statistics tenant::statistics() const {
           .jobs_cancelled = cancelled_.load(),
           .jobs_timed_out = timed_out_.load(),
           .calls_overloaded = overloads_.load(),
+          .calls_timed_out = late_calls_.load(),
           .pending = pending.used(),
           .in_flight = in_flight.used(),
           .wait_median = percentile(50),

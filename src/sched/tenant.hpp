@@ -23,6 +23,7 @@ class tenant {
   /// `errc{}` stands for success.
   void count_job(errc outcome) noexcept;
   void count_overload() noexcept { ++overloads_; }
+  void count_late_call() noexcept { ++late_calls_; }
   void note_wait(time_point since) noexcept;
   [[nodiscard]] group_statistics statistics() const;
 
@@ -44,6 +45,7 @@ class tenant {
   atomic<std::uint64_t> cancelled_{0};
   atomic<std::uint64_t> timed_out_{0};
   atomic<std::uint64_t> overloads_{0};
+  atomic<std::uint64_t> late_calls_{0};
   atomic<std::uint64_t> waits_{0};
   std::array<atomic<std::int64_t>, 1024> last_waits_{};  // in nanoseconds
 

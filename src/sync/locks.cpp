@@ -1,5 +1,7 @@
 #include "sync/locks.hpp"
 
+#include <algorithm>
+
 #include "sync/polling.hpp"
 
 namespace tasuki::detail {
@@ -11,9 +13,12 @@ constexpr int brief_spin = 200;
 
 void spin_lock::lock_contended() noexcept {
   const auto take = [this] { return !held_.load() && !held_.exchange(true); };
-  for (int i = 0; i != brief_spin; ++i) {  // a yield can take longer than the holder does
+  // A yield can take longer than the holder does. Each look takes a cache line from it, so they grow rarer.
+  constexpr int most_between_looks = 16;
+  for (int spun = 0, pauses = 2; spun < brief_spin;
+       spun += pauses, pauses = std::min(2 * pauses, most_between_looks)) {
+    for (int i = 0; i != pauses; ++i) relax_cpu();
     if (take()) return;
-    relax_cpu();
   }
   poll_until(take);
 }

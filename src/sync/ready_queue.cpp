@@ -41,8 +41,7 @@ runnable* ready_queue::take_oldest(fifo& from) noexcept {
 }
 
 bool ready_queue::is_normals_turn() noexcept {
-  constexpr unsigned round = 9;
-  if (has_urgent()) return normal_.size.load() != 0 && ++contested_ % round == 0;
+  if (has_urgent()) return normal_.size.load() != 0 && ++contested_ % turns_per_normal_one == 0;
   if (contested_.load() != 0) contested_ = 0;
   return false;
 }

@@ -11,6 +11,9 @@ namespace tasuki::detail {
 using group_id = std::uint64_t;
 inline constexpr group_id no_group = 0;
 
+/// While urgent work keeps coming, normal work gets one in this many.
+inline constexpr unsigned turns_per_normal_one = 9;
+
 /// A line in which groups take turns, and each group's items are in order. `List` is an intrusive list of
 /// items that have a `group()`. Not thread-safe.
 ///

@@ -58,7 +58,7 @@ TEST(range_index, finds_what_a_search_of_a_list_would) {
   for (std::uint64_t number = 1; number != 3000; ++number) {
     const byte_range range = any_range(random);
     if (!range.empty()) index.add(model.emplace_back(item{range, number}), range, number);
-    if (model.size() > random() % 60) {
+    if (model.size() > random() % (number < 1500 ? 60 : 4000)) {
       const auto gone = std::next(model.begin(), static_cast<std::ptrdiff_t>(random() % model.size()));
       index.remove(gone->range, gone->number);
       model.erase(gone);

@@ -103,6 +103,17 @@ TEST_F(on_cuda, an_allocation_that_the_driver_refuses_leaves_no_error_behind) {
   round_trip(101);
 }
 
+TEST_F(on_cuda, a_body_may_fill_a_mapped_buffer_of_any_size) {
+  std::vector<buffer<word>> kept;
+  for (const std::size_t kib : {700U, 700U, 700U, 1500U, 1500U, 2048U, 2049U, 9000U}) {
+    const auto& data = kept.emplace_back(rt().make_buffer<word>(kib * 256, {.placement = placement::mapped}));
+    rt().with(writes(data)).launch([](stream s, words to) {
+      cudaMemsetAsync(to.data(), 1, to.size_bytes(), s);
+    });
+    EXPECT_TRUE(all_equal(data, 0x01010101));
+  }
+}
+
 TEST_F(on_cuda, jobs_do_not_wait_for_the_legacy_default_stream) {
   round_trip(100);
   round_trip(101);

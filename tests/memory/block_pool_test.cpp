@@ -22,6 +22,8 @@ class counting_device final : public detail::forwarding_backend {
  public:
   counting_device() : forwarding_backend(detail::make_cpu_backend(0)) {}
 
+  std::size_t available(memory_kind /*kind*/) override { return 256 * mib; }
+
   std::atomic<std::size_t> calls{0};
 
  private:
@@ -87,6 +89,11 @@ TEST_F(pools_of_blocks, stay_near_the_peak_when_each_request_is_larger) {
     EXPECT_LE(account_.taken(), 60 * mib);
     give_back(*blocks, spare::any);
   }
+}
+
+TEST_F(pools_of_blocks, refuse_what_the_driver_lacks_without_mapping_any_of_it) {
+  EXPECT_EQ(paged_.allocate(258 * mib).data, nullptr);
+  EXPECT_EQ(account_.taken(), 0U);
 }
 
 TEST_F(pools_of_blocks, give_back_only_what_is_stale_and_above_the_reserve) {

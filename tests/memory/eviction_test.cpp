@@ -200,6 +200,32 @@ TEST_F(eviction, a_job_that_waits_for_memory_keeps_no_place_in_its_group) {
   EXPECT_EQ(code_of([&] { needs_pages.wait(); }), errc{});
 }
 
+TEST_F(eviction, gives_an_urgent_job_its_pages_before_a_backlog) {
+  const auto all = make(24);
+  std::atomic<int> begun = 0;
+  const gate kernel;
+  rt_->with(reads(pages_of(all, 0, 4))).launch(kernel.body());
+  for (std::size_t i = 1; i != 5; ++i)
+    rt_->with(reads(pages_of(all, 4 * i, 4))).submit([&](stream, auto) { ++begun; });
+  const auto all_wait = [&](std::ptrdiff_t count) {
+    return eventually([&] {
+      const std::string text = rt_->dump();
+      std::ptrdiff_t found = 0;
+      for (std::size_t at = 0; (at = text.find("for evictable pages", at + 1)) != std::string::npos;) ++found;
+      return found == count;
+    });
+  };
+  ASSERT_TRUE(all_wait(4));
+  int begun_before = -1;
+  rt_->with(reads(pages_of(all, 20, 4))).priority(priority::urgent).submit([&](stream, auto) {
+    begun_before = begun;
+  });
+  ASSERT_TRUE(all_wait(5));
+  kernel.open();
+  rt_->shutdown();
+  EXPECT_EQ(begun_before, 1);  // the one that was already making room
+}
+
 TEST_F(eviction, splits_a_batch_until_it_fits) {
   const auto all = make(12);
   const mixer mixing(*rt_, exactly(12));

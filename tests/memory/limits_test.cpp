@@ -34,6 +34,34 @@ TEST(memory_limits, hold_for_large_requests_beside_a_cache) {
   EXPECT_LE(rt.stats().device.pooled, 104 * mib);
 }
 
+TEST(mapped_buffers, cross_no_page_if_they_could_fit_in_one) {
+  test_runtime rt({.max_streams = 2});
+  std::mt19937 random(2);
+  std::vector<buffer<std::byte>> kept(20);
+  for (int i = 0; i != 200; ++i) {
+    auto& made = kept[random() % kept.size()];
+    made = rt.make_buffer<std::byte>(std::min<std::size_t>(1 + (random() % (2300 << 10)), 2 * mib),
+                                     {.placement = placement::mapped});
+    const auto first = reinterpret_cast<std::uintptr_t>(made.host_read().begin());
+    ASSERT_EQ(first / (2 * mib), (first + made.size() - 1) / (2 * mib));
+  }
+}
+
+TEST(mapped_buffers, that_are_larger_are_one_mapping_which_is_reused_and_does_not_pile_up) {
+  spied_runtime rt({.max_streams = 2});
+  const auto calls_for = [&](std::size_t bytes) {
+    const std::size_t before = rt.calls(operation::allocate);
+    static_cast<void>(rt->make_buffer<std::byte>(bytes, {.placement = placement::mapped}));
+    return rt.calls(operation::allocate) - before;
+  };
+  for (std::size_t size = 4; size <= 20; size += 2) EXPECT_EQ(calls_for(size * mib), 2U);  // reserve and map
+  EXPECT_EQ(rt->stats().pinned.pooled, 20 * mib);
+  EXPECT_EQ(calls_for(17 * mib), 0U);
+  EXPECT_EQ(calls_for(3 * mib), 2U);
+  EXPECT_EQ(calls_for(20 * mib) + calls_for(3 * mib), 0U);
+  EXPECT_EQ(rt->trim(), 24 * mib);
+}
+
 TEST(memory_limits, count_what_small_buffers_strand_but_let_it_be_used) {
   constexpr std::size_t limit = 32 * mib;
   test_runtime rt({.max_streams = 2, .max_device_bytes = limit});

@@ -82,9 +82,9 @@ TEST_F(pacing, cuts_up_a_copy_between_buffers_only_if_it_crosses_the_bus) {
 }
 
 TEST_F(pacing, leaves_small_copies_on_their_own_stream) {
-  const auto data = filled(piece - 1);
+  const auto data = filled((piece / 2) - 1);
   rt_->with(writes(data)).launch(add_one);
-  EXPECT_EQ(contents(data), counting_from(1, piece - 1));
+  EXPECT_EQ(contents(data), counting_from(1, (piece / 2) - 1));
   EXPECT_EQ(rt_.calls(operation::wait), 0U);
 }
 
@@ -120,7 +120,7 @@ TEST_F(pacing, lets_no_kernel_on_a_copys_own_stream_hold_up_another) {
 TEST_F(pacing, takes_the_middling_copies_of_a_batch_for_a_large_one) {
   const mixer mixing(*rt_, exactly(8));
   std::vector<job> jobs;
-  for (int i = 0; i != 8; ++i) jobs.push_back(mixing.submit(filled(piece / 2), 0));
+  for (int i = 0; i != 8; ++i) jobs.push_back(mixing.submit(filled(piece / 4), 0));
   jobs.back().wait();
   EXPECT_GE(rt_.calls(operation::wait), 7U);
 }

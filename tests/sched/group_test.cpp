@@ -39,6 +39,7 @@ TEST(group, bounds_its_pending_jobs_and_no_others) {
   EXPECT_TRUE(rt.with(reads(data)).try_submit(nothing));
   EXPECT_EQ(own.stats().pending, 2U);
   EXPECT_EQ(own.stats().calls_overloaded, 2U);
+  EXPECT_EQ(own.stats().calls_timed_out, 1U);
 
   std::jthread third([&] { request.submit(nothing); });
   ASSERT_TRUE(blocked_threads(rt, 1));

@@ -46,10 +46,10 @@ class cuda_backend final : public backend, hooks::device_user {
     cuda::call_quietly(context_, [&] {
       for (cudaEvent_t event : events_) cudaEventDestroy(event);
       for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
+      if (ordinary_) ordinary_->end();
       if (graphs_allocate_.load()) cudaDeviceGraphMemTrim(context_.device);
       return cudaGetLastError();
     });
-    ordinary_.reset();
     {
       const std::lock_guard lock(hooks::shared->guard);
       std::erase(hooks::shared->users, static_cast<device_user*>(this));
@@ -85,14 +85,11 @@ class cuda_backend final : public backend, hooks::device_user {
 
   stream_id create_stream(priority level) override {
     const capture_safe_scope scope(context_);
+    if (ordinary_ && level == priority::normal) return reinterpret_cast<stream_id>(ordinary_->create_stream());
     cudaStream_t stream = nullptr;
-    if (ordinary_ && level == priority::normal) {
-      stream = ordinary_->create_stream();
-    } else {
-      check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
-                                         level == priority::urgent ? urgent_priority_ : 0),
-            "cudaStreamCreateWithPriority");
-    }
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                       level == priority::urgent ? urgent_priority_ : 0),
+          "cudaStreamCreateWithPriority");
     const std::lock_guard lock(guard_);
     return reinterpret_cast<stream_id>(streams_.emplace_back(stream));
   }
@@ -155,6 +152,15 @@ class cuda_backend final : public backend, hooks::device_user {
   }
   bool map(memory_kind kind, void* at, std::size_t bytes) override { return pages_.map(kind, at, bytes); }
 
+  std::size_t available(memory_kind kind) override {
+    if (kind != memory_kind::device || info_.shares_host_memory)
+      return SIZE_MAX;  // the host could drop its caches
+    const capture_safe_scope scope(context_);
+    std::size_t unused = 0;
+    std::size_t all = 0;
+    return cuda::succeeded(cudaMemGetInfo(&unused, &all), "cudaMemGetInfo") ? unused : SIZE_MAX;
+  }
+
   void unmap(memory_kind /*kind*/, void* at, std::size_t /*bytes*/) noexcept override {
     may_unmap();
     pages_.unmap(at);
@@ -212,7 +218,11 @@ class cuda_backend final : public backend, hooks::device_user {
   void halt() noexcept override { halted_ = true; }
 
   bool may_unmap() noexcept override {
-    if (halted_.load()) cuda::call_quietly(context_, cudaDeviceSynchronize);
+    if (!halted_.load()) return true;
+    cuda::call_quietly(context_, [&] {
+      if (ordinary_) ordinary_->drain();
+      return cudaDeviceSynchronize();
+    });
     return true;
   }
 
@@ -307,7 +317,9 @@ class cuda_backend final : public backend, hooks::device_user {
       if (clock::now() > end) return false;
       sleep_for(std::chrono::microseconds(50));
     }
-    if (!context_.was_replaced()) pages_.unmap_device();
+    if (context_.was_replaced()) return true;
+    if (ordinary_) ordinary_->end();
+    pages_.unmap_device();
     return true;
   }
 

@@ -1,5 +1,7 @@
 #include "backend/cuda/cuda_partition.hpp"
 
+#include <utility>
+
 #include "base/text.hpp"
 
 namespace tasuki::detail::cuda {
@@ -53,14 +55,27 @@ partition::partition(const context& whole, unsigned at_least)
   require(create(&handle_, specified, whole.own_device(), CU_GREEN_CTX_DEFAULT_STREAM), "cuGreenCtxCreate");
 }
 
-partition::~partition() {
-  call_quietly(whole_, [&] { return static_cast<cudaError_t>(destroy_(handle_)); });
-}
-
-cudaStream_t partition::create_stream() const {
+cudaStream_t partition::create_stream() {
+  const lock_guard lock(guard_);
   CUstream made = nullptr;
   check(create_stream_(&made, handle_, CU_STREAM_NON_BLOCKING, 0), "cuGreenCtxStreamCreate");
-  return made;
+  return streams_.emplace_back(made);
+}
+
+void partition::drain() noexcept {
+  const lock_guard lock(guard_);
+  for (cudaStream_t each : streams_) cudaStreamSynchronize(each);
+  cudaGetLastError();
+}
+
+void partition::end() noexcept {
+  CUcontext callers = whole_.enter();
+  drain();
+  const lock_guard lock(guard_);
+  for (cudaStream_t each : std::exchange(streams_, {})) cudaStreamDestroy(each);
+  if (handle_ != nullptr) destroy_(std::exchange(handle_, nullptr));
+  cudaGetLastError();
+  whole_.leave(callers);
 }
 
 }  // namespace tasuki::detail::cuda
