@@ -65,14 +65,22 @@ pool_block free_list::cut(std::byte* from, std::size_t skipped, std::size_t byte
 
 void free_list::list(const pool_block& idle) {
   if (idle.bytes == 0) return;
-  by_address_.emplace(idle.data, idle);
-  by_size_.emplace(idle.bytes, idle.data);
+  if (!spare_by_address_) {
+    by_address_.emplace(idle.data, idle);
+    by_size_.emplace(idle.bytes, idle.data);
+    return;
+  }
+  spare_by_address_.key() = idle.data;
+  spare_by_address_.mapped() = idle;
+  spare_by_size_.value() = {idle.bytes, idle.data};
+  by_address_.insert(std::move(spare_by_address_));
+  by_size_.insert(std::move(spare_by_size_));
 }
 
 pool_block free_list::unlist(address_index::iterator idle) {
   const pool_block found = idle->second;
-  by_size_.erase({found.bytes, found.data});
-  by_address_.erase(idle);
+  spare_by_size_ = by_size_.extract({found.bytes, found.data});
+  spare_by_address_ = by_address_.extract(idle);
   return found;
 }
 

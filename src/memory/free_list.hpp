@@ -35,13 +35,17 @@ class free_list {
 
  private:
   using address_index = std::map<std::byte*, pool_block>;
+  using size_index = std::set<std::pair<std::size_t, std::byte*>>;
 
   void list(const pool_block& idle);
   pool_block unlist(address_index::iterator idle);
   pool_block cut(std::byte* from, std::size_t skipped, std::size_t bytes);
 
   address_index by_address_;
-  std::set<std::pair<std::size_t, std::byte*>> by_size_;
+  size_index by_size_;
+  // Nearly every change takes one entry out and puts another in.
+  address_index::node_type spare_by_address_;
+  size_index::node_type spare_by_size_;
 };
 
 }  // namespace tasuki::detail
