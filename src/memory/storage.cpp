@@ -133,6 +133,8 @@ void storage::zero_on_host(byte_range range) {
 
 template <class Zero>
 void storage::scrub_with(byte_range range, side where, Zero zero) {
+  if (residency_.all_current(where))
+    range = {0, bytes_};  // that zeroes nothing, and keeps the map in one piece
   for (const residency::gap& unscrubbed : scrubbed_.missing(range, where)) {
     for (const residency::gap& stale : residency_.missing(unscrubbed.range, where))
       zero(home(where).data() + stale.range.begin, stale.range.size());

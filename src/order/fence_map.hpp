@@ -25,12 +25,15 @@ class fence_map {
   /// Adds the unfinished fences on the range. True if all its bytes have the same.
   bool collect(byte_range range, fence_set& into, done_test is_done);
 
-  /// The same without forgetting any, for a map that is too small to need sweeping. Otherwise it gives false.
+  /// The same without forgetting any, unless a sweep is due. Then it gives false.
   [[nodiscard]] bool peek(byte_range range, fence_set& into) const;
 
  private:
+  void note_growth(std::size_t pieces_before) noexcept;
+
   range_map<fence_set> fences_;
   std::size_t swept_to_ = 0;
+  std::size_t to_sweep_ = 0;  // pieces
 };
 
 }  // namespace tasuki::detail

@@ -68,6 +68,21 @@ TEST_F(partition, runs_batches_and_per_stream_objects) {
   EXPECT_TRUE(all_equal(data, 7));
 }
 
+TEST_F(partition, makes_small_and_large_copies_for_every_placement) {
+  using enum placement;
+  for (const placement where : {mirrored, device, mapped, managed, evictable}) {
+    for (const std::size_t count : {std::size_t{8}, std::size_t{5} << 20U}) {
+      const auto from = rt_->make_buffer<word>(count, {.placement = where});
+      const auto to = rt_->make_buffer<word>(count, {.placement = device});
+      assign(from, 1);
+      rt_->with(writes(from)).submit([](stream s, words all) { add(s, all, 1); });
+      rt_->with(overwrites(to)).submit_copy_from(from);
+      EXPECT_TRUE(all_equal(from, 2));
+      EXPECT_TRUE(all_equal(to, 2));
+    }
+  }
+}
+
 TEST_F(partition, runs_the_largest_cooperative_grid_that_launch_kernel_names) {
   const auto largest_at = [&](priority level) {
     const auto total = rt_->make_buffer<word>(2);

@@ -24,7 +24,7 @@ TEST(fence_map, forgets_ranges_that_nobody_asks_about_again) {
   detail::fence_set running;
   EXPECT_FALSE(fences.collect(detail::all_bytes, running, is_done));
   EXPECT_EQ(*running.begin(), fence(0, 19'999));
-  EXPECT_LT(questions, 500U);
+  EXPECT_LT(questions, 100U);
 
   done = 19'999;
   EXPECT_TRUE(fences.collect(detail::all_bytes, running, is_done));

@@ -191,7 +191,11 @@ class cuda_backend final : public backend, hooks::device_user {
     check(cudaMemcpyAsync(to, from, bytes, direction, native(stream)), "cudaMemcpyAsync");
   }
 
-  void copy_all(stream_id stream, std::span<const copy_order> copies, side /*destination*/) override {
+  void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
+    if (ordinary_) {  // driver 580 crashes on a batch of copies in a green context
+      for (const copy_order& each : copies) copy(stream, each.to, each.from, each.bytes, destination);
+      return;
+    }
     const capture_safe_scope scope(context_);
     std::vector<void*> to(copies.size());
     std::vector<const void*> from(copies.size());
