@@ -51,8 +51,9 @@ class resource {
     bool waits = false;
     resource* locked = nullptr;
     for (claim& each : claims) {
-      if (std::exchange(locked, each.target) != each.target) each.target->guard_.lock();
-      each.blocker = each.target->queue_.blocker_of_new(each);
+      resource& target = *each.target;
+      if (std::exchange(locked, &target) != &target) target.guard_.lock();
+      each.blocker = target.queue_.blocker_of_new(each);
       if (each.blocker == nullptr) [[likely]]
         continue;
       ++*each.ungranted;

@@ -26,9 +26,11 @@ class turns {
   [[nodiscard]] bool empty() const noexcept { return plain_.empty() && !groups_; }
   [[nodiscard]] bool has_groups() const noexcept { return groups_ != nullptr; }
 
-  /// `at_front` gives it the next turn.
+  /// `at_front` is for one whose turn came to nothing. Its group goes behind only those that have come back
+  /// before it.
   void push(item& added, bool at_front = false) {
     List& own = !groups_ && added.group() == no_group ? plain_ : lane_for(added.group(), at_front);
+    if (at_front && !groups_) came_back_ = 1;
     own.insert(at_front ? own.begin() : own.end(), added);
   }
 
@@ -45,6 +47,7 @@ class turns {
   /// That ends its group's turn.
   item& pop_front() noexcept {
     item& first = front();
+    came_back_ = 0;
     if (groups_) groups_->order.splice(groups_->order.end(), groups_->order, groups_->order.begin());
     erase(first);
     return first;
@@ -76,12 +79,19 @@ class turns {
     if (!plain_.empty()) lanes.emplace(no_group, order.emplace(order.end())).first->second->swap(plain_);
     const auto [own, is_new] = lanes.try_emplace(group);
     if (is_new) own->second = order.emplace(order.end());
-    if (at_front) order.splice(order.begin(), order, own->second);
+    if (!at_front) return *own->second;
+    auto place = order.begin();
+    for (std::uint32_t passed = 0; passed != came_back_; ++passed) {
+      if (place++ == own->second) return *own->second;
+    }
+    order.splice(place, order, own->second);
+    ++came_back_;
     return *own->second;
   }
 
   List plain_;  // empty while there is a rotation
   std::unique_ptr<rotation> groups_;
+  std::uint32_t came_back_ = 0;  // lanes at the front, since the last pop
 };
 
 }  // namespace tasuki::detail

@@ -68,6 +68,16 @@ TEST(wait_list, gives_groups_turns_and_a_newcomer_the_last) {
   EXPECT_TRUE(list.empty());
 }
 
+TEST(wait_list, gives_groups_that_come_back_their_turns_in_that_order) {
+  counting_waiters all;
+  for (const detail::group_id group : {3U, 0U, 1U, 2U, 1U}) all.emplace_back(new counting_waiter(group));
+  detail::wait_list list;
+  list.push(*all[1], true);
+  list.push(*all[0]);
+  for (std::size_t i = 2; i != 5; ++i) list.push(*all[i], true);
+  for (const std::size_t next : {1U, 4U, 3U, 0U, 2U}) EXPECT_EQ(list.pop_front(), all[next]);
+}
+
 TEST(queue_limit, lets_a_waiter_in_when_its_group_has_no_place_left) {
   for (const detail::group_id own : {0U, 1U}) {
     const counting_waiters all{new counting_waiter(2), new counting_waiter(own)};

@@ -151,7 +151,7 @@ TEST(reset, waits_for_a_body_ends_only_its_devices_runtimes_and_no_handle_is_use
     EXPECT_FALSE(mock_cuda::take_calls_on(0).contains("cudaDeviceReset"));
     stage = 2;
     EXPECT_EQ(status.get(), cudaSuccess);
-    EXPECT_TRUE(mock_cuda::take_calls_on(0).contains("cudaFree")) << "the pool's memory";
+    EXPECT_TRUE(mock_cuda::take_calls_on(0).contains("cuMemUnmap")) << "the pool's memory";
     EXPECT_EQ(code_of([&] { running.wait(); }), errc::device_lost);
     EXPECT_EQ(code_of([&] { rt.with().launch(nothing); }), errc::device_lost);
     lease[0] = 1;

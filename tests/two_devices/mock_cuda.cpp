@@ -209,6 +209,9 @@ CUresult map_pages(CUdeviceptr at, std::size_t bytes, std::size_t, CUmemGenericA
 }
 
 CUresult unmap_pages(CUdeviceptr at, std::size_t bytes) {
+  const int owner = allocation_at(at)->second.device;
+  if (static_cast<CUmemGenericAllocationHandle>(owner) != on_the_host)
+    note(the_machine().contexts.at(static_cast<std::size_t>(owner)), "cuMemUnmap");
   const std::lock_guard lock(the_machine().guard);
   the_machine().memory.erase(at + bytes);
   mprotect(pointer_to(at), bytes, PROT_NONE);
