@@ -24,11 +24,11 @@ std::size_t less_by(std::size_t bytes, std::size_t less) { return bytes - std::m
 
 std::size_t limit_of(side which, const options& settings, const device_info& device) {
   const bool on_host = which == side::host || device.shares_host_memory;
-  const std::size_t most = which == side::host
-                               ? host_memory_bytes()
-                               : std::min(device.memory_bytes, on_host ? host_memory_bytes() : SIZE_MAX);
+  const std::size_t on_device = which == side::device ? device.memory_bytes : SIZE_MAX;
+  const std::size_t most = std::min(on_device, on_host ? host_memory_bytes() : SIZE_MAX);
   const std::size_t asked = which == side::host ? settings.max_pinned_bytes : settings.max_device_bytes;
-  return std::min(asked != 0 ? asked : (on_host ? host_memory_bytes() / 2 : most), most);
+  const std::size_t by_default = on_host ? host_memory_bytes() / 2 : most;
+  return std::min(asked != 0 ? asked : by_default, most);
 }
 
 }  // namespace

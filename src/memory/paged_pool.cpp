@@ -28,9 +28,13 @@ pool_block paged_pool::allocate(std::size_t bytes, bool unbroken) {
   pool_block found;
   std::size_t unmapped = 0;
   for (;;) {
-    if (const lock_guard lock(guard_); (found = find(bytes, unbroken)).data != nullptr) {
-      unmapped = hold(found);
-      break;
+    {
+      const lock_guard lock(guard_);
+      found = find(bytes, unbroken);
+      if (found.data != nullptr) {
+        unmapped = hold(found);
+        break;
+      }
     }
     if (!add_arena(bytes)) return {};
   }

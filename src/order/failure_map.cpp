@@ -18,7 +18,7 @@ struct mark_change {
   [[nodiscard]] mark_change then(const mark_change& later) const {
     return later.clears ? later : mark_change{clears, cause ? cause : later.cause};
   }
-  [[nodiscard]] const failure_ptr& applied_to(const failure_ptr& mark) const {
+  [[nodiscard]] failure_ptr applied_to(const failure_ptr& mark) const {
     return clears || !mark ? cause : mark;
   }
 };

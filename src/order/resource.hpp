@@ -49,11 +49,10 @@ class resource {
   // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
   static placed place(std::span<Claim> claims, bool may_wait) noexcept TASUKI_UNANALYSED {
     bool waits = false;
-    resource* locked = nullptr;
-    for (claim& each : claims) {
-      resource& target = *each.target;
-      if (std::exchange(locked, &target) != &target) target.guard_.lock();
-      each.blocker = target.queue_.blocker_of_new(each);
+    for (std::size_t i = 0; i != claims.size(); ++i) {
+      claim& each = claims[i];
+      if (i == 0 || static_cast<claim&>(claims[i - 1]).target != each.target) each.target->guard_.lock();
+      each.blocker = each.target->queue_.blocker_of_new(each);
       if (each.blocker == nullptr) [[likely]]
         continue;
       ++*each.ungranted;
