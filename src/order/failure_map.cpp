@@ -18,9 +18,7 @@ struct mark_change {
   [[nodiscard]] mark_change then(const mark_change& later) const {
     return later.clears ? later : mark_change{clears, cause ? cause : later.cause};
   }
-  [[nodiscard]] failure_ptr applied_to(const failure_ptr& mark) const {
-    return clears || !mark ? cause : mark;
-  }
+  [[nodiscard]] failure_ptr applied_to(const failure_ptr& mark) const { return clears || !mark ? cause : mark; }
 };
 
 struct mark_history {
