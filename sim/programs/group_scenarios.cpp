@@ -127,7 +127,7 @@ void owners_come_and_go() {
 }  // namespace
 
 setup with_groups(setup asked) {
-  for (std::size_t count = one_of<std::size_t>({1, 2, 2, 3}); asked.groups.size() != count;) {
+  for (const auto count = one_of<std::size_t>({1, 2, 2, 3}); asked.groups.size() != count;) {
     asked.groups.push_back({.name = "group " + std::to_string(asked.groups.size()),
                             .max_pending = one_of<std::size_t>({1, 2, 3, SIZE_MAX}),
                             .max_in_flight = one_of<std::size_t>({1, 1, 2, SIZE_MAX})});

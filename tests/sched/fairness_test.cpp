@@ -30,8 +30,8 @@ class tenants {
   group b_;
 };
 
-const std::string floods = "aaaa---bb";
-const std::string in_turns = "a-ba-ba-a";
+constexpr std::string_view floods = "aaaa---bb";
+constexpr std::string_view in_turns = "a-ba-ba-a";
 
 TEST(fairness, groups_take_turns_at_the_dispatchers) {
   std::string order;

@@ -210,7 +210,7 @@ CUresult map_pages(CUdeviceptr at, std::size_t bytes, std::size_t, CUmemGenericA
 
 CUresult unmap_pages(CUdeviceptr at, std::size_t bytes) {
   const int owner = allocation_at(at)->second.device;
-  if (static_cast<CUmemGenericAllocationHandle>(owner) != on_the_host)
+  if (std::cmp_not_equal(owner, on_the_host))
     note(the_machine().contexts.at(static_cast<std::size_t>(owner)), "cuMemUnmap");
   const std::lock_guard lock(the_machine().guard);
   the_machine().memory.erase(at + bytes);
@@ -371,7 +371,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* m
   use_context();
   const auto known = allocation_at(reinterpret_cast<CUdeviceptr>(memory));
   found->type = known ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered;
-  if (known && known->second.device == on_the_host) found->type = cudaMemoryTypeHost;
+  if (known && std::cmp_equal(known->second.device, on_the_host)) found->type = cudaMemoryTypeHost;
   found->device = known ? known->second.device : 0;
   return cudaSuccess;
 }
