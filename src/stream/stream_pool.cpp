@@ -16,8 +16,8 @@ constexpr std::size_t hardware_queues = 8;
 /// borrowed streams are busy, work that must wait joins a stream that waits for the same.
 constexpr std::size_t max_spread = 4;
 
-/// A thread keeps its stream for this long after a launch, unless another thread would have to wait for want of
-/// it. So a flood from the queue takes no stream from a busy client, and clients seldom change streams.
+/// Queued work leaves a thread its stream for this long after a launch, and leaves a few threads theirs for
+/// good. So a flood takes no stream from a busy client.
 constexpr std::chrono::milliseconds owners_pause(100);
 
 std::shared_ptr<std::uint64_t> make_flag_words(backend& device, std::size_t bytes) {
@@ -93,30 +93,24 @@ bool stream_pool::is_unowned(const stream_slot& asked) const noexcept {
   return owners_->owner[asked.index()].load() == nullptr;
 }
 
+/// For a thread that has counted itself among the owners.
 stream_slot* stream_pool::adopt_unowned(owned_streams& thread) {
-  if (owners_->count.load() >= max_owned_) return nullptr;
-  if (owners_->count++ < max_owned_) {
-    for (std::size_t i = normal_.first; i != normal_.end; ++i) {
-      stream_slot& each = *slots_[i];
-      const owned_streams* nobody = nullptr;
-      if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) ||
-          !owners_->owner[i].compare_exchange_strong(nobody, &thread))
-        continue;
-      thread.add(owners_, i);
-      return &each;
-    }
+  for (std::size_t i = normal_.first; i != normal_.end; ++i) {
+    stream_slot& each = *slots_[i];
+    const owned_streams* nobody = nullptr;
+    if (!is_unowned(each) || each.taken() || !each.poll(each.recorded()) ||
+        !owners_->owner[i].compare_exchange_strong(nobody, &thread))
+      continue;
+    thread.add(owners_, i);
+    return &each;
   }
-  --owners_->count;
   return nullptr;
 }
 
 [[gnu::noinline]] stream_slot* stream_pool::adopt(owned_streams& thread) {
-  if (stream_slot* const found = adopt_unowned(thread)) return found;
-  stream_slot* const freed = take_from_owner(owners_pause);
-  if (freed == nullptr) return nullptr;
-  freed->give_back();
-  stream_slot* const found = adopt_unowned(thread);
-  offer(*freed);
+  if (owners_->count.load() >= max_owned_) return nullptr;
+  stream_slot* const found = owners_->count++ < max_owned_ ? adopt_unowned(thread) : nullptr;
+  if (found == nullptr) --owners_->count;
   return found;
 }
 
@@ -255,7 +249,9 @@ stream_choice stream_pool::choose(const stream_request& request) {
     if (request.caller == nullptr) return {.stall_in = &alike->stalled};
   }
   stream_slot* taken = take_idle(among);
-  if (taken == nullptr && &among == &normal_)
+  const bool may_take_owned =
+      &among == &normal_ && (request.caller != nullptr || owners_->count.load() > normal_.end - max_owned_);
+  if (taken == nullptr && may_take_owned)
     taken = take_from_owner(request.caller != nullptr ? duration{} : owners_pause);
   if (taken == nullptr) taken = take_any(among);
   return {.taken = taken, .stall_in = taken == nullptr ? &among.stalled : nullptr};
