@@ -97,7 +97,7 @@ void request_beside_idle_owners() {
     };
     in.perform({.what = verb::submit, .meanwhile = keep_stream});
     blocked.wait();
-    const verb what = one_of({verb::launch, verb::launch, verb::submit});
+    const verb what = owners > 1 && percent(60) ? verb::submit : verb::launch;  // the queue spares a lone owner
     if (what == verb::submit || percent(30)) pause(long_pause);
     in.perform({.what = what, .next = sequel::wait});
     served.arrive();
