@@ -117,18 +117,18 @@ void job_batch::run(wake_set& ready) {
   }
   prefetch_all(jobs);
   const fence_set predecessors = keep_ready(jobs, ready);
-  wait_list* const came_from = stalled_in_;
+  retry_line* const came_from = stalled_in_;
   if (jobs.empty()) {
-    if (came_from != nullptr) came_from->wake_first();
+    if (came_from != nullptr) came_from->offer_to_first();
     return leave({}, ready);
   }
-  const stream_choice choice =
-      streams.take({.predecessors = predecessors, .level = facts().level, .came_from = came_from});
+  const stream_choice choice = streams.take(
+      {.predecessors = predecessors, .level = facts().level, .came_from = came_from, .queued = this});
   stalled_in_ = choice.stall_in;
   if (choice.taken == nullptr) {
     for (const task_ptr& job : jobs) drop_pages(*job);
     set_aside(jobs);
-    streams.stall(*this, *choice.stall_in, choice.stall_in == came_from);
+    streams.stall(*this, *choice.stall_in, choice.stall_in == came_from, true);
     return job_left();  // they may all have, just now
   }
   std::erase_if(jobs, [](const task_ptr& job) { return !start_queued(*job); });

@@ -87,7 +87,7 @@ class job_batch final : public job_group {
   std::shared_ptr<batch_source> kind_;  // first, because it keeps the runtime
   batch_role role_;
   std::size_t reserved_;  // until it has gathered them
-  wait_list* stalled_in_ = nullptr;
+  retry_line* stalled_in_ = nullptr;
   wait_list parked_;  // its jobs while it waits, so that those which expire can leave
   batch_places places_;
   std::vector<task_ptr> jobs_;  // from its launch on, and never changed after

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "order/fence.hpp"
-#include "sync/wait_list.hpp"
+#include "sync/retry_line.hpp"
 
 namespace tasuki::detail {
 
@@ -28,9 +28,9 @@ enum class wait_reason : std::uint8_t {
 /// Why a task cannot go on, and where to wait for that to change.
 struct obstacle {
   wait_reason reason = wait_reason::none;
-  bool keeps_place = false;   ///< It has waited in `list` before.
-  fence event{};              ///< For `device` and `full_stream`, and sometimes for `pages`.
-  wait_list* list = nullptr;  ///< For `no_stream`.
+  bool keeps_place = false;    ///< It has waited in `line` before.
+  fence event{};               ///< For `device` and `full_stream`, and sometimes for `pages`.
+  retry_line* line = nullptr;  ///< For `no_stream`.
 
   explicit operator bool() const noexcept { return reason != wait_reason::none; }
 };

@@ -104,7 +104,7 @@ void check_data(const task& user) {
 obstacle take_stream(task& taker, const fence_set& predecessors) {
   const call_facts& facts = taker.facts();
   task::progress& own = taker.own();
-  wait_list* const came_from = own.stalled_in;
+  retry_line* const came_from = own.stalled_in;
   // Behind its thread's other work, a job would keep its member idle.
   const bool borrows = facts.is_queued() || taker.member() != task::no_member;
   const stream_choice choice = taker.runtime().streams.take(
@@ -114,6 +114,7 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
        .caller = borrows ? nullptr : &taker.caller().streams,
        .stalls_for = facts.kind == verb::submit ? foreign_stream_awaited(taker) : facts.stalls_for,
        .came_from = came_from,
+       .queued = facts.is_queued() ? &taker : nullptr,
        .called = facts.created});
   own.taken = choice.taken;
   own.stalled_in = choice.stall_in;
@@ -121,7 +122,7 @@ obstacle take_stream(task& taker, const fence_set& predecessors) {
     return {};
   if (choice.room_after) return {.reason = wait_reason::full_stream, .event = choice.room_after};
   return {
-      .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .list = choice.stall_in};
+      .reason = wait_reason::no_stream, .keeps_place = choice.stall_in == came_from, .line = choice.stall_in};
 }
 
 /// A queued batched job needs no place of its own, since its batch takes one. But one that has left its batch
@@ -269,7 +270,7 @@ void park(task& parked, const obstacle& at) {
     case wait_reason::member:
       return parked.pool()->join(parked);
     case wait_reason::no_stream:
-      return runtime.streams.stall(parked, *at.list, at.keeps_place);
+      return runtime.streams.stall(parked, *at.line, at.keeps_place, parked.facts().is_queued());
     case wait_reason::worker:  // it is ready, for another queue
       return parked.wake();
   }

@@ -58,7 +58,7 @@ class task : public job_group, public registered {
     bool is_in_flight = false;  ///< It has one of its group's places on the device, or waits for one.
     std::uint32_t predecessors_passed = 0;
     stream_slot* taken = nullptr;
-    wait_list* stalled_in = nullptr;
+    retry_line* stalled_in = nullptr;
     pager::holdings pages;
     std::unique_ptr<stop_callback<std::function<void()>>> stop;
     std::shared_ptr<void> observation;  ///< For the one observer that needs to keep something.

@@ -233,7 +233,7 @@ stream_choice stream_pool::choose(const stream_request& request) {
 /// `own` is the caller's stream, if it has one that the work may use.
 [[gnu::noinline]] stream_choice stream_pool::borrow(const stream_request& request, stream_slot* own) {
   group& among = request.level == priority::urgent ? urgent_ : normal_;
-  const auto must_queue = [&](const wait_list& stalled) {
+  const auto must_queue = [&](const retry_line& stalled) {
     return !stalled.empty() && request.came_from != &stalled;
   };
   if (own == nullptr && must_queue(among.stalled)) return {.stall_in = &among.stalled};
@@ -258,11 +258,14 @@ stream_choice stream_pool::choose(const stream_request& request) {
 }
 
 stream_choice stream_pool::take(const stream_request& request) {
+  if (request.came_from != nullptr && request.queued != nullptr &&
+      request.came_from->has_lapsed(*request.queued))
+    return {.stall_in = request.came_from};
   const stream_choice choice = choose(request);
   if (choice.taken != nullptr && request.stalls_for != 0) [[unlikely]]
     choice.taken->stalls_for = request.stalls_for;
   if (request.came_from != nullptr && choice.stall_in != request.came_from) [[unlikely]]
-    request.came_from->wake_first();
+    request.came_from->offer_to_first();
   return choice;
 }
 
@@ -282,8 +285,8 @@ stream_slot& stream_pool::take_last() {
 
 // Waiting for a stream.
 
-void stream_pool::stall(waiter& stalled, wait_list& in, bool at_front) {
-  in.push(stalled, at_front);
+void stream_pool::stall(waiter& stalled, retry_line& in, bool came_back, bool is_queued) {
+  came_back ? in.come_back(stalled, is_queued) : in.join(stalled);
   offer_all();  // one may have come free since it looked
   poller.hurry();
 }
@@ -294,16 +297,16 @@ void stream_pool::give_back(stream_slot& taken) {
 }
 
 void stream_pool::offer(stream_slot& available) {
-  wait_list& general = (available.index() < normal_.end ? normal_ : urgent_).stalled;
+  retry_line& general = (available.index() < normal_.end ? normal_ : urgent_).stalled;
   if (available.stalled.empty() && general.empty()) [[likely]]
     return;
   offer_to(general, available);
 }
 
-[[gnu::noinline]] void stream_pool::offer_to(wait_list& general, stream_slot& available) {
+[[gnu::noinline]] void stream_pool::offer_to(retry_line& general, stream_slot& available) {
   if (available.index() >= urgent_.end || available.taken() || !available.has_room()) return;
-  available.stalled.wake_first();
-  if (is_unowned(available)) general.wake_first();
+  available.stalled.offer_to_first();
+  if (is_unowned(available)) general.offer_to_first();
 }
 
 bool stream_pool::offer_all() {

@@ -17,7 +17,8 @@ struct stream_request {
   bool runs_kernels = true;         ///< Otherwise it only copies.
   owned_streams* caller = nullptr;  ///< Null for work from the queue.
   std::uintptr_t stalls_for = 0;    ///< As in `call_options`.
-  wait_list* came_from = nullptr;   ///< The list that it has just been woken from.
+  retry_line* came_from = nullptr;  ///< The line that it has just been woken from.
+  const waiter* queued = nullptr;   ///< Itself, if a dispatcher runs it.
   time_point called{};              ///< For a launch.
 
   [[nodiscard]] bool is_launch() const noexcept { return runs_kernels && caller != nullptr; }
@@ -26,8 +27,8 @@ struct stream_request {
 /// One member is set.
 struct stream_choice {
   stream_slot* taken = nullptr;
-  fence room_after{};             ///< The stream that it belongs on is full until then.
-  wait_list* stall_in = nullptr;  ///< It is to wait there, and at the front if it came from there.
+  fence room_after{};              ///< The stream that it belongs on is full until then.
+  retry_line* stall_in = nullptr;  ///< It is to wait there, and at the front if it came from there.
 };
 
 /// All of a runtime's streams, and the choice among them. Thread-safe.
@@ -85,12 +86,11 @@ class stream_pool {
   stream_slot& take_last();
 
   /// Waits where `take` has said.
-  void stall(waiter& stalled, wait_list& in, bool at_front);
+  void stall(waiter& stalled, retry_line& in, bool came_back, bool is_queued);
 
   void give_back(stream_slot& taken);
 
-  /// Wakes one that waits for this stream, if it can take one now. That one wakes the next when it has chosen,
-  /// so a stream that comes free never wakes a crowd.
+  /// Wakes one that waits for this stream, if it can take one now. That one wakes the next when it has chosen.
   void offer(stream_slot& available);
 
   /// The same for every stream. True if any were waiting.
@@ -111,7 +111,7 @@ class stream_pool {
     std::size_t first = 0;
     std::size_t end = 0;
     atomic<std::size_t> turn{0};
-    wait_list stalled;
+    retry_line stalled;
   };
 
   [[nodiscard]] bool is_unowned(const stream_slot& asked) const noexcept;
@@ -125,7 +125,7 @@ class stream_pool {
   stream_slot* take_idle(const group& among);
   stream_slot* take_from_owner(duration idle_for);
   stream_slot* take_any(group& among);
-  void offer_to(wait_list& general, stream_slot& available);
+  void offer_to(retry_line& general, stream_slot& available);
 
   stream_context shared_;
   group normal_;

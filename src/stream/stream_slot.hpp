@@ -11,6 +11,7 @@
 #include "stream/end_flags.hpp"
 #include "stream/poll_requests.hpp"
 #include "sync/drain_gate.hpp"
+#include "sync/retry_line.hpp"
 #include "sync/wake_tree.hpp"
 
 namespace tasuki::detail {
@@ -153,7 +154,7 @@ class stream_slot {
   void visit_nearest(std::uint64_t sequence, const std::function<void(submission&, std::uint64_t)>& visit);
 
   atomic<std::uintptr_t> stalls_for{0};  ///< As in a request that took it since it was idle.
-  wait_list stalled;                     ///< Those who belong behind this stream's work and found it full.
+  retry_line stalled;                    ///< Those who belong behind this stream's work and found it full.
   alignas(cache_line) end_flags flags;
 
  private:

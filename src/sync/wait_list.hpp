@@ -11,6 +11,7 @@
 
 namespace tasuki::detail {
 
+class retry_line;
 class wait_list;
 
 using list_hook =
@@ -32,11 +33,13 @@ class waiter : public counted {
   void set_group(group_id own) noexcept { group_ = own; }
 
  private:
+  friend retry_line;
   friend wait_list;
 
   group_id group_ = no_group;
   list_hook hook_;
   atomic<wait_list*> list_{nullptr};  // written under that list's lock, and read outside it only as a hint
+  std::uint32_t round_ = 0;           // of its last offer from a `retry_line`, under that line's lock
 };
 
 using waiter_ptr = boost::intrusive_ptr<waiter>;
@@ -75,10 +78,6 @@ class wait_list {
   waiter_ptr pop_front() noexcept { return empty() ? nullptr : pop_locked(); }
   [[nodiscard]] waiter_ptr front() noexcept;
   [[nodiscard]] waiter_ptr front_of(group_id group) noexcept;
-
-  void wake_first() noexcept {
-    if (const waiter_ptr first = pop_front()) first->wake();
-  }
 
   /// Moves up to `most` from the front to a container of pointers to their own type.
   template <class Pointers>

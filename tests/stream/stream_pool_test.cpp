@@ -119,5 +119,47 @@ TEST_F(stream_pool, queued_work_goes_behind_its_predecessor_and_otherwise_to_an_
   EXPECT_EQ(take(after_first, false).stall_in, &pool_.of(first).stalled);
 }
 
+/// Two wait for the one stream that can be borrowed. It is offered to both, and taken before either tries.
+class two_offers : public stream_pool {
+ protected:
+  two_offers() {
+    for (detail::stream_choice next; line_ == nullptr; line_ = next.stall_in) {
+      next = take({}, false);
+      if (next.taken != nullptr) stream_ = next.taken;
+    }
+    for (const auto& each : waiters_) pool_.stall(*each, *line_, false, true);
+    pool_.give_back(*stream_);
+    pool_.offer_all();
+    EXPECT_EQ(wakes_of(waiters_), (std::vector{1, 1}));
+    EXPECT_TRUE(stream_->try_take());
+  }
+
+  stream_slot* retry(std::size_t which, bool is_queued = true) {
+    const detail::stream_choice tried = pool_.take(
+        {.predecessors = {}, .came_from = line_, .queued = is_queued ? waiters_[which].get() : nullptr});
+    if (tried.stall_in != nullptr) pool_.stall(*waiters_[which], *tried.stall_in, true, is_queued);
+    return tried.taken;
+  }
+
+  const counting_waiters waiters_ = make_waiters(2);
+  detail::retry_line* line_ = nullptr;
+  stream_slot* stream_ = nullptr;
+};
+
+TEST_F(two_offers, queued_work_does_not_pass_an_earlier_one_that_found_nothing) {
+  EXPECT_EQ(retry(0), nullptr);
+  pool_.give_back(*stream_);
+  EXPECT_EQ(retry(1), nullptr);
+  EXPECT_EQ(retry(0), stream_);
+  pool_.give_back(*stream_);
+  EXPECT_EQ(retry(1), stream_);
+}
+
+TEST_F(two_offers, a_thread_keeps_its_offer) {
+  EXPECT_EQ(retry(0), nullptr);
+  pool_.give_back(*stream_);
+  EXPECT_EQ(retry(1, false), stream_);
+}
+
 }  // namespace
 }  // namespace tasuki::testing::stream_pool_test
