@@ -33,6 +33,7 @@ set(sources
 
   sched/calls.cpp
   sched/describe.cpp
+  sched/device_turn.cpp
   sched/dispatchers.cpp
   sched/endings.cpp
   sched/execution.cpp

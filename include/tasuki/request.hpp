@@ -50,7 +50,9 @@ class request {
  public:
   /// What `lease` gives: a `host_lease` for one access, a `std::vector` of them for a range, and a tuple of
   /// those for several accesses. Each lease ends by itself.
-  using leases = decltype(detail::typed_leases(nullptr, std::declval<shapes>()));
+  using leases = decltype(detail::typed_leases<host_lease>(nullptr, std::declval<shapes>()));
+  /// The same of `device_lease`, for `lease_on`.
+  using device_leases = decltype(detail::typed_leases<device_lease>(nullptr, std::declval<shapes>()));
 
   /// Also runs after `earlier`, and fails with `dependency_failed` if that job fails. May be repeated.
   /// The device also waits for a job of another runtime. Later users of this job's buffers then wait on the
@@ -151,6 +153,16 @@ class request {
     return with_borrowed(std::forward<Body>(body), [&](const detail::borrowed_body& borrowed) {
       return detail::launch_on({*runtime_, flat(), options_, where, nullptr}, foreign, borrowed);
     });
+  }
+
+  /// As `launch_on`, but until the leases end, for code that cannot be a callback. It waits as `launch` does.
+  /// It is no body, so other calls may be made meanwhile, and one that conflicts with it is refused as a
+  /// deadlock.
+  [[nodiscard]] device_leases lease_on(CUstream_st* foreign, location where = location::current()) const {
+    static_assert(check_no_pool());
+    auto granted = std::apply(detail::one_per_buffer<detail::lease_ref, Accesses...>, accesses_);
+    detail::lease_on({*runtime_, flat(), options_, where, nullptr}, foreign, granted);
+    return detail::typed_leases<device_lease>(granted.data(), shapes(accesses_));
   }
 
   /// Queues `body` for a runtime thread, and waits only for room in the queue. The job owns the callable until
@@ -309,7 +321,7 @@ class request {
     check_body(fn, "lease_then", where);
     auto take = [&] {
       return [f = std::forward<F>(fn), all = shapes(accesses_)](stream, const detail::view* granted) mutable {
-        std::invoke(f, detail::typed_leases(static_cast<detail::lease_ref*>(granted->data), all));
+        std::invoke(f, detail::typed_leases<host_lease>(static_cast<detail::lease_ref*>(granted->data), all));
       };
     };
     return detail::lease_then({*runtime_, flat(), options_, where, refused},
@@ -335,7 +347,7 @@ class request {
     static_assert(check_no_pool());
     auto granted = std::apply(detail::one_per_buffer<detail::lease_ref, Accesses...>, accesses_);
     detail::lease({*runtime_, flat(), options_, where, refused}, granted);
-    return detail::typed_leases(granted.data(), shapes(accesses_));
+    return detail::typed_leases<host_lease>(granted.data(), shapes(accesses_));
   }
 
   detail::engine* runtime_;

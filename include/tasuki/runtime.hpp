@@ -42,6 +42,8 @@ TASUKI_EXPORT const buffer_options& default_buffer_options();
 ///  - Once it has used oneTBB, the library keeps its scheduler for good, so `tbb::finalize` fails.
 class TASUKI_EXPORT runtime {
   using location = std::source_location;
+  template <class Access>
+  using as_kept = std::conditional_t<std::is_same_v<Access, access_list>, detail::mixed_access, Access>;
 
  public:
   /// Creates the streams, which waits for any kernel that is running: do it at start-up. Throws
@@ -112,10 +114,11 @@ class TASUKI_EXPORT runtime {
   /// Throws `invalid_argument` for a limit of 0. A group takes about 9 KiB.
   [[nodiscard]] group make_group(const group_options& settings = {}, location where = location::current());
 
-  /// Begins a call with any number of `reads`, `writes` and `overwrites`, and at most one `one_of`.
+  /// Begins a call with any number of `reads`, `writes` and `overwrites`, or lists of them, and at most one
+  /// `one_of`.
   template <class... Accesses>
-  [[nodiscard]] request<Accesses...> with(Accesses... accesses) {
-    return detail::internals::make<request<Accesses...>>(*state_, std::move(accesses)...);
+  [[nodiscard]] request<as_kept<Accesses>...> with(Accesses... accesses) {
+    return detail::internals::make<request<as_kept<Accesses>...>>(*state_, std::move(kept_part(accesses))...);
   }
 
   // Other code's streams and events, on this runtime's device. These calls wait as `launch` does, and not for
@@ -182,6 +185,12 @@ class TASUKI_EXPORT runtime {
  private:
   friend detail::internals;
   explicit runtime(std::shared_ptr<detail::engine> state) noexcept : state_(std::move(state)) {}
+
+  template <class Access>
+  static Access& kept_part(Access& access) noexcept {
+    return access;
+  }
+  static detail::mixed_access& kept_part(access_list& list) noexcept { return list.state_; }
 
   template <class T>
   buffer<T> make_buffer_as(std::size_t count, const buffer_options& settings, location where,

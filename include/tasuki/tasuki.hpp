@@ -3,9 +3,11 @@
 // The whole public interface. Start reading at runtime.hpp and request.hpp.
 
 #include <tasuki/access.hpp>
+#include <tasuki/access_list.hpp>
 #include <tasuki/batch.hpp>
 #include <tasuki/buffer.hpp>
 #include <tasuki/check.hpp>
+#include <tasuki/device_lease.hpp>
 #include <tasuki/device_span.hpp>
 #include <tasuki/error.hpp>
 #include <tasuki/for_each.hpp>

@@ -107,7 +107,12 @@ class check_observer final : public observer {
     }
   }
 
-  void host_turn_ends(task& /*user*/, const buffer_claim& held) override {
+  void device_turn_begins(task& lease, const stream_slot& on) override {
+    const task_ptr kept(&lease);
+    declare_uses({&kept, 1}, on.stream());
+  }
+
+  void host_turn_ends(const buffer_claim& held) override {
     checker_.pages.close(&held);
     checker_.uses.close(&held);
   }

@@ -53,6 +53,8 @@ std::string spell_out(const std::vector<std::string>& steps) {
 bool may_be_awaited(thread_record& thread) {
   if (thread.serving != nullptr) return true;
   for (const task_ptr& lease : thread.leases<task>()) {
+    if (lease->facts().kind == verb::lease_on && (lease->facts().group || lease->runtime().pages.has_loans()))
+      return true;
     for (const auto& [held, buffer] : lease->buffers()) {
       if (buffer->order.has_waiters()) return true;
       if (buffer->data.staged() && !lease->runtime().memory_waits.empty()) return true;

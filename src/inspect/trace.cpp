@@ -59,6 +59,8 @@ class tracer final : public observer {
 
   void host_turn_begins(task& user) override { open(user, span::kind::host); }
 
+  void device_turn_begins(task& lease, const stream_slot& /*on*/) override { open(lease, span::kind::host); }
+
   void body_ended(job_group& group, task_span jobs, const stream_slot* on) override {
     task& first = *jobs.front();
     if (on != nullptr) add(on_thread(this_thread(), span::kind::body, group, span_of(first).begin));
@@ -70,7 +72,7 @@ class tracer final : public observer {
     close(job);
   }
 
-  void host_turn_ends(task& user, const buffer_claim& held) override {
+  void turn_ends(task& user, const buffer_claim& held) override {
     if (user.facts().kind == verb::on_host) return;
     span turn = on_thread(user.caller(), span::kind::host, user, span_of(user).begin);
     turn.name += (held.exclusive ? " to write " : " to read ") +

@@ -91,6 +91,12 @@ wait_analysis::node wait_analysis::of(task& call) {
 void wait_analysis::expand_task(node from, task& call) {
   const call_facts& facts = call.facts();
   if (const thread_record* const runner = call.runner()) return graph_.add_edge(from, of(*runner));
+  if (facts.kind == verb::lease_on) {  // others can wait for its pages, or for its place in flight
+    for (const auto& [held, buffer] : call.buffers()) {
+      if (const task::claim_status status = call.status_of(*held); status.leased)
+        add_lease_wait(from, call, status.attached);
+    }
+  }
   if (call.state().has_started() || call.state().is_aborted()) return;
   if (!facts.may_wait && !facts.is_queued()) return;
   const bool is_askers = !facts.is_queued() && &call.caller() == asker_;
@@ -116,9 +122,36 @@ void wait_analysis::expand_task(node from, task& call) {
   }
   // It may have failed and let go of its marks since the first look.
   if (will_fail || call.state().is_aborted()) return;
+  add_page_wait(from, call);
   add_flight_wait(from, call);
   add_member_wait(from, call);
   if (facts.is_queued() && facts.runs_on() == side::host) graph_.add_edge(from, of_worker());
+}
+
+void wait_analysis::add_lease_wait(node from, task& owner, bool is_attached) {
+  if (asked_ == question::destruction) graph_.block(from);
+  if (is_attached) graph_.add_edge(from, of(owner.caller()));
+}
+
+/// The first in line picks again whenever pages come free, so any leases will do that give back as much.
+void wait_analysis::add_page_wait(node from, task& call) {
+  pager& pages = call.runtime().pages;
+  if (!pages.has_loans()) return;
+  may_change_ = true;
+  const auto [known, is_new] = page_rooms_.try_emplace(&call.runtime());
+  if (is_new) {
+    known->second = add({}, [] { return "room for evictable pages"; });
+    std::size_t spare = 0;
+    for (const pager::lent_extent& each : pages.awaited_loans()) {
+      const node unheld = add({});
+      for (const waiter_ptr& lease : each.leases) graph_.add_edge(unheld, of(static_cast<task&>(*lease)));
+      graph_.add_edge(known->second, unheld, each.bytes);
+      spare += each.is_awaited ? 0 : each.bytes;
+    }
+    graph_.tolerate(known->second, spare);
+  }
+  // After the look at the loans, so that it is behind the one that waits for them.
+  if (pages.is_in_line(call)) graph_.add_edge(from, known->second);
 }
 
 void wait_analysis::add_flight_wait(node from, task& call) {
@@ -217,8 +250,7 @@ wait_analysis::node wait_analysis::of_release(const resource::entry& entry) {
     graph_.add_edge(lease, of_worker());  // to destroy its callable
     return lease;
   }
-  if (asked_ == question::destruction) graph_.block(lease);
-  if (status.attached) graph_.add_edge(lease, of(owner.caller()));
+  add_lease_wait(lease, owner, status.attached);
   return lease;
 }
 

@@ -94,6 +94,8 @@ class wait_analysis {
   const claim_tree& view_of(tracked_buffer& buffer, byte_range range, std::uint64_t before);
   node of_grant(const buffer_ptr& buffer, const claim& wanted, std::uint64_t place);
   node of_prefix(const claim_tree::use_list& uses, std::size_t length, bool only_writes);
+  void add_lease_wait(node from, task& owner, bool is_attached);
+  void add_page_wait(node from, task& call);
   void add_flight_wait(node from, task& call);
   void add_member_wait(node from, task& call);
   node of_release(const resource::entry& entry);
@@ -121,6 +123,7 @@ class wait_analysis {
   std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
   // By slack and shared staging.
   std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;
+  std::unordered_map<const scheduler*, node> page_rooms_;
   std::optional<node> worker_;
   std::vector<task_ptr> kept_;
 };

@@ -54,6 +54,15 @@ void region::set_returning() noexcept {
   returning_ = true;
 }
 
+void region::set_kept() {
+  {
+    const lock_guard lock(owner_.guard_);
+    if (!std::exchange(returning_, false) || !charged_) return;
+    owner_.account_of(charged_to()).remove_returning(*this);
+  }
+  owner_.told_.on_relief();  // those who wait for it must give up
+}
+
 heap::heap(backend& device, const options& settings, timer& chores, listener told)
     : device_(device),
       told_(std::move(told)),
@@ -155,8 +164,7 @@ void heap::refund(region& unused) noexcept {
     if (!std::exchange(unused.charged_, false)) return;
     account& now = account_of(unused.charged_to());
     now.used -= unused.bytes_;
-    if (unused.returning_) now.returning -= unused.bytes_;
-    if (unused.returning_ && unused.has_passed_) now.passing -= unused.bytes_;
+    if (unused.returning_) now.remove_returning(unused);
   }
   told_.on_relief();
 }

@@ -40,6 +40,8 @@ class region {
   /// Says that no handle keeps it any more, so that it comes back when its jobs and leases end, and an
   /// allocation may wait for that.
   void set_returning() noexcept;
+  /// Takes that back.
+  void set_kept();
 
  private:
   friend class heap;
@@ -160,6 +162,10 @@ class heap {
     void add_returning(const region& charged) noexcept {
       returning += charged.bytes_;
       passing += charged.has_passed_ ? charged.bytes_ : 0;
+    }
+    void remove_returning(const region& charged) noexcept {
+      returning -= charged.bytes_;
+      passing -= charged.has_passed_ ? charged.bytes_ : 0;
     }
     void note_peak() noexcept { peak = std::max(peak, used + evictable); }
   };

@@ -123,16 +123,23 @@ bool pager::pick_victims(const survey& own, std::size_t bytes, victim_list& idle
     if (victim.holds == 0 && victim.buffer->try_retain())
       idle.emplace_back(buffer_ptr(victim.buffer, false), &victim);
   };
-  for (extent* each : own.present) each->leaving = true;  // only to pass them over
-  for (const bool held : {false, true}) {
-    for (auto at = by_use_.begin(); at != by_use_.end() && picked < bytes; ++at) {
-      if (!at->leaving && (at->holds != 0) == held) pick(*at);
+  // An extent of its own may leave only if it has other pages too.
+  const auto pick_among = [&](auto may_go, bool own_too) TASUKI_REQUIRES(guard_) {
+    holdings passed_over;
+    for (extent* each : own.present) {
+      if (!std::exchange(each->leaving, true)) passed_over.push_back(each);
     }
-  }
-  for (extent* each : own.present) each->leaving = false;
-  for (extent* each : own.oversize) {
-    if (picked < bytes) pick(*each);
-  }
+    for (auto at = by_use_.begin(); at != by_use_.end() && picked < bytes; ++at) {
+      if (!at->leaving && may_go(*at)) pick(*at);
+    }
+    for (extent* each : passed_over) each->leaving = false;
+    for (extent* each : own.oversize) {
+      if (own_too && picked < bytes && !each->leaving && may_go(*each)) pick(*each);
+    }
+  };
+  pick_among([](const extent& each) { return each.holds == 0; }, false);
+  pick_among([](const extent& each) { return each.leases == 0; }, true);
+  pick_among([](const extent& /*any*/) { return true; }, true);
   return picked != 0;
 }
 
@@ -243,6 +250,46 @@ void pager::release(holdings& held) {
   }
   held.clear();
   if (any_idle) notice_room();
+}
+
+void pager::lend(waiter& lease, const holdings& held) {
+  {
+    const lock_guard lock(guard_);
+    loans_.emplace(&lease, &held);
+    for (extent* each : held) ++each->leases;
+  }
+  notice_room();  // the first may have picked these
+}
+
+void pager::end_loan(waiter& lease) {
+  const lock_guard lock(guard_);
+  for (extent* each : *loans_.extract(&lease).mapped()) --each->leases;
+}
+
+bool pager::has_loans() {
+  const lock_guard lock(guard_);
+  return !loans_.empty();
+}
+
+std::vector<pager::lent_extent> pager::awaited_loans() {
+  std::vector<lent_extent> all;
+  std::map<const extent*, std::size_t> places;
+  const lock_guard lock(guard_);
+  if (!first_sleeps_) return all;
+  for (const auto& [lease, held] : loans_) {
+    for (const extent* each : *held) {
+      const auto [place, is_new] = places.try_emplace(each, all.size());
+      if (is_new) all.push_back({each->bytes, each->leaving, {}});
+      all[place->second].leases.emplace_back(lease);
+    }
+  }
+  return all;
+}
+
+bool pager::is_in_line(const waiter& asked) {
+  const lock_guard lock(guard_);
+  return first_.load() == &asked ||
+         std::ranges::any_of(lines_, [&](const wait_list& each) { return each.contains(asked); });
 }
 
 void pager::notice_room() {

@@ -15,7 +15,8 @@ namespace tasuki::detail {
 /// Memory comes and goes by *extent*: a few pages that one driver call maps. A job *holds* its extents until
 /// its work has ended. One that finds them all there takes them at once. The others go one at a time, in order.
 /// The *first* of them picks extents to leave, which nobody may take any more, and evicts each when it is no
-/// longer held. So it waits only for work that is on the device, and nobody starves.
+/// longer held. So it waits only for work that is on the device, and for leases if nothing else is enough, and
+/// nobody starves.
 class pager {
  private:
   struct extent : boost::intrusive::list_base_hook<> {
@@ -23,6 +24,7 @@ class pager {
     std::byte* data;
     std::size_t bytes;
     std::uint32_t holds = 0;
+    std::uint32_t leases = 0;  // among the holds
     bool leaving = false;
   };
 
@@ -74,6 +76,20 @@ class pager {
   void leave(waiter& needy);
   void release(holdings& held);
 
+  /// Says that these are held for as long as a thread likes, until `end_loan`. They must stay where they are.
+  void lend(waiter& lease, const holdings& held);
+  void end_loan(waiter& lease);
+  [[nodiscard]] bool has_loans();
+
+  /// For the deadlock check: what leases hold, if the first sleeps until some of that is given back.
+  struct lent_extent {
+    std::size_t bytes = 0;
+    bool is_awaited = false;
+    std::vector<waiter_ptr> leases;
+  };
+  [[nodiscard]] std::vector<lent_extent> awaited_loans();
+  [[nodiscard]] bool is_in_line(const waiter& asked);
+
   /// Has the first try again.
   void notice_room();
   [[nodiscard]] bool has_waiters() const noexcept { return first_.load() != nullptr; }
@@ -114,6 +130,7 @@ class pager {
   bool first_sleeps_ TASUKI_GUARDED_BY(guard_) = false;
   bool has_news_ TASUKI_GUARDED_BY(guard_) = false;  // since the first last looked
   std::array<wait_list, 3> lines_;                   // added to and served under the guard
+  std::map<waiter*, const holdings*> loans_ TASUKI_GUARDED_BY(guard_);
   unsigned turns_ TASUKI_GUARDED_BY(guard_) = 0;
 };
 

@@ -42,6 +42,17 @@ staging_ptr staging_set::area_for(byte_range range, std::size_t skew, heap& memo
   return found;
 }
 
+std::vector<staging_ptr> staging_set::areas_over(byte_range range) {
+  std::vector<staging_ptr> found;
+  const lock_guard lock(guard_);
+  areas_.for_each(range, UINT64_MAX, [&](staging_area& each) {
+    if (each.range.contains(range)) found.push_back(each.weak_from_this().lock());
+    return true;
+  });
+  std::erase(found, nullptr);
+  return found;
+}
+
 void staging_set::invalidate(byte_range range, const staging_area* except) {
   const lock_guard lock(guard_);
   areas_.for_each(range, UINT64_MAX, [&](staging_area& each) {

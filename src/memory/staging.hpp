@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "base/range_index.hpp"
 #include "memory/heap.hpp"
@@ -45,6 +46,8 @@ class staging_set : public std::enable_shared_from_this<staging_set> {
 
   /// The area with just that range and skew, which is made if there is none.
   staging_ptr area_for(byte_range range, std::size_t skew, heap& memory);
+
+  [[nodiscard]] std::vector<staging_ptr> areas_over(byte_range range);
 
   /// The range has been written, so no area on it is current but perhaps that one.
   void invalidate(byte_range range, const staging_area* except);

@@ -126,6 +126,12 @@ class TASUKI_ANALYSED(capability("mutex")) storage {
   /// aligned for any type.
   staging_ptr staging_for(byte_range range, bool aligned_throughout);
 
+  /// Those that hold all of the range. It takes the lock itself.
+  [[nodiscard]] std::vector<staging_ptr> staging_over(byte_range range) {
+    const lock_guard lock(*this);
+    return staging_ ? staging_->areas_over(range) : std::vector<staging_ptr>();
+  }
+
   /// Whether an access in this mode wants the present contents on its side.
   [[nodiscard]] bool wants_contents(bool overwrites) const noexcept {
     return !overwrites || kind_ == placement::managed;

@@ -1,12 +1,15 @@
-// Other code's streams, events and memory. Each meeting with them is an ordinary launch, whose body ties the
+// Other code's streams, events and memory. Each meeting with them is a launch or a lease that ties a borrowed
 // stream to the foreign stream by an event. So the order never holds a foreign handle, and never asks whether
 // two are the same stream, which for `cudaStreamPerThread` depends on the thread.
 
+#include <tasuki/detail/bindings.hpp>
 #include <tasuki/runtime.hpp>
 
+#include "base/scope_exit.hpp"
 #include "memory/adoptions.hpp"
 #include "runtime/entry.hpp"
 #include "runtime/own_bodies.hpp"
+#include "sched/calls.hpp"
 #include "sched/describe.hpp"
 
 namespace tasuki {
@@ -17,20 +20,6 @@ namespace {
 stream_id checked_stream(const char* name, const call& request, CUstream_st* foreign) {
   return ask_backend(name, request.runtime, request.where,
                      [&](backend& device) { return device.foreign_stream(foreign); });
-}
-
-/// The foreign stream may have work on our buffers, so the job must not end without it.
-void rejoin(backend& device, stream_slot& on, stream_id foreign) {
-  try {
-    on.bridge(foreign, on.stream());
-  } catch (const failure& refused) {
-    if (refused.code == errc::device_lost) throw;
-    try {
-      device.drain(foreign);
-    } catch (const failure& fatal) {
-      throw failure(errc::device_lost, fatal.text);
-    }
-  }
 }
 
 job follow(const char* name, const call& request, CUstream_st* foreign) {
@@ -91,6 +80,26 @@ job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& bo
     rejoin(*request.runtime.device, on, other);
   };
   return launch_aside("launch_on", request, other, on_other);
+}
+
+void lease_on(const call& request, CUstream_st* foreign, std::span<lease_ref> granted) {
+  stream_id other = checked_stream("lease_on", request, foreign);
+  call_options options = request.options;
+  options.stalls_for = stall_key(other);
+  take_device_lease(request.runtime, {request.runtime, request.accesses, options, request.where, nullptr},
+                    other, granted);
+}
+
+void order_streams(engine& runtime, CUstream_st* ahead, CUstream_st* behind) {
+  perform("ordering two streams", {}, [&] {
+    const call_scope scope;
+    if (process::exiting()) process::refuse_for_exit();
+    stream_id first = runtime.device->foreign_stream(ahead);
+    stream_id second = runtime.device->foreign_stream(behind);
+    stream_slot& for_its_event = runtime.streams.take_last();
+    const scope_exit give_back([&] { runtime.streams.give_back(for_its_event); });
+    for_its_event.bridge(first, second);
+  });
 }
 
 }  // namespace detail

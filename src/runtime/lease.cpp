@@ -1,17 +1,20 @@
 #include <exception>
-#include <tasuki/detail/call.hpp>
+#include <tasuki/detail/bindings.hpp>
 #include <tasuki/detail/lease_ref.hpp>
 
+#include "hooks/intercept.hpp"
 #include "runtime/entry.hpp"
 #include "sched/calls.hpp"
 #include "sched/leases.hpp"
 
 namespace tasuki::detail {
 
-lease_ref::lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcept
+lease_ref::lease_ref(task& owner, std::uint32_t hold, std::uint32_t use,
+                     std::shared_ptr<device_turn> turn) noexcept
     : state_{.owner = task_ptr(&owner).detach(),
              .memory = host_view(owner, owner.claims()[hold], owner.claims()[hold].accesses[use]),
              .buffer = {owner.claims()[hold].buffer.get(), 0, 0},
+             .turn = std::move(turn),
              .hold = hold,
              .use = use,
              .exceptions_at_start = std::uncaught_exceptions(),
@@ -21,6 +24,14 @@ lease_ref::lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcep
 void lease_ref::detach() noexcept {
   if (!held() || process::forked() || std::exchange(state_.detached, true)) return;
   state_.owner->detach_lease(state_.owner->claims()[state_.hold]);
+}
+
+void lease_ref::check_may_travel() const {
+  if (state_.turn && state_.turn->foreign == hooks::resolved(nullptr, hooks::null_means::per_thread)) {
+    throw error(errc::invalid_argument,
+                describe(*state_.owner) +
+                    " cannot be detached: on another thread, cudaStreamPerThread is another stream");
+  }
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if the heap fails
@@ -45,7 +56,7 @@ void lease_ref::end(const char* failed_because) noexcept {
   const task_ptr owner(ended.owner, false);
   buffer_claim& held = owner->claims()[ended.hold];
   if (failed_because != nullptr) fail_lease(*owner, held, held.accesses[ended.use], failed_because);
-  end_lease(*owner, held, ended.detached);
+  end_lease(*owner, held, ended.detached, ended.turn.get());
 }
 
 void lease(const call& request, std::span<lease_ref> granted) {
@@ -61,6 +72,15 @@ lease_ref lease_one(const buffer_ref& buffer, access_mode mode, std::source_loca
   lease_ref granted;
   lease({engine::of(*buffer.target()), {&access, 1}, call_options(), where, nullptr}, {&granted, 1});
   return granted;
+}
+
+std::shared_ptr<const void> keep_host_memory(const buffer_ref& part) {
+  storage& data = part.target()->data;
+  using kept = std::pair<buffer_ref, std::vector<staging_ptr>>;
+  if (process::forked()) return std::make_shared<kept>(part, kept::second_type());
+  auto all = std::make_shared<kept>(part, data.staging_over({part.offset(), part.offset() + part.bytes()}));
+  for (const staging_ptr& each : all->second) each->pinned.set_kept();
+  return all;
 }
 
 }  // namespace tasuki::detail

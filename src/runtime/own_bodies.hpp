@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/engine.hpp"
+#include "sched/device_turn.hpp"
 
 namespace tasuki::detail {
 
@@ -18,11 +19,11 @@ inline call_options with_one_deadline(call_options options) {
 }
 
 /// Launches `body(stream_slot&, views)` on a borrowed stream, since it may hold that stream for long, waiting
-/// for `awaited`. That is only a hint, and counts for this thread alone.
+/// for `awaited`.
 template <class Body>
 job launch_aside(const char* name, const call& request, const void* awaited, Body body) {
   call_options options = request.options;
-  options.stalls_for = (reinterpret_cast<std::uintptr_t>(awaited) << 16U) + this_thread().number;
+  options.stalls_for = stall_key(awaited);
   auto on_lane = [&](stream /*where*/, const view* views) { body(*this_thread().body_slot, views); };
   return launch({request.runtime, request.accesses, options, request.where, nullptr, name},
                 borrowed_body::of(on_lane));

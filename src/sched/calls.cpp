@@ -57,6 +57,15 @@ class open_call {
     }
   }
 
+  /// For a step after `prepare` whose failure refuses the call, of a verb that has no `try_` form.
+  void take_step(function_ref<> step) {
+    try {
+      step();
+    } catch (const failure& why) {
+      refuse(why);
+    }
+  }
+
   task& subject() noexcept { return *task_; }
 
   /// A job stays counted until it ends. A lease does not hold up a shutdown.
@@ -317,6 +326,18 @@ void take_lease(scheduler& runtime, const call& request, std::span<lease_ref> gr
   const task_ptr lease = opened.hand_on(false);
   begin_host_turn(*lease);
   grant_leases(*lease, granted);
+}
+
+void take_device_lease(scheduler& runtime, const call& request, stream_id foreign,
+                       std::span<lease_ref> granted) {
+  open_call opened(runtime, request, verb::lease_on);
+  opened.prepare();
+  opened.take_step([&] { enqueue_for_lease(&opened.subject()); });
+  const task_ptr lease = opened.hand_on(false);
+  const auto turn = std::make_shared<device_turn>(lease, foreign);
+  turn->begin();
+  lease->take_predecessors();
+  grant_leases(*lease, granted, turn);
 }
 
 void allocate_eagerly(scheduler& runtime, const call& request) {

@@ -27,6 +27,9 @@ std::pair<task_ptr, task_ptr> queue_loan(scheduler& source, const call& lending,
 /// Gives one lease per access, or none if refused.
 void take_lease(scheduler& runtime, const call& request, std::span<lease_ref> granted);
 
+void take_device_lease(scheduler& runtime, const call& request, stream_id foreign,
+                       std::span<lease_ref> granted);
+
 /// Allocates what the one buffer of the request needs from the start.
 void allocate_eagerly(scheduler& runtime, const call& request);
 

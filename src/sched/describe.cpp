@@ -12,7 +12,8 @@ namespace {
 constexpr std::size_t max_listed = 4;
 
 const char* name_of(verb kind, const char* shown_as) noexcept {
-  constexpr std::array names{"launch", "lease", "make_buffer", "submit", "on_host", "lease_then", "batch"};
+  constexpr std::array names{"launch", "lease",   "lease_on",   "make_buffer",
+                             "submit", "on_host", "lease_then", "batch"};
   return shown_as != nullptr ? shown_as : names[static_cast<std::size_t>(kind)];
 }
 
@@ -70,7 +71,7 @@ std::string describe(const thread_record& thread) {
 std::string describe(const job_group& call) {
   const call_facts& facts = call.facts();
   const std::string at = " at " + to_text(facts.where) + (facts.group ? " in " + describe(*facts.group) : "");
-  if (facts.kind == verb::lease || facts.kind == verb::make_buffer || facts.kind == verb::batch) {
+  if (facts.is_lease() || facts.kind == verb::make_buffer || facts.kind == verb::batch) {
     return name_of(facts) + with_name(facts.name) + at;
   }
   return "job #" + std::to_string(facts.id) + with_name(facts.name) + " (" + name_of(facts) + at + ')';
@@ -96,7 +97,7 @@ std::string describe(const resource::entry& claim) {
   task& owner = owner_of(*claim.held);
   const std::string mode = claim.held->exclusive ? "write" : "read";
   const std::string part = describe_part(*claim.held);
-  if (owner.facts().kind != verb::lease) return describe(owner) + " to " + mode + part;
+  if (!owner.facts().is_lease()) return describe(owner) + " to " + mode + part;
   const task::claim_status status = owner.status_of(static_cast<const buffer_claim&>(*claim.held));
   const bool detached = status.leased && !status.attached;
   return (detached ? "a detached " : "a ") + mode + ' ' + describe(owner) + (part.empty() ? "" : " on" + part) +

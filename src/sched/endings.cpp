@@ -181,23 +181,27 @@ void abort_queued_jobs(scheduler& runtime, errc reason, std::vector<task_ptr> wi
   return cause;
 }
 
+void end_turn(task& user, buffer_claim& held, ending how, const failure_ptr& cause) {
+  user.runtime().observers.tell(&observer::turn_ends, user, held);
+  if (cause) how.cause = cause;
+  if (how.cause && user.facts().kind == verb::on_host) user.fail(how.cause);
+  wake_set ready;
+  held.target->release(held, how, ready);
+  user.let_go(held);
+  wake_all(ready);
+}
+
 void end_host_turn(task& user, buffer_claim& held, const failure_ptr& cause) {
   scheduler& runtime = user.runtime();
-  runtime.observers.tell(&observer::host_turn_ends, user, held);
+  runtime.observers.tell(&observer::host_turn_ends, held);
   ending how{.used = true};
   // Once the runtime has stopped, nothing can read the buffer again.
   if (held.staging && held.exclusive && !process::exiting() && runtime.gate.extend()) {
     how = runtime.copies.write_back(held, this_thread().streams);
     runtime.gate.leave();
   }
-  if (cause || how.cause) {
-    how.cause = cause ? cause : std::make_shared<failure>(how.cause->in(describe(user)));
-    if (user.facts().kind == verb::on_host) user.fail(how.cause);
-  }
-  wake_set ready;
-  held.target->release(held, how, ready);
-  user.let_go(held);
-  wake_all(ready);
+  if (how.cause) how.cause = std::make_shared<failure>(how.cause->in(describe(user)));
+  end_turn(user, held, how, cause);
 }
 
 void finish_on_host(task& job) {

@@ -23,7 +23,10 @@ void withdraw(task& refused);
 /// which is its abortion rather than `why` if that came first.
 failure_ptr fail_unrun(task& job, const failure& why);
 
-/// Ends the host's turn on one buffer.
+/// Ends a lease's or a host job's turn on one buffer. `cause` goes before the ending's own.
+void end_turn(task& user, buffer_claim& held, ending how, const failure_ptr& cause);
+
+/// The same for the host, which may have to write back first.
 void end_host_turn(task& user, buffer_claim& held, const failure_ptr& cause);
 
 /// These make the end of a job known, once its claims have been released. After the second, the stream serves

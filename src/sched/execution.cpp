@@ -68,17 +68,22 @@ bool needs_no_prelude(task_span jobs, const stream_slot& on) {
   return true;
 }
 
+void enqueue_copies_and_waits(job_group& group, task_span jobs, stream_slot& on) {
+  scheduler& runtime = group.runtime();
+  claim_pointers claims = claims_of(jobs);
+  runtime.copies.start_uploads(claims, on, this_thread().streams, is_batch(group));
+  fence_set predecessors;
+  for (const task_ptr& job : jobs) add_predecessors(*job, predecessors);
+  runtime.streams.follow(on, predecessors);
+  for (const task_ptr& job : jobs) follow_other_runtimes(*job, on);
+  runtime.copies.scrub_on_device(claims, on);
+}
+
 /// Gives the jobs that they follow, which they no longer need.
 [[gnu::noinline]] std::vector<task_ptr> enqueue_prelude(job_group& group, task_span jobs, stream_slot& on) {
   scheduler& runtime = group.runtime();
-  claim_pointers claims = claims_of(jobs);
   try {
-    runtime.copies.start_uploads(claims, on, this_thread().streams, is_batch(group));
-    fence_set predecessors;
-    for (const task_ptr& job : jobs) add_predecessors(*job, predecessors);
-    runtime.streams.follow(on, predecessors);
-    for (const task_ptr& job : jobs) follow_other_runtimes(*job, on);
-    runtime.copies.scrub_on_device(claims, on);
+    enqueue_copies_and_waits(group, jobs, on);
   } catch (const failure& refused) {
     runtime.health.declare_if_fatal(refused);
     runtime.streams.give_back(on);
@@ -173,6 +178,11 @@ void enqueue(job_group& group, task_span jobs, stream_slot& on, function_ref<> b
     publish_failure(group, jobs, on, ready);
   }
   publish(group, jobs, on, ready);
+}
+
+void enqueue_for_lease(const task_ptr& lease) {
+  enqueue_copies_and_waits(*lease, {&lease, 1}, *lease->own().taken);
+  lease->runtime().copies.commit(lease->claims(), side::device);
 }
 
 void run_on_device(const task_ptr& job, const borrowed_body& body, wake_set& ready) {

@@ -15,7 +15,11 @@ namespace tasuki::detail {
 /// too unless it is a batch and its jobs have no position. The caller keeps its references.
 void enqueue(job_group& group, task_span jobs, stream_slot& on, function_ref<> body, wake_set& ready);
 
-/// That, for a lone job on the stream that it has taken.
+/// Its first half, for a lease: the copies and waits, on the stream that it has taken. If that throws
+/// `failure`, its buffers are as they were.
+void enqueue_for_lease(const task_ptr& lease);
+
+/// `enqueue`, for a lone job on the stream that it has taken.
 void run_on_device(const task_ptr& job, const borrowed_body& body, wake_set& ready);
 
 /// Takes a queued job that is ready as far as it can go, on a dispatcher or a worker.

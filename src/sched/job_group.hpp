@@ -11,7 +11,7 @@
 namespace tasuki::detail {
 
 /// Those from `submit` on go through the work queue. A `batch` is no call, but is named like one.
-enum class verb : std::uint8_t { launch, lease, make_buffer, submit, on_host, lease_then, batch };
+enum class verb : std::uint8_t { launch, lease, lease_on, make_buffer, submit, on_host, lease_then, batch };
 
 /// What was asked for. It never changes, so any thread may read it.
 struct call_facts {
@@ -33,8 +33,11 @@ struct call_facts {
   std::uintptr_t stalls_for = 0;
 
   [[nodiscard]] bool is_queued() const noexcept { return kind >= verb::submit; }
+  [[nodiscard]] bool is_lease() const noexcept { return kind == verb::lease || kind == verb::lease_on; }
   [[nodiscard]] side runs_on() const noexcept {
-    return kind == verb::launch || kind == verb::submit || kind == verb::batch ? side::device : side::host;
+    const bool on_device =
+        kind == verb::launch || kind == verb::submit || kind == verb::batch || kind == verb::lease_on;
+    return on_device ? side::device : side::host;
   }
   [[nodiscard]] side data_side() const noexcept { return lends_device_memory ? side::device : runs_on(); }
 };

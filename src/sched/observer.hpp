@@ -37,7 +37,14 @@ class observer {
   virtual void device_work_ended(task& /*job*/) {}
 
   virtual void host_turn_begins(task& /*user*/) {}
-  virtual void host_turn_ends(task& /*user*/, const buffer_claim& /*held*/) {}
+  /// Before anything is written back.
+  virtual void host_turn_ends(const buffer_claim& /*held*/) {}
+
+  /// For `lease_on`, whose copies and waits are on that stream.
+  virtual void device_turn_begins(task& /*lease*/, const stream_slot& /*on*/) {}
+
+  /// For either side's.
+  virtual void turn_ends(task& /*user*/, const buffer_claim& /*held*/) {}
 
   /// May change where users' code on the host is to reach this memory.
   virtual void redirect(const buffer_claim& /*held*/, view* /*memory*/) {}

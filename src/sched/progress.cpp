@@ -174,21 +174,19 @@ obstacle advance_on_device(task& job) {
 
 obstacle fetch_data(task& user) {
   scheduler& runtime = user.runtime();
+  fence_set predecessors;
+  const transfers::download plan = user.facts().lends_device_memory
+                                       ? transfers::download::aside
+                                       : runtime.copies.plan_download(user.claims(), predecessors);
+  if (plan == transfers::download::none) return {};
   claim_pointers claims;
   add_pointers(user.claims(), claims);
-  if (user.facts().lends_device_memory) {
-    runtime.copies.copy_aside(claims, side::device, this_thread().streams);
-    return {};
-  }
-  fence_set predecessors;
-  const transfers::download plan = runtime.copies.plan_download(user.claims(), predecessors);
-  if (plan == transfers::download::none) return {};
   if (plan != transfers::download::behind) {
     if (const obstacle running = first_unfinished(user, predecessors)) return running;
     predecessors.clear();
   }
   if (plan == transfers::download::aside) {
-    runtime.copies.copy_aside(claims, side::host, this_thread().streams);
+    runtime.copies.copy_aside(claims, user.facts().data_side(), this_thread().streams);
     return {};
   }
   // Every closed loop passes here once per request.

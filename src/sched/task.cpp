@@ -64,7 +64,7 @@ task::task(scheduler& runtime, const call& request, verb called, thread_record& 
       claims_(request.accesses.size()) {
   progress_.has_memory = progress_.copies_started = facts().in_place;
   if (called != verb::launch) keep_runtime();
-  if (called == verb::lease || called == verb::lease_then) kept_caller_ = &calling_thread;
+  if (facts().is_lease() || called == verb::lease_then) kept_caller_ = &calling_thread;
   if (facts().level != priority::normal || !request.options.after.empty() || request.options.group) [[unlikely]]
     apply(request.options);
   for (const flat_access& each : request.accesses) {
@@ -159,10 +159,11 @@ void task::expedite() noexcept {
 }
 
 bool task::may_be_followed_by(const task& follower) const noexcept {
-  // One that follows another runtime's job waits with its whole stream, so it must not be in a batch.
-  const bool can_reach =
-      &follower.runtime() == &runtime() || (follower.runtime().info.kind == runtime().info.kind &&
-                                            !follower.facts().when_ready && !follower.work_.kind);
+  // One that follows another runtime's job waits with its whole stream, so it must not be in a batch. It
+  // is also provisional, which a lease cannot be.
+  const bool can_reach = &follower.runtime() == &runtime() ||
+                         (follower.runtime().info.kind == runtime().info.kind && !follower.facts().when_ready &&
+                          !follower.work_.kind && !follower.facts().is_lease());
   const bool by_event =
       follower.facts().runs_on() == side::device && can_reach && position() && !state_.has(flag::provisional);
   return state_.has_finished() || by_event;

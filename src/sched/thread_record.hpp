@@ -52,8 +52,9 @@ class thread_record final : public counted, public registered {
   // Written only by the thread itself. The deadlock check reads the first two while it is asleep.
   const workers* serving = nullptr;  ///< Whose host job, callback or callable's destructor it is running.
   bool is_worker = false;
-  stream_slot* body_slot = nullptr;  ///< Set while it runs a body.
-  bool cancelled = false;            ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+  stream_slot* body_slot = nullptr;   ///< Set while it runs a body.
+  bool cancelled = false;             ///< It is unwinding from a `pthread_cancel` that struck in a wait.
+  bool checks_for_interrupt = false;  ///< It is in the function given to `interrupt_waits_by`.
   owned_streams streams;
   block_cache spare_tasks;
 

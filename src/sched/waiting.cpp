@@ -1,6 +1,9 @@
 #include "sched/waiting.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <tasuki/detail/bindings.hpp>
 #include <utility>
 
 #include "base/scope_exit.hpp"
@@ -11,10 +14,12 @@ namespace {
 
 constexpr std::chrono::milliseconds first_recheck(2);
 constexpr std::chrono::milliseconds longest_recheck(200);
+constexpr std::chrono::milliseconds interrupt_period(50);
 
 struct process_waits {
   atomic<unsigned> device_pollers{0};
   alignas(cache_line) atomic<std::uint64_t> alerts{0};
+  atomic<bool (*)()> is_interrupted{nullptr};
 };
 
 void set_asleep(thread_record& self, const wait* in) {
@@ -28,10 +33,32 @@ bool poll_device(function_ref<bool> poll, time_point end, unsigned cores) {
   return all.device_pollers++ < cores && spin_until(end, poll);
 }
 
+/// As `signal.wait_until`, but the main thread also looks for an interrupt.
+void sleep_until(const wait& in, time_point until, function_ref<bool> woken) {
+  thread_record& self = this_thread();
+  const auto is_interrupted = immortal<process_waits>().is_interrupted.load();
+  const bool asks = is_interrupted != nullptr && in.cancellable && self.tid == getpid();
+  for (;;) {
+    const time_point end = asks ? std::min(until, clock::now() + interrupt_period) : until;
+    const bool was_cancelled =
+        std::exchange(self.cancelled, true);  // stays so only if the sleep does not return
+    in.signal.wait_until(end, woken, in.cancellable);
+    self.cancelled = was_cancelled;
+    if (!asks || woken()) return;
+    self.checks_for_interrupt = true;
+    const bool interrupted = is_interrupted();
+    self.checks_for_interrupt = false;
+    if (interrupted) throw failure(errc::cancelled, "the wait was interrupted");
+    if (end == until) return;
+  }
+}
+
 bool sleep_in(const wait& in) {
   thread_record& self = this_thread();
   const atomic<std::uint64_t>& alerts = immortal<process_waits>().alerts;
   const bool may_deadlock = self.holds_something() && in.what != wait::goal::handling;
+  if (self.checks_for_interrupt && in.cancellable)
+    throw failure(errc::unsupported, "a signal handler that has interrupted a wait cannot wait in turn");
   const scope_exit awake([&] {
     if (may_deadlock) in.runtime.end_deadlock_watch();
     set_asleep(self, nullptr);
@@ -42,10 +69,7 @@ bool sleep_in(const wait& in) {
     set_asleep(self, &in);  // only now, so that a thread which shows as blocked has been through the check
     const time_point until = look_again ? std::min(in.deadline, clock::now() + period) : in.deadline;
     const auto woken = [&] { return in.ready() || process::exiting() || alerts.load() != alerts_seen; };
-    const bool was_cancelled =
-        std::exchange(self.cancelled, true);  // stays so only if the sleep does not return
-    in.signal.wait_until(until, woken, in.cancellable);
-    self.cancelled = was_cancelled;
+    sleep_until(in, until, woken);
     const bool exiting = process::exiting();  // first, since `ready` may count that too
     if (in.ready()) return true;
     if (exiting) process::refuse_for_exit();
@@ -70,6 +94,10 @@ bool block(const wait& in, const wait_approach& approach) {
   const bool in_time = in.deadline > began && sleep_in(in);
   runtime.streams.wakes.help();
   return in_time;
+}
+
+void interrupt_waits_by(bool (*is_interrupted)()) noexcept {
+  immortal<process_waits>().is_interrupted = is_interrupted;
 }
 
 void for_each_sleeper(const scheduler* runtime,

@@ -283,6 +283,12 @@ stream_slot& stream_pool::take_last() {
   return last;
 }
 
+stream_slot& stream_pool::take_to_follow(priority level, std::uintptr_t stalls_for) {
+  stream_slot* taken = take({.predecessors = {}, .level = level, .stalls_for = stalls_for}).taken;
+  poll_until([&] { return taken != nullptr || (taken = take_any(normal_)) != nullptr; });
+  return *taken;
+}
+
 // Waiting for a stream.
 
 void stream_pool::stall(waiter& stalled, retry_line& in, bool came_back, bool is_queued) {

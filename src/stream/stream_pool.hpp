@@ -85,6 +85,10 @@ class stream_pool {
   /// The one that is kept for them.
   stream_slot& take_last();
 
+  /// For a wait on another code's stream that cannot be put off, and so stands in no line. It polls while all
+  /// that can be borrowed are full.
+  stream_slot& take_to_follow(priority level, std::uintptr_t stalls_for);
+
   /// Waits where `take` has said.
   void stall(waiter& stalled, retry_line& in, bool came_back, bool is_queued);
 

@@ -68,6 +68,8 @@ class wait_list {
 
   [[nodiscard]] bool empty() const noexcept { return empty_.load(); }
 
+  [[nodiscard]] bool contains(const waiter& asked) const noexcept { return asked.list_.load() == this; }
+
   /// Gives the new value of the shared count, if there is one.
   std::size_t push(waiter& added, bool at_front = false) noexcept;
 

@@ -6,10 +6,11 @@
 #include <cstddef>
 #include <functional>
 #include <span>
-#include <tasuki/access.hpp>
+#include <tasuki/access_list.hpp>
 #include <tasuki/detail/call.hpp>
 #include <tasuki/detail/job_values.hpp>
 #include <tasuki/detail/member_parameter.hpp>
+#include <tasuki/device_lease.hpp>
 #include <tasuki/device_span.hpp>
 #include <tuple>
 #include <type_traits>
@@ -55,9 +56,10 @@ struct shape {
     }
   }
 
+  template <template <class> class Lease>
   auto lease(lease_ref*& next) const {
     return take(next, [](lease_ref& each) {
-      return internals::make<host_lease<typename Access::element>>(std::move(each));
+      return internals::make<Lease<typename Access::element>>(std::move(each));
     });
   }
 };
@@ -72,7 +74,10 @@ struct shape<member_access<T>> {
   }
 
   /// Only so that the type of a request's leases exists.
-  std::monostate lease(lease_ref*& /*next*/) const { return {}; }
+  template <template <class> class Lease>
+  std::monostate lease(lease_ref*& /*next*/) const {
+    return {};
+  }
 };
 
 template <class... Accesses>
@@ -114,7 +119,10 @@ auto flatten(const Accesses&... accesses) {
   auto flat = one_per_buffer<flat_access>(accesses...);
   [[maybe_unused]] auto append =
       [next = flat.data()]<class Access>([[maybe_unused]] const Access& access) mutable {
-        if constexpr (Access::many) {
+        if constexpr (std::is_same_v<Access, mixed_access>) {
+          for (std::size_t i = 0; i != access.target.size(); ++i)
+            *next++ = {&access.target[i], access.modes[i]};
+        } else if constexpr (Access::many) {
           for (const buffer_ref& each : access.target) *next++ = {&each, access.mode};
         } else if constexpr (!is_member_access<Access>) {
           *next++ = {&access.target, access.mode};
@@ -208,12 +216,13 @@ struct sole<access<Element, false>> {
 };
 
 /// One lease for one access, and a tuple of them otherwise.
-template <class... Accesses>
+template <template <class> class Lease, class... Accesses>
 auto typed_leases([[maybe_unused]] lease_ref* next, const std::tuple<shape<Accesses>...>& shapes) {
   if constexpr (sizeof...(Accesses) == 1) {
-    return std::get<0>(shapes).lease(next);
+    return std::get<0>(shapes).template lease<Lease>(next);
   } else {
-    return std::apply([&](const auto&... each) { return std::tuple{each.lease(next)...}; }, shapes);
+    return std::apply([&](const auto&... each) { return std::tuple{each.template lease<Lease>(next)...}; },
+                      shapes);
   }
 }
 

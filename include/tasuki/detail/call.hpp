@@ -101,6 +101,7 @@ TASUKI_EXPORT job lease_then(const call& request, const body_source& body);
 TASUKI_EXPORT void lease(const call& request, std::span<lease_ref> granted);
 
 TASUKI_EXPORT job launch_on(const call& request, CUstream_st* foreign, const borrowed_body& body);
+TASUKI_EXPORT void lease_on(const call& request, CUstream_st* foreign, std::span<lease_ref> granted);
 TASUKI_EXPORT job prefetch(const call& request, bool to_device);
 
 // These have one access.

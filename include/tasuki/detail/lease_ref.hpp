@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <source_location>
 #include <tasuki/detail/buffer_ref.hpp>
 #include <utility>
 
 namespace tasuki::detail {
 
+class device_turn;
 class task;
 
 /// Where one access's bytes are, on the side that asked for them.
@@ -16,11 +18,11 @@ struct view {
   std::size_t bytes = 0;
 };
 
-/// One access of a granted lease: `host_lease<T>` without its type.
+/// One access of a granted lease: `host_lease<T>` or `device_lease<T>` without its type.
 class TASUKI_EXPORT lease_ref {
  public:
   lease_ref() noexcept = default;
-  lease_ref(task& owner, std::uint32_t hold, std::uint32_t use) noexcept;
+  lease_ref(task& owner, std::uint32_t hold, std::uint32_t use, std::shared_ptr<device_turn> turn) noexcept;
   lease_ref(lease_ref&& other) noexcept { take(other); }
   lease_ref& operator=(lease_ref&& other) noexcept {
     if (this != &other) {
@@ -46,6 +48,8 @@ class TASUKI_EXPORT lease_ref {
     if (state_.owner != nullptr) end(because);
   }
   void detach() noexcept;
+  /// Throws if only its own thread can end it.
+  void check_may_travel() const;
   /// Says that nobody will use it, so its end marks what it was to overwrite.
   void abandon() const noexcept;
 
@@ -54,6 +58,7 @@ class TASUKI_EXPORT lease_ref {
     task* owner = nullptr;
     view memory;
     buffer_ref buffer;
+    std::shared_ptr<device_turn> turn;  // null for the host's
     std::uint32_t hold = 0;
     std::uint32_t use = 0;
     int exceptions_at_start = 0;
