@@ -2,22 +2,23 @@
 
 # Warnings and sanitizers. Sources ending in .cu are compiled as C++ in a build without CUDA.
 function(tasuki_configure target)
-  set(warnings -Wall -Wextra -Wshadow -Wconversion -Wnon-virtual-dtor)
+  set(warnings -Wall -Wextra -Wshadow -Wconversion)
   list(JOIN warnings "," host_warnings)
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:${warnings};-Wpedantic>"
-    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_warnings}>")
+    "$<$<COMPILE_LANGUAGE:C,CXX>:${warnings};-Wpedantic>"
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wnon-virtual-dtor>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${host_warnings},-Wnon-virtual-dtor>")
   # This warning is for headers, and GCC takes each file of a unity build for one.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
   if(TASUKI_WERROR)
     target_compile_options(${target} PRIVATE
-      "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+      "$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>"
       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
   endif()
 
   if(TASUKI_SANITIZE)
     target_compile_options(${target} PRIVATE
-      "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TASUKI_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+      "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${TASUKI_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
     string(REPLACE "," "$<COMMA>" sanitizers "${TASUKI_SANITIZE}")
     target_link_options(${target} PUBLIC "$<HOST_LINK:-fsanitize=${sanitizers}>")
   endif()

@@ -1,5 +1,7 @@
 # scripts/bundle expects each example's program to be named after its file or folder.
 tasuki_add_program(quick_start quick_start.cu)
+enable_language(C)
+add_subdirectory(c_server)
 add_subdirectory(filter_service)
 add_subdirectory(http_server)
 add_subdirectory(migration)

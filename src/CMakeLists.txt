@@ -1,5 +1,5 @@
 include(sources.cmake)
-add_library(tasuki ${sources})
+add_library(tasuki ${sources} ${c_sources})
 add_library(tasuki::tasuki ALIAS tasuki)
 
 tasuki_make_library(tasuki)

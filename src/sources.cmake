@@ -104,6 +104,8 @@ set(sources
   base/failure.cpp
   base/text.cpp)
 
+set(c_sources c/bodies.cpp c/boundary.cpp c/jobs.cpp c/resources.cpp c/verbs.cpp)
+
 set(cuda_sources
   backend/cuda/cuda_backend.cpp
   backend/cuda/cuda_body.cpp

@@ -29,7 +29,7 @@ tasuki_use_unity(tasuki_test_support)
 set_source_files_properties(support/kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.cpp sync/*.cpp order/*.cpp stream/*.cpp memory/*.cpp sched/*.cpp
-  batch/*.cpp inspect/*.cpp runtime/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
+  batch/*.cpp inspect/*.cpp runtime/*.cpp c/*.cpp shmem/world_test.cpp shmem/thread_fabric.cpp)
 if(TASUKI_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   set_source_files_properties(cuda/strays_per_thread.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)

@@ -50,9 +50,9 @@ std::string to_text(const std::source_location& where) {
   return escape(where.file_name()) + ':' + std::to_string(where.line());
 }
 
-std::string call_at(const char* name, const std::source_location& where) {
-  return where.line() == 0 ? name : concat(name, " at ", to_text(where));
-}
+std::string at(const std::source_location& where) { return where.line() == 0 ? "" : " at " + to_text(where); }
+
+std::string call_at(const char* name, const std::source_location& where) { return name + at(where); }
 
 std::string to_text(std::chrono::nanoseconds time) {
   return concat(std::fixed, std::setprecision(1), std::chrono::duration<double, std::milli>(time).count(),

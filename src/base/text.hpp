@@ -32,6 +32,9 @@ std::string quote(std::string_view text);
 /// "file:line".
 std::string to_text(const std::source_location& where);
 
+/// " at file:line", or nothing for a call that has no location, such as one from another language.
+std::string at(const std::source_location& where);
+
 /// "name at file:line", or the name alone for a call that has no location.
 std::string call_at(const char* name, const std::source_location& where);
 

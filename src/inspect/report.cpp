@@ -85,7 +85,7 @@ std::string dump_queue(scheduler& runtime) {
 std::string dump_threads(scheduler& runtime) {
   std::string text;
   for_each_sleeper(&runtime, [&](const thread_record& thread, const wait& in) {
-    text += concat(describe(thread), " is blocked at ", to_text(in.where), ": ");
+    text += concat(describe(thread), " is blocked", at(in.where), ": ");
     if (in.what == wait::goal::shutdown) {
       text += "in shutdown\n";
     } else if (in.what == wait::goal::job_end ||

@@ -11,8 +11,7 @@ namespace tasuki::detail {
 namespace {
 
 std::string describe(const thread_record& thread, const wait& in) {
-  return describe(thread) + (in.what == wait::goal::shutdown ? ", in shutdown at " : ", blocked at ") +
-         to_text(in.where);
+  return describe(thread) + (in.what == wait::goal::shutdown ? ", in shutdown" : ", blocked") + at(in.where);
 }
 
 }  // namespace

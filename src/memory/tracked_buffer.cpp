@@ -37,7 +37,8 @@ void tracked_buffer::after_last_handle() noexcept {
 std::string describe(const tracked_buffer& buffer) {
   const std::string kind = buffer.is_token ? "token " : "buffer ";
   if (!buffer.name.empty()) return kind + quote(buffer.name);
-  return kind + '#' + std::to_string(buffer.id) + " (made at " + to_text(buffer.where) + ')';
+  return kind + '#' + std::to_string(buffer.id) +
+         (buffer.where.line() == 0 ? "" : " (made" + at(buffer.where) + ')');
 }
 
 }  // namespace tasuki::detail

@@ -3,9 +3,7 @@
 // Calls whose body is the library's own.
 
 #include <algorithm>
-#include <tasuki/detail/call.hpp>
-#include <type_traits>
-#include <utility>
+#include <tasuki/detail/bindings.hpp>
 
 #include "runtime/engine.hpp"
 #include "sched/device_turn.hpp"
@@ -29,16 +27,7 @@ job launch_aside(const char* name, const call& request, const void* awaited, Bod
                 borrowed_body::of(on_lane));
 }
 
-/// For a `body(stream, views)` that a job is to take.
-template <class Body>
-body_source source_of(Body& body) {
-  const auto take = [](void* object) {
-    return owned_body(std::in_place, std::move(*static_cast<Body*>(object)));
-  };
-  return {&body, take, std::is_trivially_destructible_v<Body>};
-}
-
-/// Queues it by `submit` or `on_host`.
+/// Queues a `body(stream, views)` by `submit` or `on_host`.
 template <class Body>
 job queue_with(job (*verb)(const call&, const body_source&), const call& request, Body body) {
   return verb(request, source_of(body));

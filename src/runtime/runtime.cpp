@@ -96,7 +96,7 @@ bool runtime::shutdown_before(std::chrono::steady_clock::time_point deadline, lo
   try {
     return detail::shut_down(*state_, deadline, where);
   } catch (const failure& why) {
-    throw why.in("shutdown at " + detail::to_text(where)).to_error();
+    throw why.in(detail::call_at("shutdown", where)).to_error();
   }
 }
 

@@ -70,11 +70,11 @@ std::string describe(const thread_record& thread) {
 
 std::string describe(const job_group& call) {
   const call_facts& facts = call.facts();
-  const std::string at = " at " + to_text(facts.where) + (facts.group ? " in " + describe(*facts.group) : "");
+  const std::string origin = at(facts.where) + (facts.group ? " in " + describe(*facts.group) : "");
   if (facts.is_lease() || facts.kind == verb::make_buffer || facts.kind == verb::batch) {
-    return name_of(facts) + with_name(facts.name) + at;
+    return name_of(facts) + with_name(facts.name) + origin;
   }
-  return "job #" + std::to_string(facts.id) + with_name(facts.name) + " (" + name_of(facts) + at + ')';
+  return "job #" + std::to_string(facts.id) + with_name(facts.name) + " (" + name_of(facts) + origin + ')';
 }
 
 std::string describe_fully(task& call) {
@@ -90,7 +90,7 @@ std::string describe_fully(task& call) {
 }
 
 std::string describe_call(verb kind, const call& request) {
-  return name_of(kind, request.shown_as) + with_name(request.options.name) + " at " + to_text(request.where);
+  return name_of(kind, request.shown_as) + with_name(request.options.name) + at(request.where);
 }
 
 std::string describe(const resource::entry& claim) {

@@ -43,7 +43,7 @@ bool await_job(task& job, time_point deadline, std::source_location where) {
     dispose(job);
     return disposed() || job.runner() == &scope.self || block_until(disposed, {});
   } catch (const failure& why) {
-    throw why.in(concat("wait at ", to_text(where), " for ", describe(job))).to_error();
+    throw why.in(concat("wait", at(where), " for ", describe(job))).to_error();
   }
 }
 

@@ -23,7 +23,7 @@ gtest_discover_tests(http_server_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOU
 # These check their own results.
 set(mended 01 02 03 04 05 06 08 09 10 11 12)
 list(TRANSFORM mended REPLACE ".+" migration_\\0_after)
-foreach(example quick_start boost_future flow_graph cuda_libraries paged_cache ${mended})
+foreach(example quick_start c_server boost_future flow_graph cuda_libraries paged_cache ${mended})
   if(TARGET ${example})
     add_test(NAME ${example} COMMAND ${example})
     set_tests_properties(${example} PROPERTIES TIMEOUT 60 SKIP_RETURN_CODE 77)

@@ -1,0 +1,5 @@
+tasuki_add_program(c_server main.c)
+set_target_properties(c_server PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+if(TASUKI_WITH_CUDA)
+  target_sources(c_server PRIVATE kernel.cu)
+endif()
