@@ -65,6 +65,7 @@ bool shut_down(engine& runtime, time_point deadline, std::source_location where)
   if (self.in_body() || self.serving != nullptr) {
     throw failure(errc::unsupported, "a body, host job or callback cannot wait for the end of all of them");
   }
+  refuse_within_a_wait();
   const is_drained condition{runtime};
   const wait for_all = wait_for_all(condition, deadline, where, uncancellable.was_enabled());
   if (self.holds_something()) {

@@ -57,8 +57,8 @@ bool sleep_in(const wait& in) {
   thread_record& self = this_thread();
   const atomic<std::uint64_t>& alerts = immortal<process_waits>().alerts;
   const bool may_deadlock = self.holds_something() && in.what != wait::goal::handling;
-  if (self.checks_for_interrupt && in.cancellable)
-    throw failure(errc::unsupported, "a signal handler that has interrupted a wait cannot wait in turn");
+  // A shutdown has asked before it closed the runtime, and a destructor cannot be refused.
+  if (in.what != wait::goal::handling && in.what != wait::goal::shutdown) refuse_within_a_wait();
   const scope_exit awake([&] {
     if (may_deadlock) in.runtime.end_deadlock_watch();
     set_asleep(self, nullptr);
@@ -94,6 +94,11 @@ bool block(const wait& in, const wait_approach& approach) {
   const bool in_time = in.deadline > began && sleep_in(in);
   runtime.streams.wakes.help();
   return in_time;
+}
+
+void refuse_within_a_wait() {
+  if (this_thread().checks_for_interrupt)
+    throw failure(errc::unsupported, "a signal handler that has interrupted a wait cannot wait in turn");
 }
 
 void interrupt_waits_by(bool (*is_interrupted)()) noexcept {

@@ -44,6 +44,9 @@ struct wait_approach {
 /// `shut_down` if the process exits.
 bool block(const wait& in, const wait_approach& approach = {});
 
+/// Throws `unsupported` in the function of `interrupt_waits_by`, which could be waiting for its own caller.
+void refuse_within_a_wait();
+
 /// Visits the threads that are asleep in a wait on this runtime, or on any if it is null.
 void for_each_sleeper(const scheduler* runtime,
                       const std::function<void(const thread_record&, const wait&)>& visit);

@@ -1,0 +1,127 @@
+#include "interpreter.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <stdexcept>
+#include <tasuki/detail/bindings.hpp>
+
+namespace tasuki::python {
+
+struct kept_object::node {
+  PyObject* object;
+  node* next = nullptr;
+};
+
+namespace {
+
+// No lock guards these, since one could be held at a fork.
+std::atomic<kept_object::node*> dropped{nullptr};
+std::atomic<int> visitors{0};
+std::atomic<bool> closed{false};
+
+/// Keeps the interpreter from ending. It counts itself before it looks, and closing does the opposite.
+class visit {
+ public:
+  visit() noexcept { ++visitors; }
+  visit(const visit&) = delete;
+  visit& operator=(const visit&) = delete;
+  ~visit() {
+    if (--visitors == 0) visitors.notify_all();
+  }
+
+  explicit operator bool() const noexcept { return !closed.load(); }
+};
+
+/// While it ends, CPython before 3.14 calls `pthread_exit` in a daemon thread that wants the GIL. That would
+/// run our destructors without the GIL, or abort in one. So the thread stays here for good, as it does
+/// from 3.14 on.
+template <class Step>
+void stay_if_ended(Step step) noexcept {
+  try {
+    step();
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
+int release_dropped(void* /*unused*/ = nullptr) noexcept {
+  for (kept_object::node* next = dropped.load() != nullptr ? dropped.exchange(nullptr) : nullptr;
+       next != nullptr;) {
+    stay_if_ended([&] { Py_DECREF(next->object); });
+    delete std::exchange(next, next->next);
+  }
+  return 0;
+}
+
+bool run_signal_handlers() {
+  if (closed.load()) return false;
+  const PyGILState_STATE before = PyGILState_Ensure();
+  const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  PyGILState_Release(before);
+  return raised;
+}
+
+}  // namespace
+
+kept_object::kept_object(nb::object kept) : node_(new node{kept.ptr()}) { kept.release(); }
+
+kept_object::~kept_object() {
+  if (node_ == nullptr) return;
+  node* first = dropped.load();
+  do {
+    node_->next = first;
+  } while (!dropped.compare_exchange_weak(first, node_));
+  // Each call of the library releases them too. This is for a program that makes no more.
+  if (const visit open; open && first == nullptr) Py_AddPendingCall(release_dropped, nullptr);
+}
+
+nb::handle kept_object::get() const noexcept { return node_->object; }
+
+void destroy_without_gil(const std::function<void()>& destroy) noexcept {
+  PyThreadState* const own = PyEval_SaveThread();
+  destroy();
+  stay_if_ended([&] { PyEval_RestoreThread(own); });
+}
+
+void run_without_gil(const std::function<void()>& work) {
+  std::exception_ptr thrown;
+  destroy_without_gil([&] {
+    try {
+      work();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  });
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  release_dropped();
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void with_gil(const std::function<void()>& work) {
+  const visit open;
+  if (!open) throw error(errc::shut_down, "the Python interpreter is ending");
+  std::exception_ptr thrown;
+  const PyGILState_STATE before = PyGILState_Ensure();
+  release_dropped();
+  try {
+    work();
+  } catch (const std::exception& raised) {
+    thrown = std::make_exception_ptr(std::runtime_error(raised.what()));
+  }
+  PyGILState_Release(before);
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void watch_for_signals() { detail::interrupt_waits_by(run_signal_handlers); }
+
+void close_interpreter() {
+  closed = true;
+  run_without_gil([] {
+    while (const int count = visitors.load()) visitors.wait(count);
+  });
+}
+
+bool is_interpreter_closed() noexcept { return closed.load(); }
+
+}  // namespace tasuki::python
