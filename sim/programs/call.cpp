@@ -10,9 +10,9 @@ namespace sim {
 std::string describe(const call& made) {
   using tasuki::detail::concat;
   constexpr std::array verbs{
-      "launch",         "launch_on",  "launch of a graph", "batched launch", "submit", "submit of a graph",
-      "batched submit", "prefetch",   "on_host",           "lease_then",     "lease",  "copy_from",
-      "copy_to",        "clear_error"};
+      "launch",         "launch_on",   "launch of a graph", "batched launch", "submit", "submit of a graph",
+      "batched submit", "prefetch",    "on_host",           "lease_then",     "lease",  "copy_from",
+      "copy_to",        "clear_error", "lease_on"};
   constexpr std::array modes{"reads", "writes", "overwrites"};
   constexpr std::array sequels{
       "", ", forgotten", ", awaited", ", awaited briefly", ", with a callback", ", then cancel"};

@@ -54,6 +54,7 @@ enum class verb : std::uint8_t {
   copy_from,
   copy_to,
   clear_error,
+  lease_on,
 };
 
 constexpr bool is_launch(verb what) noexcept { return what <= verb::launch_batched; }

@@ -62,8 +62,10 @@ std::vector<effect> possible_effects(const call& ended, const excuses& so_far) {
     const bool may_have_written = ended.digest || is_graph(ended.what) || is_copy(ended.what);
     return may_have_written ? std::vector{none, write, mark} : std::vector{none, mark};
   }
-  // The copy back to the device, at the end of a host's turn, has only the buffer to tell of its failure.
-  const bool may_fail_later = is_on_host(ended.what) && (so_far.driver_failed || so_far.device_lost);
+  // The copy back to the device, at the end of a host's turn, has only the buffer to tell of its failure. So
+  // has the end of the device's.
+  const bool may_fail_later =
+      (is_on_host(ended.what) || ended.what == verb::lease_on) && (so_far.driver_failed || so_far.device_lost);
   if (ended.outcome == success) return may_fail_later ? std::vector{write, mark} : std::vector{write};
   if (ended.outcome == errc::job_failed) return {mark};
   const bool was_job = ended.got_job || (is_launch(ended.what) && ended.outcome == errc::dependency_failed);
@@ -198,7 +200,7 @@ class order_search {
 
 void check_outcome(const call& ended, const excuses& so_far) {
   if (ended.outcome == success) {
-    if (!ended.digest && leaves_digest(ended.what))
+    if (!ended.digest && leaves_digest(ended.what) && ended.what != verb::lease_on)
       fail("call ", ended.number, " succeeded before its work had ended");
   } else if (!is_excused(ended, so_far)) {
     fail("a false refusal: call ", ended.number, " gave \"", make_error_code(*ended.outcome).message(), '"');
@@ -211,6 +213,8 @@ void check_history(const std::deque<call>& calls, const excuses& so_far) {
     const bool may_have_run = each.outcome == success || each.outcome == errc::job_failed || was_struck(each);
     if (each.entered && !may_have_run)
       fail("call ", each.number, " ran, although its error says that it did not");
+    if (each.what == verb::lease_on && each.outcome == success && !each.digest && !so_far.device_lost)
+      fail("the runtime has gone before the work of call ", each.number, " had ended");
     if (each.cancelled && each.outcome != errc::cancelled)
       fail("`cancel` gave true for call ", each.number, ", which ended otherwise");
     if (each.callbacks != (each.got_job && each.next == sequel::then ? 1U : 0U))

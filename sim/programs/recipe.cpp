@@ -63,8 +63,8 @@ access draw_slice(std::size_t buffer, mode how, std::size_t cells) {
 
 std::vector<verb> all_verbs() {
   using enum verb;
-  return {launch,         launch,  launch_on,  launch_graph, launch_batched, submit,    submit, submit_graph,
-          submit_batched, on_host, lease_then, lease,        lease,          copy_from, copy_to};
+  return {launch,         launch,  launch_on,  launch_graph, launch_batched, submit,    submit,  submit_graph,
+          submit_batched, on_host, lease_then, lease,        lease,          copy_from, copy_to, lease_on};
 }
 
 call draw_call(const recipe& from, const world& in) {
@@ -87,7 +87,8 @@ call draw_call(const recipe& from, std::vector<access> accesses) {
   made.work_time = draw_time();
   if (percent(5)) made.limit = std::chrono::hours(1);
   if (percent(from.short_limits)) made.limit = draw_time();
-  made.tries = percent(from.tries) && !is_copy(what) && what != verb::launch_on && what != verb::prefetch;
+  made.tries = percent(from.tries) && !is_copy(what) && what != verb::launch_on && what != verb::lease_on &&
+               what != verb::prefetch;
   made.throws = percent(from.throws) && !is_copy(what) && leaves_digest(what);
   made.follows = percent(from.follows) && !is_copy(what);
   made.stoppable = percent(from.stop_tokens);

@@ -291,7 +291,7 @@ void pass_through_foreign_stream(world& in) {
 
 void foreign_streams() {
   world in({.buffers = 2});
-  run_recipe(in, {.verbs = {launch_on, launch_on, launch, lease}, .threads = 2},
+  run_recipe(in, {.verbs = {launch_on, lease_on, launch, lease}, .threads = 2},
              [&] { pass_through_foreign_stream(in); });
   in.finish();
 }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "machine/failure.hpp"
 #include "programs/tenant.hpp"
 
 namespace sim {
@@ -146,6 +147,23 @@ tasuki::job launch_or_submit(const Request& request, const call& made, const Bod
   return made.tries ? request.try_launch(body).value() : request.launch(body);
 }
 
+template <class T>
+std::vector<tasuki::device_span<T>> spans_of(const std::vector<tasuki::device_lease<T>>& leases) {
+  std::vector<tasuki::device_span<T>> spans;
+  spans.reserve(leases.size());
+  for (const auto& each : leases) spans.emplace_back(each.data(), each.size());
+  return spans;
+}
+
+/// Others may be waiting for this thread's lease, but it needs nothing of theirs.
+void wait_for_something_else(tasuki::runtime& rt) {
+  try {
+    rt.with().launch([](tasuki::stream) {}).wait();
+  } catch (const tasuki::error& refusal) {
+    if (refusal.code() == tasuki::errc::would_deadlock) fail("a false refusal: ", refusal.what());
+  }
+}
+
 tasuki::job call_with_any_accesses(tasuki::runtime& rt, const handles& shared, call& made) {
   const auto request = with_options(
       rt.with(reads(ranges_of(shared, made, mode::read)), writes(ranges_of(shared, made, mode::write)),
@@ -155,6 +173,13 @@ tasuki::job call_with_any_accesses(tasuki::runtime& rt, const handles& shared, c
   switch (made.what) {
     case verb::launch_on:
       return request.launch_on(shared.foreign_stream, plain);
+    case verb::lease_on: {
+      const auto [read, written, overwritten] = request.lease_on(shared.foreign_stream);
+      if (percent(30)) wait_for_something_else(rt);
+      plain({tasuki::backend_kind::cpu, shared.foreign_stream}, spans_of(read), spans_of(written),
+            spans_of(overwritten));
+      return {};
+    }
     case verb::on_host:
       return made.tries ? request.try_on_host(plain).value() : request.on_host(callable_with_destructor{plain});
     case verb::lease_then:
