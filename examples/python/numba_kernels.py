@@ -77,12 +77,11 @@ def main() -> None:
     def serve(seed: int) -> int:
         samples = np.random.default_rng(seed).integers(100, size=arguments.length, dtype=np.int32)
         signal, out = rt.make_buffer(samples.shape, np.int32), rt.make_buffer(samples.shape, np.int32)
-        stream = None if config.ENABLE_CUDASIM else cuda.stream()
         with signal.host_overwrite() as view:
             view[:] = samples
-        with rt.with_(reads(signal), reads(taps), overwrites(out)).lease_on(stream) as views:
+        with rt.with_(reads(signal), reads(taps), overwrites(out)).lease_on() as views:
             launch(convolve_kernel, *views)
-        with rt.with_(reads(out), writes(total)).lease_on(stream) as views:
+        with rt.with_(reads(out), writes(total)).lease_on() as views:
             launch(add_up_kernel, *views)
         expected = np.correlate(np.pad(samples, RADIUS), weights)
         with out.host_read() as view:

@@ -19,7 +19,8 @@ namespace tasuki {
 /// must outlive it.
 ///
 /// A lease is move-only and not thread-safe, and belongs to the thread that took it, as a `host_lease` does.
-/// Ending it waits for the GPU only if every stream that can be borrowed is full, or the runtime has gone.
+/// Ending it waits for the GPU only inside a body, if every stream that can be borrowed is full, or if the
+/// runtime has gone.
 template <class T>
 class device_lease {
  public:

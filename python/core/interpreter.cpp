@@ -54,6 +54,29 @@ int release_dropped(void* /*unused*/ = nullptr) noexcept {
   return 0;
 }
 
+/// Keeps the Python state of one of the library's threads from job to job. Frameworks have their handles there,
+/// and making or destroying one of those can stall the device.
+class lasting_thread_state {
+ public:
+  lasting_thread_state() noexcept : is_ours_(PyGILState_GetThisThreadState() == nullptr) {
+    if (!is_ours_) return;
+    PyGILState_Ensure();
+    PyEval_SaveThread();
+  }
+  lasting_thread_state(const lasting_thread_state&) = delete;
+  lasting_thread_state& operator=(const lasting_thread_state&) = delete;
+
+  ~lasting_thread_state() {
+    const visit open;
+    if (!is_ours_ || !open) return;
+    PyEval_RestoreThread(PyGILState_GetThisThreadState());
+    PyGILState_Release(PyGILState_UNLOCKED);
+  }
+
+ private:
+  bool is_ours_;
+};
+
 bool run_signal_handlers() {
   if (closed.load()) return false;
   const PyGILState_STATE before = PyGILState_Ensure();
@@ -101,6 +124,7 @@ void run_without_gil(const std::function<void()>& work) {
 void with_gil(const std::function<void()>& work) {
   const visit open;
   if (!open) throw error(errc::shut_down, "the Python interpreter is ending");
+  thread_local const lasting_thread_state own;
   std::exception_ptr thrown;
   const PyGILState_STATE before = PyGILState_Ensure();
   release_dropped();

@@ -33,6 +33,13 @@ def _check_contiguous(shape: tuple[int, ...], strides: list[int], step: int) -> 
         step *= length
 
 
+def _capsule_of(array: Any, stream: int | None) -> object:
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # from before DLPack 1, as the protocol foresees
+        return array.__dlpack__(stream=stream)
+
+
 def _by_dlpack(array: Any, is_cuda: bool) -> Foreign:
     kind = array.__dlpack_device__()[0]
     placement = (_ON_CUDA if is_cuda else _ON_CPU).get(kind)
@@ -42,7 +49,7 @@ def _by_dlpack(array: Any, is_cuda: bool) -> Foreign:
         )
     stream = _streams.LEGACY if kind in (_dlpack.CUDA, _dlpack.CUDA_MANAGED) else None
     try:
-        found = _core.ImportedArray(array.__dlpack__(stream=stream, max_version=(1, 0)))
+        found = _core.ImportedArray(_capsule_of(array, stream))
     except BufferError as why:
         raise InvalidArgumentError(f"the array cannot be adopted: {why}") from why
     shape = tuple(found.shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
-from ._errors import TurnEndedError
+from ._errors import JobFailedError, TurnEndedError
 from ._job import Outcome, call_to_the_end
 from ._streams import Stream
 
@@ -79,6 +79,8 @@ def run_batch(
         finally:
             stream._end()
     except BaseException as raised:
+        # In a launch the first job is this thread's, and a KeyboardInterrupt is not for the others.
+        for_others = raised if isinstance(raised, Exception) else JobFailedError(f"its batch was ended by {raised!r}")
         for each in jobs:
-            each._outcome.raised = each._outcome.raised or raised
+            each._outcome.raised = each._outcome.raised or (raised if each is jobs[0] else for_others)
     return [each._outcome.failure() for each in jobs]

@@ -156,16 +156,17 @@ class Lease(Generic[Given]):
     def __init__(self, request: Request, stream: object) -> None:
         self._request = request
         self._stream = stream  # None for the host
-        self._held: list[tuple[_core.Lease, contextlib.AbstractContextManager[object]] | None] = []
+        self._held: list[tuple[_core.Lease, contextlib.AbstractContextManager[object], object] | None] = []
 
-    def _handle(self) -> int | None:
+    def _chosen_stream(self) -> object:
         runtime = self._request._runtime
         if self._stream is not _CURRENT:
-            return None if self._stream is None else _streams.handle_of(self._stream)
+            return self._stream
         return next(iter(_streams.current_streams(runtime.device) if runtime._is_cuda else ()), _streams.NULL)
 
     def __enter__(self) -> Given:
-        request, handle = self._request, self._handle()
+        request, stream = self._request, self._chosen_stream()
+        handle = None if stream is None else _streams.handle_of(stream)
         self._held.append(None)
         if len(self._held) != 1:
             self._held.pop()
@@ -177,7 +178,7 @@ class Lease(Generic[Given]):
                 request._runtime._core.follow_null_stream().wait(None)  # Python code does the device's work
             turn = (request._host_turn if handle is None else request._device_turn)(handle or 0, core.addresses)
             views = turn.__enter__()[0 if handle is None else 1 :]
-            self._held[0] = core, turn
+            self._held[0] = core, turn, stream  # which must outlive the lease
         except BaseException:
             self._held.pop()
             if core is not None:
@@ -190,7 +191,7 @@ class Lease(Generic[Given]):
     ) -> None:
         held = self._held.pop()
         assert held is not None
-        core, turn = held
+        core, turn, _ = held
         failed = True
         try:
             turn.__exit__(None, None, None)

@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import logging
 import math
 import os
+import signal
 import sys
 import weakref
 from collections.abc import Iterable
@@ -65,10 +67,16 @@ class _Living:
 
     def end(self) -> None:
         self.is_ending = True
-        if self.process == os.getpid():  # a forked child has none of their threads
+        if self.process != os.getpid():  # a forked child has none of their threads
+            return
+        with contextlib.ExitStack() as all_of:  # even if a signal handler raises
+            # A job that is running cannot be left behind, so the only way out of this wait is the process's end.
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                with contextlib.suppress(ValueError):  # not the main thread
+                    all_of.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+            all_of.callback(_core.close_interpreter)
             for each in list(self.all):
-                each.close()
-            _core.close_interpreter()
+                all_of.callback(each.close)
 
 
 _living = _Living()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -29,17 +30,17 @@ def handle_of(stream: Any) -> int:
     return NULL if handle == LEGACY else handle
 
 
-def current_streams(device: int) -> list[int]:
+def current_streams(device: int) -> list[object]:
     """Where the frameworks that are in use put this thread's work if it names no stream."""
-    found = []
+    found: list[object] = []
     if "torch" in sys.modules:
         import torch
 
-        found.append(handle_of(torch.cuda.current_stream(device)) if torch.cuda.is_initialized() else NULL)
+        found.append(torch.cuda.current_stream(device) if torch.cuda.is_initialized() else NULL)
     if "cupy" in sys.modules:
         import cupy
 
-        found.append(handle_of(cupy.cuda.get_current_stream(device)))
+        found.append(cupy.cuda.get_current_stream(device))
     if "numba.cuda" in sys.modules:
         found.append(NULL)
     return found
@@ -57,7 +58,7 @@ class Stream:
     def __init__(self, runtime: Runtime, handle: int) -> None:
         self._runtime = runtime
         self._handle = handle
-        self._tied: list[int] = []
+        self._tied: dict[int, object] = {}  # with their owners, which would destroy them
         self._has_ended = False
 
     @property
@@ -75,10 +76,18 @@ class Stream:
         if self._has_ended:
             raise TurnEndedError("the turn on the device has ended; take another with `lease_on`")
 
-    def _tie(self, other: int) -> None:
-        if other != self._handle and other not in self._tied:
-            self._runtime._core.order_streams(self._handle, other)
-            self._tied.append(other)
+    def _is_tied(self, handle: int) -> bool:
+        return handle == self._handle or handle in self._tied
+
+    def _tie(self, other: object) -> None:
+        if not self._is_tied(handle := handle_of(other)):
+            self._runtime._core.order_streams(self._handle, handle)
+            self._tied[handle] = other
+
+    def _tie_consumer(self, handle: int) -> None:
+        if not self._is_tied(handle):
+            self._tie_current()  # its owner is probably among them
+            self._tie(handle)
 
     def _tie_current(self) -> None:
         if self._runtime._is_cuda:
@@ -87,5 +96,9 @@ class Stream:
 
     def _end(self) -> None:
         self._has_ended = True
-        for each in self._tied:
-            self._runtime._core.order_streams(each, self._handle)
+        if not self._tied:
+            return
+        with contextlib.ExitStack() as all_of:  # even if one fails
+            all_of.callback(self._tied.clear)
+            for each in self._tied:
+                all_of.callback(self._runtime._core.order_streams, each, self._handle)

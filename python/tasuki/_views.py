@@ -132,7 +132,7 @@ class DeviceView:
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         device = self.__dlpack_device__()
         if device[0] == _dlpack.CUDA and stream != _dlpack.NO_ORDERING:
-            self._stream._tie(_streams.handle_of(stream or _streams.NULL))
+            self._stream._tie_consumer(_streams.handle_of(stream or _streams.NULL))
         # Only DLPack 1 can say that an array is read-only.
         says_read_only = not self._is_writable and (options.get("max_version") or (0, 0))[0] >= 1
         export = _core.export_read_only if says_read_only else _core.export_writable

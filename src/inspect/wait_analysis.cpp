@@ -137,20 +137,23 @@ void wait_analysis::add_page_wait(node from, task& call) {
   pager& pages = call.runtime().pages;
   if (!pages.has_loans()) return;
   may_change_ = true;
-  const auto [known, is_new] = page_rooms_.try_emplace(&call.runtime());
+  const auto [known, is_new] = page_lines_.try_emplace(&call.runtime());
+  page_view& seen = known->second;
   if (is_new) {
-    known->second = add({}, [] { return "room for evictable pages"; });
+    const pager::loan_survey now = pages.survey_loans();
+    seen = {static_cast<task*>(now.first.get()), add({}, [] { return "room for evictable pages"; })};
     std::size_t spare = 0;
-    for (const pager::lent_extent& each : pages.awaited_loans()) {
+    for (const pager::lent_extent& each : now.lent) {
       const node unheld = add({});
       for (const waiter_ptr& lease : each.leases) graph_.add_edge(unheld, of(static_cast<task&>(*lease)));
-      graph_.add_edge(known->second, unheld, each.bytes);
+      graph_.add_edge(seen.room, unheld, each.bytes);
       spare += each.is_awaited ? 0 : each.bytes;
     }
-    graph_.tolerate(known->second, spare);
+    graph_.tolerate(seen.room, spare);
   }
-  // After the look at the loans, so that it is behind the one that waits for them.
-  if (pages.is_in_line(call)) graph_.add_edge(from, known->second);
+  // After the survey, so that it is behind the first of that.
+  if (seen.first && pages.is_in_line(call))
+    graph_.add_edge(from, seen.first == &call ? seen.room : of(*seen.first));
 }
 
 void wait_analysis::add_flight_wait(node from, task& call) {

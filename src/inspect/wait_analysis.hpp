@@ -78,6 +78,10 @@ class wait_analysis {
     std::vector<waiter_ptr> stalled;
     node any_place;
   };
+  struct page_view {
+    task_ptr first;
+    node room = 0;
+  };
   /// Memory that is on its way back. Each part has a node that says whether it gets there.
   struct returning_memory {
     std::vector<std::pair<node, std::size_t>> parts;
@@ -123,7 +127,7 @@ class wait_analysis {
   std::map<std::pair<const scheduler*, side>, returning_memory> returning_;
   // By slack and shared staging.
   std::map<std::tuple<const returning_memory*, std::size_t, std::set<node>>, node> memory_;
-  std::unordered_map<const scheduler*, node> page_rooms_;
+  std::unordered_map<const scheduler*, page_view> page_lines_;
   std::optional<node> worker_;
   std::vector<task_ptr> kept_;
 };

@@ -262,8 +262,13 @@ void pager::lend(waiter& lease, const holdings& held) {
 }
 
 void pager::end_loan(waiter& lease) {
-  const lock_guard lock(guard_);
-  for (extent* each : *loans_.extract(&lease).mapped()) --each->leases;
+  waiter_ptr first;
+  {
+    const lock_guard lock(guard_);
+    for (extent* each : *loans_.extract(&lease).mapped()) --each->leases;
+    first = rouse_first();  // at this instant, or it would seem to be stuck on the leases that are left
+  }
+  if (first) first->wake();
 }
 
 bool pager::has_loans() {
@@ -271,11 +276,11 @@ bool pager::has_loans() {
   return !loans_.empty();
 }
 
-std::vector<pager::lent_extent> pager::awaited_loans() {
+pager::loan_survey pager::survey_loans() {
   std::vector<lent_extent> all;
   std::map<const extent*, std::size_t> places;
   const lock_guard lock(guard_);
-  if (!first_sleeps_) return all;
+  if (!first_sleeps_) return {};
   for (const auto& [lease, held] : loans_) {
     for (const extent* each : *held) {
       const auto [place, is_new] = places.try_emplace(each, all.size());
@@ -283,7 +288,7 @@ std::vector<pager::lent_extent> pager::awaited_loans() {
       all[place->second].leases.emplace_back(lease);
     }
   }
-  return all;
+  return {first_.load(), std::move(all)};
 }
 
 bool pager::is_in_line(const waiter& asked) {

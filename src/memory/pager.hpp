@@ -81,13 +81,18 @@ class pager {
   void end_loan(waiter& lease);
   [[nodiscard]] bool has_loans();
 
-  /// For the deadlock check: what leases hold, if the first sleeps until some of that is given back.
+  // The rest of these are for the deadlock check.
+
   struct lent_extent {
     std::size_t bytes = 0;
     bool is_awaited = false;
     std::vector<waiter_ptr> leases;
   };
-  [[nodiscard]] std::vector<lent_extent> awaited_loans();
+  struct loan_survey {
+    waiter_ptr first;  ///< Null unless it sleeps.
+    std::vector<lent_extent> lent;
+  };
+  [[nodiscard]] loan_survey survey_loans();
   [[nodiscard]] bool is_in_line(const waiter& asked);
 
   /// Has the first try again.

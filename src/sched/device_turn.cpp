@@ -95,16 +95,18 @@ ending device_turn::end(buffer_claim& held) {
   auto nothing = [](stream, const view*) {};
   ending how{.used = true};
   how.cause = failure_of(lease, [&] { runtime.device->run(foreign, {borrowed_body::of(nothing)}); });
-  if (!runtime.gate.extend()) {  // nobody is left to watch a fence, and the memory may go next
-    failure_of(lease, [&] { drain(*runtime.device, foreign); });
-    return {};
+  failure_ptr lost;
+  // A body may have the only stream. And once the runtime has stopped, nobody is left to watch a fence.
+  if (scope.self.in_body() || !runtime.gate.extend()) {
+    lost = failure_of(lease, [&] { drain(*runtime.device, foreign); });
+  } else {
+    const scope_exit uncount([&] { runtime.gate.leave(); });
+    stream_slot& on = runtime.streams.take_to_follow(lease.facts().level, lease.facts().stalls_for);
+    lost = failure_of(lease, [&] { rejoin(*runtime.device, on, foreign); });
+    on.retain(held.buffer);
+    how.left = fence_on(on);
   }
-  const scope_exit uncount([&] { runtime.gate.leave(); });
-  stream_slot& on = runtime.streams.take_to_follow(lease.facts().level, lease.facts().stalls_for);
-  if (failure_ptr lost = failure_of(lease, [&] { rejoin(*runtime.device, on, foreign); }))
-    how.cause = std::move(lost);
-  on.retain(held.buffer);
-  how.left = fence_on(on);
+  if (lost) how.cause = std::move(lost);
   for (buffer_access& used : held.accesses) {
     if (how.cause && used.writes()) used.outcome = effect::mark;
   }

@@ -124,6 +124,14 @@ def test_an_adopted_array_is_used_in_place_and_kept_until_the_last_use(cpu):
     assert eventually(lambda: watched() is None)
 
 
+def test_an_array_from_before_dlpack_1_can_be_adopted(cpu):
+    class Old(np.ndarray):
+        def __dlpack__(self, stream=None):
+            return super().__dlpack__(stream=stream)
+
+    assert contents(cpu.adopt(np.arange(3).view(Old))) == [0, 1, 2]
+
+
 def test_what_cannot_be_adopted_or_written_is_refused(cpu):
     array = np.zeros((4, 4))
     for wrong, words in ((array.T, "C-contiguous"), (array[:, :2], "C-contiguous"), (np.array(["a"]), "cannot be")):

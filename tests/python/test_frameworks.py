@@ -98,5 +98,6 @@ def test_a_turn_ties_each_stream_once_at_its_first_use_and_again_at_the_end(monk
     assert (facts["data"], facts["shape"], facts["typestr"], facts["stream"]) == ((4096, False), (2, 3), "<f4", 100)
     assert (view.__dlpack_device__(), view.__cuda_stream__()) == ((2, 0), (0, 100))
     assert orders == [(100, 200), (100, 300), (100, 0), (100, 400)]
+    assert stream._tied[400] is current
     stream._end()
-    assert orders[4:] == [(200, 100), (300, 100), (0, 100), (400, 100)]
+    assert sorted(orders[4:]) == [(0, 100), (200, 100), (300, 100), (400, 100)]

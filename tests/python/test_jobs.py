@@ -127,6 +127,13 @@ def test_awaiting_a_job_leaves_the_loop_running(rt):
     assert value == 5 and isinstance(error, tasuki.JobFailedError)
 
 
+def test_a_thread_of_the_library_keeps_its_locals_from_job_to_job():
+    own = threading.local()
+    with tasuki.Runtime(dispatchers=1) as rt:
+        rt.with_().submit(lambda _: setattr(own, "handle", 7)).wait()
+        assert rt.with_().submit(lambda _: own.handle).wait() == 7
+
+
 def test_a_callback_may_use_the_library(rt):
     data, seen, called = filled(rt, [1]), [], threading.Event()
     job = rt.with_(writes(data)).on_host(lambda view: view.__setitem__(0, 2))

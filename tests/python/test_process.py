@@ -81,6 +81,24 @@ def test_the_exit_waits_for_accepted_jobs_and_their_callbacks(run_script):
     assert (ended.stdout, ended.stderr, ended.returncode) == ("job\ncallback\n", "", 0)
 
 
+@pytest.mark.parametrize(("handler", "status"), [("signal.default_int_handler", -2), ("lambda *_: 1 / 0", 0)])
+def test_a_signal_during_the_exit_ends_the_process_or_lets_it_end_cleanly(run_script, handler, status):
+    ended = run_script(f"""
+        def interrupt_the_exit(rt):
+            while True:
+                try:
+                    rt.make_token()
+                except tasuki.ShutDownError:
+                    return os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, {handler})
+        both = [tasuki.Runtime(), tasuki.Runtime()]
+        for rt in both:
+            rt.with_().submit(lambda _, rt=rt: interrupt_the_exit(rt))
+    """)
+    assert ended.returncode == status, ended.stderr
+
+
 @pytest.mark.parametrize("attempt", range(5))
 def test_the_exit_is_clean_while_daemon_threads_are_at_work(run_script, attempt):
     ended = run_script("""

@@ -169,6 +169,45 @@ TEST_F(lease_on, a_wait_for_its_pages_is_refused_only_if_no_other_thread_can_mak
   rt_->with(reads(std::span(wanted).first(3))).launch(nothing).wait();
 }
 
+TEST_F(lease_on, a_wait_behind_one_that_will_expire_is_not_refused) {
+  const auto held = rt_->with(reads(make_model())).lease_on(handle());
+  const std::vector all{make_model(), make_model(), make_model(), make_model()};
+  const job hopeless = rt_->with(reads(all)).timeout(1h).submit(nothing);
+  ASSERT_TRUE(eventually([&] { return contains(rt_->dump(), "evictable pages"); }));
+  const std::jthread cancelling([&] {
+    EXPECT_TRUE(blocked_threads(*rt_, 1));
+    hopeless.cancel();
+  });
+  rt_->with(reads(make_model())).launch(nothing).wait();
+}
+
+TEST_F(lease_on, a_wait_for_pages_turns_to_those_that_a_lease_has_left_to_a_job) {
+  const std::vector own{make_model(), make_model()};
+  const std::vector anothers{make_model(), make_model()};
+  const std::vector wanted{make_model(), make_model()};
+  const gate slow;
+  const auto held = rt_->with(reads(own)).lease_on(handle());
+  auto travelling = rt_->with(reads(anothers)).lease_on(handle());
+  for (auto& each : travelling) each.detach();
+  rt_->with(reads(anothers)).submit(slow.body());
+  ASSERT_TRUE(slow.reached());
+  const job waiting = rt_->with(reads(wanted)).submit(nothing);
+  ASSERT_TRUE(eventually([&] { return contains(rt_->dump(), "evictable pages"); }));
+  travelling.clear();
+  rt_->follow_stream(handle()).wait();
+  rt_->trim();
+  EXPECT_FALSE(waiting.wait_for(20ms));
+  slow.open();
+  waiting.wait();
+}
+
+TEST(device_lease, may_end_inside_the_body_that_has_the_only_stream) {
+  test_runtime rt({.max_streams = 1});
+  auto held = rt.with(writes(rt.make_token())).lease_on(nullptr);
+  rt.with().launch([&](stream) { held.release(); }).wait();
+  EXPECT_FALSE(held);
+}
+
 TEST(device_lease, may_outlive_its_runtime) {
   device_lease<word> held;
   job behind;
