@@ -22,9 +22,8 @@ void check_cuda(cudaError_t status, std::source_location where) {
 
 std::string open_gpu() {
   if (const cudaError_t status = cudaSetDevice(0); status != cudaSuccess) {
-    throw std::runtime_error(
-        std::string("no usable GPU: the benchmarks need an NVIDIA card and a driver for CUDA 13 (") +
-        cudaGetErrorString(status) + ')');
+    throw std::runtime_error("no usable GPU: the benchmarks need an NVIDIA card and a driver for CUDA " +
+                             std::to_string(CUDART_VERSION / 1000) + " (" + cudaGetErrorString(status) + ')');
   }
   cudaDeviceProp properties{};
   check_cuda(cudaGetDeviceProperties(&properties, 0));

@@ -30,7 +30,7 @@ static __global__ void anchor_kernel() {}
 ///
 /// CUDA loads a kernel at its first launch, and that waits for all running kernels and stalls every other
 /// thread. Call this at start-up. It does nothing on the CPU backend, or where nvcc did not compile the call.
-/// Throws `unsupported` if the file holds no code for this device.
+/// Throws `unsupported` if the file holds no code for this device, or the driver is older than CUDA 12.4.
 template <class Unused = void>
 static void preload([[maybe_unused]] runtime& rt) {
 #ifdef __CUDACC__

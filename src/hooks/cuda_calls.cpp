@@ -16,7 +16,7 @@
 
 #include "hooks/intercept.hpp"
 
-// What `<<<>>>` calls. Only nvcc sees its declaration.
+// What `<<<>>>` calls, unless an older nvcc makes it call `cudaLaunchKernel`. Only nvcc sees its declaration.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, std::size_t, cudaStream_t);
 
@@ -141,7 +141,8 @@ extern "C" void __wrap_tasuki_needs_its_link_flags() {  // NOLINT(readability-id
 #define TASUKI_HOOK_PTDS(name, count, handling) \
   TASUKI_HOOK(name, count, handling) TASUKI_DEFINE_HOOK(name##_ptds, name, count, handling, per_thread)
 
-// cmake/hooks.cmake reads the names from these lines.
+// cmake/hooks.cmake reads the names from these lines, whatever their conditions. So a call that only a newer
+// toolkit has fails to link, and cannot go unseen.
 TASUKI_HOOK_PTSZ(__cudaLaunchKernel, 6, work)
 TASUKI_HOOK_PTSZ(cudaLaunchKernel, 6, work)
 TASUKI_HOOK_PTSZ(cudaLaunchKernelExC, 3, work)
@@ -160,8 +161,6 @@ TASUKI_HOOK_PTSZ(cudaMemset3DAsync, 4, work)
 TASUKI_HOOK_PTSZ(cudaMemcpyAsync, 5, work)
 TASUKI_HOOK_PTSZ(cudaMemcpy2DAsync, 8, work)
 TASUKI_HOOK_PTSZ(cudaMemcpy3DAsync, 2, work)
-TASUKI_HOOK_PTSZ(cudaMemcpyBatchAsync, 8, work)
-TASUKI_HOOK_PTSZ(cudaMemcpy3DBatchAsync, 4, work)
 TASUKI_HOOK(cudaMemcpyPeerAsync, 6, work)
 TASUKI_HOOK_PTSZ(cudaMemcpy3DPeerAsync, 2, work)
 TASUKI_HOOK_PTSZ(cudaMemcpyToSymbolAsync, 6, work)
@@ -186,8 +185,6 @@ TASUKI_HOOK_PTDS(cudaMemcpy2DFromArray, 8, blocking_copy)
 TASUKI_HOOK_PTDS(cudaMemcpy2DArrayToArray, 9, blocking_copy)
 
 TASUKI_HOOK_PTSZ(cudaStreamWaitEvent, 3, work)
-TASUKI_HOOK_PTSZ(cudaSignalExternalSemaphoresAsync, 4, work)
-TASUKI_HOOK_PTSZ(cudaWaitExternalSemaphoresAsync, 4, work)
 TASUKI_HOOK_PTSZ(cudaFreeAsync, 2, work)
 TASUKI_HOOK_PTSZ(cudaEventRecord, 2, record)
 TASUKI_HOOK_PTSZ(cudaEventRecordWithFlags, 3, record)
@@ -197,10 +194,6 @@ TASUKI_HOOK_PTSZ(cudaStreamQuery, 1, other)
 TASUKI_HOOK_PTSZ(cudaMallocAsync, 3, other)
 TASUKI_HOOK_PTSZ(cudaMallocFromPoolAsync, 4, other)
 TASUKI_HOOK_PTSZ(cudaStreamAttachMemAsync, 4, other)
-TASUKI_HOOK_PTSZ(cudaMemPrefetchAsync, 5, other)
-TASUKI_HOOK_PTSZ(cudaMemPrefetchBatchAsync, 8, other)
-TASUKI_HOOK_PTSZ(cudaMemDiscardBatchAsync, 5, other)
-TASUKI_HOOK_PTSZ(cudaMemDiscardAndPrefetchBatchAsync, 8, other)
 TASUKI_HOOK(cudaGraphicsMapResources, 3, other)
 TASUKI_HOOK(cudaGraphicsUnmapResources, 3, other)
 
@@ -218,5 +211,28 @@ TASUKI_HOOK_PTSZ(cudaStreamEndCapture, 2, end_capture)
 TASUKI_HOOK(cudaStreamDestroy, 1, end_capture)
 TASUKI_HOOK(cudaDeviceSynchronize, 0, synchronise_device)
 TASUKI_HOOK(cudaDeviceReset, 0, reset_device)
+
+#if CUDART_VERSION >= 13000
+TASUKI_HOOK_PTSZ(cudaMemcpyBatchAsync, 8, work)
+TASUKI_HOOK_PTSZ(cudaMemcpy3DBatchAsync, 4, work)
+TASUKI_HOOK_PTSZ(cudaSignalExternalSemaphoresAsync, 4, work)
+TASUKI_HOOK_PTSZ(cudaWaitExternalSemaphoresAsync, 4, work)
+TASUKI_HOOK_PTSZ(cudaMemPrefetchAsync, 5, other)
+TASUKI_HOOK_PTSZ(cudaMemPrefetchBatchAsync, 8, other)
+TASUKI_HOOK_PTSZ(cudaMemDiscardBatchAsync, 5, other)
+TASUKI_HOOK_PTSZ(cudaMemDiscardAndPrefetchBatchAsync, 8, other)
+#else
+#if CUDART_VERSION >= 12080
+TASUKI_HOOK_PTSZ(cudaMemcpyBatchAsync, 9, work)
+TASUKI_HOOK_PTSZ(cudaMemcpy3DBatchAsync, 5, work)
+#endif
+TASUKI_HOOK(cudaLaunchCooperativeKernelMultiDevice, 3, work)
+TASUKI_HOOK_PTSZ(cudaSignalExternalSemaphoresAsync_v2, 4, work)
+TASUKI_HOOK_PTSZ(cudaWaitExternalSemaphoresAsync_v2, 4, work)
+TASUKI_HOOK_PTSZ(cudaMemPrefetchAsync, 4, other)
+TASUKI_HOOK_PTSZ(cudaMemPrefetchAsync_v2, 5, other)
+TASUKI_HOOK(cudaThreadSynchronize, 0, synchronise_device)
+TASUKI_HOOK(cudaThreadExit, 0, reset_device)
+#endif
 
 }  // namespace tasuki::detail::hooks

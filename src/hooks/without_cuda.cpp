@@ -26,6 +26,8 @@ extern "C" void __wrap_tasuki_needs_its_link_flags() {}  // NOLINT(readability-i
                      [&] { return __real_##name(kernel, grid, block, arguments, shared, stream); });          \
   }
 
-// cmake/hooks.cmake reads the names from these lines.
+// cmake/hooks.cmake reads the names from these lines. Which pair `<<<>>>` calls depends on the version of nvcc.
 TASUKI_LAUNCH_HOOK(__cudaLaunchKernel, legacy)
 TASUKI_LAUNCH_HOOK(__cudaLaunchKernel_ptsz, per_thread)
+TASUKI_LAUNCH_HOOK(cudaLaunchKernel, legacy)
+TASUKI_LAUNCH_HOOK(cudaLaunchKernel_ptsz, per_thread)

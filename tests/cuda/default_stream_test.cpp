@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 
+#include "backend/cuda/compat.hpp"
 #include "cuda/strays.hpp"
 #include "support/batches.hpp"
 
@@ -139,7 +140,7 @@ TEST_P(default_stream, in_a_capture_that_cannot_be_kept_it_is_done_once_too) {
 
 TEST_P(default_stream, a_later_call_that_no_hook_sees_belongs_to_the_job_too) {
   void* entry = nullptr;
-  ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuStreamWaitEvent", &entry, 3020, 0), cudaSuccess);
+  ASSERT_EQ(detail::cuda::compat::driver_entry_point("cuStreamWaitEvent", &entry, 3020), cudaSuccess);
   cudaStream_t other = nullptr;
   cudaEvent_t opened = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking), cudaSuccess);

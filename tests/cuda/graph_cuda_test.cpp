@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "backend/cuda/compat.hpp"
 #include "cuda/beside_cuda.hpp"
 #include "support/batches.hpp"
 
@@ -22,7 +23,7 @@ bool is_capturing(stream s) {
 void synchronise_unseen() {
   void* entry = nullptr;
   ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
-  ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuCtxSynchronize", &entry, 2000, 0), cudaSuccess);
+  ASSERT_EQ(detail::cuda::compat::driver_entry_point("cuCtxSynchronize", &entry, 2000), cudaSuccess);
   reinterpret_cast<PFN_cuCtxSynchronize_v2000>(entry)();
 }
 

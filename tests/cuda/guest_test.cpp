@@ -7,6 +7,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "backend/cuda/compat.hpp"
 #include "support/support.hpp"
 
 namespace tasuki::testing::guest_test {
@@ -173,7 +174,8 @@ TEST(second_gpu, is_used_from_new_threads_without_touching_the_first) {
       EXPECT_EQ(current, 0);
     });
     void* entry = nullptr;
-    ASSERT_EQ(cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &entry, 7000, 0), cudaSuccess);
+    ASSERT_EQ(detail::cuda::compat::driver_entry_point("cuDevicePrimaryCtxGetState", &entry, 7000),
+              cudaSuccess);
     unsigned flags = 0;
     int active = 1;
     EXPECT_EQ(reinterpret_cast<PFN_cuDevicePrimaryCtxGetState_v7000>(entry)(0, &flags, &active), CUDA_SUCCESS);

@@ -6,6 +6,7 @@
 #include <future>
 #include <stdexcept>
 
+#include "backend/cuda/compat.hpp"
 #include "cuda/beside_cuda.hpp"
 #include "hooks/state.hpp"
 
@@ -19,7 +20,7 @@ constexpr auto add_one = [](stream s, words to) { add(s, to, 1); };
 template <class Function>
 Function from_driver(const char* name, unsigned version) {
   void* address = nullptr;
-  EXPECT_EQ(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault), cudaSuccess);
+  EXPECT_EQ(detail::cuda::compat::driver_entry_point(name, &address, version), cudaSuccess);
   return reinterpret_cast<Function>(address);
 }
 
@@ -98,7 +99,7 @@ TEST_F(whole_device, a_refused_allocation_fails_its_job_unless_the_body_takes_th
 
 TEST_F(whole_device, the_default_stream_of_another_context_is_refused) {
   CUcontext own = nullptr;
-  ASSERT_EQ(from_driver<PFN_cuCtxCreate_v12050>("cuCtxCreate", 12050)(&own, nullptr, 0, 0), CUDA_SUCCESS);
+  ASSERT_EQ(from_driver<PFN_cuCtxCreate_v3020>("cuCtxCreate", 3020)(&own, 0, 0), CUDA_SUCCESS);
   for (CUstream_st* each : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
     EXPECT_EQ(code_of([&] { rt_.follow_stream(each); }), errc::invalid_argument);
     EXPECT_EQ(code_of([&] { rt_.with().launch_on(each, nothing); }), errc::invalid_argument);

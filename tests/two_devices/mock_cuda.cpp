@@ -226,8 +226,62 @@ CUresult set_access(CUdeviceptr at, std::size_t, const CUmemAccessDesc* users, s
   return CUDA_SUCCESS;
 }
 
+// The library's own kernels, which a build with CUDA 12 reaches through the driver.
+
+CUresult load_library(CUlibrary* made, const void*, CUjit_option*, void**, unsigned, CUlibraryOption*, void**,
+                      unsigned) {
+  if (the_machine().refuses_load.exchange(false)) return CUDA_ERROR_OUT_OF_MEMORY;
+  return static_cast<CUresult>(create(made, "cuLibraryLoadData"));
+}
+
+CUresult find_kernel(CUkernel* found, CUlibrary, const char*) {
+  return static_cast<CUresult>(create(found, "cuLibraryGetKernel"));
+}
+
+CUresult function_of(CUfunction* found, CUkernel) {
+  return static_cast<CUresult>(create(found, "cuKernelGetFunction"));
+}
+
+CUresult launch_function(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                         CUstream, void**, void**) {
+  return static_cast<CUresult>(use_context("cuLaunchKernel"));
+}
+
 /// There are no kernels here, so nothing that deals with one can be reached.
 [[noreturn]] void not_mocked() { std::abort(); }
+
+/// As the oldest driver that a build can run on, which has no green contexts and cannot preload.
+CUresult find_function(const char* name, void** address, int version, cuuint64_t,
+                       CUdriverProcAddressQueryResult*) {
+  constexpr int oldest_driver = 12000;
+  const std::map<std::string_view, void*> known{
+      {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
+      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
+      {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+      {"cuCtxGetId", reinterpret_cast<void*>(id_of_context)},
+      {"cuCtxGetDevice", reinterpret_cast<void*>(device_of_context)},
+      {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
+      {"cuPointerGetAttribute", reinterpret_cast<void*>(pointer_attribute)},
+      {"cuGraphLaunch", reinterpret_cast<void*>(launch_graph)},
+      {"cuDeviceGetAttribute", reinterpret_cast<void*>(device_attribute)},
+      {"cuMemGetAllocationGranularity", reinterpret_cast<void*>(page_size)},
+      {"cuMemAddressReserve", reinterpret_cast<void*>(reserve_addresses)},
+      {"cuMemAddressFree", reinterpret_cast<void*>(free_addresses)},
+      {"cuMemCreate", reinterpret_cast<void*>(create_pages)},
+      {"cuMemRelease", reinterpret_cast<void*>(release_pages)},
+      {"cuMemMap", reinterpret_cast<void*>(map_pages)},
+      {"cuMemUnmap", reinterpret_cast<void*>(unmap_pages)},
+      {"cuMemSetAccess", reinterpret_cast<void*>(set_access)},
+      {"cuEventRecord", reinterpret_cast<void*>(record_event)},
+      {"cuLibraryLoadData", reinterpret_cast<void*>(load_library)},
+      {"cuLibraryGetKernel", reinterpret_cast<void*>(find_kernel)},
+      {"cuKernelGetFunction", reinterpret_cast<void*>(function_of)},
+      {"cuLaunchKernel", reinterpret_cast<void*>(launch_function)}};
+  *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
+  if (version > oldest_driver) *address = nullptr;
+  return CUDA_SUCCESS;
+}
 
 }  // namespace
 
@@ -290,32 +344,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned, unsigned long long,
-                                             cudaDriverEntryPointQueryResult*) {
-  const std::map<std::string_view, void*> known{
-      {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
-      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
-      {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
-      {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
-      {"cuCtxGetId", reinterpret_cast<void*>(id_of_context)},
-      {"cuCtxGetDevice", reinterpret_cast<void*>(device_of_context)},
-      {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
-      {"cuPointerGetAttribute", reinterpret_cast<void*>(pointer_attribute)},
-      {"cuGraphLaunch", reinterpret_cast<void*>(launch_graph)},
-      {"cuDeviceGetAttribute", reinterpret_cast<void*>(device_attribute)},
-      {"cuMemGetAllocationGranularity", reinterpret_cast<void*>(page_size)},
-      {"cuMemAddressReserve", reinterpret_cast<void*>(reserve_addresses)},
-      {"cuMemAddressFree", reinterpret_cast<void*>(free_addresses)},
-      {"cuMemCreate", reinterpret_cast<void*>(create_pages)},
-      {"cuMemRelease", reinterpret_cast<void*>(release_pages)},
-      {"cuMemMap", reinterpret_cast<void*>(map_pages)},
-      {"cuMemUnmap", reinterpret_cast<void*>(unmap_pages)},
-      {"cuMemSetAccess", reinterpret_cast<void*>(set_access)},
-      {"cuEventRecord", reinterpret_cast<void*>(record_event)}};
-  *address = known.contains(name) ? known.at(name) : reinterpret_cast<void*>(not_mocked);
-  if (std::string_view(name).starts_with("cuGreenCtx")) *address = nullptr;
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned version,
+                                             unsigned long long, cudaDriverEntryPointQueryResult*) {
+  return static_cast<cudaError_t>(find_function(name, address, static_cast<int>(version), 0, nullptr));
+}
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** address, unsigned long long,
+                                    cudaDriverEntryPointQueryResult*) {
+  if (std::string_view(name) != "cuGetProcAddress") not_mocked();
+  *address = reinterpret_cast<void*>(find_function);
   return cudaSuccess;
 }
+#endif
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int*, int* highest) {
   *highest = highest_priority;
@@ -360,13 +401,6 @@ cudaError_t cudaHostRegister(void*, std::size_t, unsigned) { return use_context(
 cudaError_t cudaHostUnregister(void*) { return use_context(); }
 cudaError_t cudaDeviceGraphMemTrim(int) { return use_context(); }
 
-cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, cudaMemLocation to, unsigned, cudaStream_t) {
-  if (to.type == cudaMemLocationTypeDevice) {
-    note(the_machine().contexts.at(static_cast<std::size_t>(to.id)), "cudaMemPrefetchAsync");
-  }
-  return use_context();
-}
-
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* memory) {
   use_context();
   const auto known = allocation_at(reinterpret_cast<CUdeviceptr>(memory));
@@ -396,13 +430,6 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
   return use_context();
 }
 
-cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
-                                 std::size_t count, cudaMemcpyAttributes*, std::size_t*, std::size_t,
-                                 cudaStream_t) {
-  for (std::size_t i = 0; i != count; ++i) std::memcpy(to[i], from[i], bytes[i]);
-  return use_context();
-}
-
 // Graphs are empty: a capture does its work at once, and a replay does none.
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
   ++the_machine().captures;
@@ -426,14 +453,37 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t, unsigned lo
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return use_context(); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return use_context(); }
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*, void**, unsigned,
-                                cudaLibraryOption*, void**, unsigned) {
-  return the_machine().refuses_load.exchange(false) ? cudaErrorMemoryAllocation : create(made);
-}
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }
 cudaError_t cudaLaunchKernel(const void*, dim3, dim3 block, void**, std::size_t, cudaStream_t) {
   return block.x <= 1024 ? use_context() : last_error = cudaErrorInvalidConfiguration;
 }
+
+#if CUDART_VERSION >= 13000
+cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, cudaMemLocation to, unsigned, cudaStream_t) {
+  if (to.type == cudaMemLocationTypeDevice) {
+    note(the_machine().contexts.at(static_cast<std::size_t>(to.id)), "cudaMemPrefetchAsync");
+  }
+  return use_context();
+}
+
+cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const std::size_t* bytes,
+                                 std::size_t count, cudaMemcpyAttributes*, std::size_t*, std::size_t,
+                                 cudaStream_t) {
+  for (std::size_t i = 0; i != count; ++i) std::memcpy(to[i], from[i], bytes[i]);
+  return use_context();
+}
+
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* made, const void*, cudaJitOption*, void**, unsigned,
+                                cudaLibraryOption*, void**, unsigned) {
+  return static_cast<cudaError_t>(load_library(made, nullptr, nullptr, nullptr, 0, nullptr, nullptr, 0));
+}
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* made, cudaLibrary_t, const char*) { return create(made); }
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return use_context(); }
+#else
+cudaError_t cudaMemPrefetchAsync(const void*, std::size_t, int to, cudaStream_t) {
+  if (to != cudaCpuDeviceId)
+    note(the_machine().contexts.at(static_cast<std::size_t>(to)), "cudaMemPrefetchAsync");
+  return use_context();
+}
+#endif
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

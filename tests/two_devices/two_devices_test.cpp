@@ -8,6 +8,7 @@
 #include <tasuki/tasuki.hpp>
 #include <thread>
 
+#include "backend/cuda/compat.hpp"
 #include "mock_cuda.hpp"
 #include "support/child.hpp"
 
@@ -130,10 +131,11 @@ class two_devices : public ::testing::Test {
     EXPECT_EQ(take_calls_on(1 - device), std::set<std::string>{});
     const auto calls = take_calls_on(device);
     for (const char* name :
-         {"cuEventRecord", "cudaEventQuery", "cudaMemcpyAsync", "cudaMemcpyBatchAsync", "cudaMemPrefetchAsync",
-          "cuGraphLaunch", "cudaStreamWaitEvent", "cudaFree", "cuMemCreate", "cudaStreamDestroy"}) {
+         {"cuEventRecord", "cudaEventQuery", "cudaMemcpyAsync", "cudaMemPrefetchAsync", "cuGraphLaunch",
+          "cudaStreamWaitEvent", "cudaFree", "cuMemCreate", "cudaStreamDestroy"}) {
       EXPECT_TRUE(calls.contains(name)) << name;
     }
+    EXPECT_EQ(calls.contains("cudaMemcpyBatchAsync"), detail::cuda::compat::has_batched_copies);
   }
 };
 
@@ -145,6 +147,21 @@ TEST_F(two_devices, a_driver_without_green_contexts_refuses_to_reserve_multiproc
     EXPECT_EQ(refused.code(), errc::unsupported);
     EXPECT_NE(std::string(refused.what()).find("urgent_multiprocessors"), std::string::npos);
   }
+}
+
+TEST_F(two_devices, a_driver_that_cannot_preload_refuses_only_that) {
+  runtime rt(on(1));
+  const auto find = [](void** /*function*/, const void* /*kernel*/) { return 0; };
+  for (const bool whole_module : {false, true}) {
+    try {
+      detail::preload(rt, nullptr, find, whole_module);
+      ADD_FAILURE() << "it was accepted";
+    } catch (const error& refused) {
+      EXPECT_EQ(refused.code(), errc::unsupported);
+      EXPECT_NE(std::string(refused.what()).find("the driver lacks cuFuncLoad"), std::string::npos);
+    }
+  }
+  use_each_verb(rt);
 }
 
 TEST_F(two_devices, new_threads_use_the_second_without_touching_the_first) {
@@ -182,7 +199,7 @@ TEST_F(two_devices, the_kernels_are_loaded_once_but_a_failure_is_tried_again) {
     take_calls_on(0);
     for (const int device : {1, 0}) {
       start_with_jitter(device);
-      EXPECT_EQ(take_calls_on(device).contains("cudaLibraryLoadData"), device == 1);
+      EXPECT_EQ(take_calls_on(device).contains("cuLibraryLoadData"), device == 1);
     }
   };
   TASUKI_EXPECT_IN_CHILD(three_runtimes);  // which has loaded nothing

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/cuda/compat.hpp"
 #include "backend/cuda/cuda_body.hpp"
 #include "backend/cuda/cuda_context.hpp"
 #include "backend/cuda/cuda_graphs.hpp"
@@ -192,7 +193,8 @@ class cuda_backend final : public backend, hooks::device_user {
   }
 
   void copy_all(stream_id stream, std::span<const copy_order> copies, side destination) override {
-    if (ordinary_) {  // driver 580 crashes on a batch of copies in a green context
+    // Driver 580 crashes on a batch of copies in a green context.
+    if (!cuda::compat::has_batched_copies || ordinary_) {
       for (const copy_order& each : copies) copy(stream, each.to, each.from, each.bytes, destination);
       return;
     }
@@ -203,11 +205,7 @@ class cuda_backend final : public backend, hooks::device_user {
     std::ranges::transform(copies, to.begin(), &copy_order::to);
     std::ranges::transform(copies, from.begin(), &copy_order::from);
     std::ranges::transform(copies, bytes.begin(), &copy_order::bytes);
-    cudaMemcpyAttributes attributes{};
-    attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
-    std::size_t first = 0;
-    check(cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), copies.size(), &attributes, &first, 1,
-                               native(stream)),
+    check(cuda::compat::copy_batch(to.data(), from.data(), bytes.data(), copies.size(), native(stream)),
           "cudaMemcpyBatchAsync");
   }
 
@@ -239,7 +237,7 @@ class cuda_backend final : public backend, hooks::device_user {
     const capture_safe_scope scope(context_);
     const cudaMemLocation location{
         destination == side::device ? cudaMemLocationTypeDevice : cudaMemLocationTypeHost, context_.device};
-    check(cudaMemPrefetchAsync(managed_memory, bytes, location, 0, native(stream)), "cudaMemPrefetchAsync");
+    check(cuda::compat::prefetch(managed_memory, bytes, location, native(stream)), "cudaMemPrefetchAsync");
   }
 
   [[gnu::hot]] void run(stream_id stream, const body& work) override {
@@ -292,19 +290,9 @@ class cuda_backend final : public backend, hooks::device_user {
 
   void preload(const void* kernel, kernel_finder find, bool whole_module) override {
     const capture_safe_scope scope(context_);
-    const cuda::driver& driver = context_.calls;
     void* found = nullptr;
     check(static_cast<cudaError_t>(find(&found, kernel)), "cudaGetFuncBySymbol");
-    std::vector<CUfunction> functions{static_cast<CUfunction>(found)};
-    if (whole_module) {
-      CUmodule module = nullptr;
-      unsigned count = 0;
-      check(driver.module_of(&module, functions.front()), "cuFuncGetModule");
-      check(driver.count_functions(&count, module), "cuModuleGetFunctionCount");
-      functions.resize(count);
-      check(driver.list_functions(functions.data(), count, module), "cuModuleEnumerateFunctions");
-    }
-    for (CUfunction function : functions) check(driver.load_function(function), "cuFuncLoad");
+    cuda::load_ahead(static_cast<CUfunction>(found), whole_module);
   }
 
   void begin_range(const std::string& name) noexcept override { nvtxRangePushA(name.c_str()); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/compat.hpp"
 #include "base/text.hpp"
 
 namespace tasuki::detail::cuda {
@@ -11,8 +12,8 @@ namespace {
 
 /// The errors after which CUDA's documentation calls for a new process, and those where it does not say.
 bool is_fatal(cudaError_t status) {
-  switch (status) {
-    case cudaErrorContained:
+  switch (static_cast<int>(status)) {
+    case compat::error_contained:
     case cudaErrorIllegalAddress:
     case cudaErrorLaunchTimeout:
     case cudaErrorAssert:
@@ -22,7 +23,7 @@ bool is_fatal(cudaError_t status) {
     case cudaErrorInvalidAddressSpace:
     case cudaErrorInvalidPc:
     case cudaErrorLaunchFailure:
-    case cudaErrorTensorMemoryLeak:
+    case compat::error_tensor_memory_leak:
     case cudaErrorMpsClientTerminated:
     case cudaErrorExternalDevice:
     case cudaErrorECCUncorrectable:
@@ -47,9 +48,7 @@ void look_up(Function& function, const char* name, unsigned version) {
 
 void* find_in_driver(const char* name, unsigned version) {
   void* address = nullptr;
-  return succeeded(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault), name)
-             ? address
-             : nullptr;
+  return succeeded(compat::driver_entry_point(name, &address, version), name) ? address : nullptr;
 }
 
 std::string describe(cudaError_t status) {
@@ -78,10 +77,6 @@ driver::driver() {
   look_up(is_capturing, "cuStreamIsCapturing", 10000);
   look_up(record_event, "cuEventRecord", 2000);
   look_up(pointer_attribute, "cuPointerGetAttribute", 4000);
-  look_up(module_of, "cuFuncGetModule", 11000);
-  look_up(count_functions, "cuModuleGetFunctionCount", 12040);
-  look_up(list_functions, "cuModuleEnumerateFunctions", 12040);
-  look_up(load_function, "cuFuncLoad", 12040);
   look_up(launch_graph, "cuGraphLaunch", 10000);
   look_up(device_attribute, "cuDeviceGetAttribute", 2000);
   look_up(page_size, "cuMemGetAllocationGranularity", 10020);

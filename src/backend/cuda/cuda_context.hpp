@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "hooks/state.hpp"
 #include "sync/system.hpp"
 
@@ -35,6 +36,15 @@ bool succeeded(cudaError_t status, const char* call);
 /// Null if it has none. `version` is the one in the name of the pointer's type.
 void* find_in_driver(const char* name, unsigned version);
 
+/// The same for a function that only `feature` needs. Throws `unsupported` if the driver has none.
+template <class Function>
+Function optional_call(const char* feature, const char* name, unsigned version) {
+  void* const address = find_in_driver(name, version);
+  if (address == nullptr)
+    throw failure(errc::unsupported, concat(feature, " cannot be used: the driver lacks ", name));
+  return reinterpret_cast<Function>(address);
+}
+
 /// What only the driver interface can do. Looked up at run time, so that programs start with no driver.
 struct driver {
   driver();
@@ -48,10 +58,6 @@ struct driver {
   PFN_cuStreamIsCapturing_v10000 is_capturing = nullptr;
   PFN_cuEventRecord_v2000 record_event = nullptr;
   PFN_cuPointerGetAttribute_v4000 pointer_attribute = nullptr;
-  PFN_cuFuncGetModule_v11000 module_of = nullptr;
-  PFN_cuModuleGetFunctionCount_v12040 count_functions = nullptr;
-  PFN_cuModuleEnumerateFunctions_v12040 list_functions = nullptr;
-  PFN_cuFuncLoad_v12040 load_function = nullptr;
   PFN_cuGraphLaunch_v10000 launch_graph = nullptr;  // the runtime's would overwrite the body's last error
   PFN_cuDeviceGetAttribute_v2000 device_attribute = nullptr;
   PFN_cuMemGetAllocationGranularity_v10020 page_size = nullptr;

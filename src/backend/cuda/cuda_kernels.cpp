@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <mutex>
+#include <vector>
 
+#include "backend/cuda/compat.hpp"
 #include "backend/cuda/cuda_context.hpp"
 #include "sync/locks.hpp"
 #include "sync/process.hpp"
@@ -37,24 +39,22 @@ class kernel_library {
   cudaError_t find(cudaKernel_t& kernel, const char* name) {
     const std::lock_guard lock(guard_);
     if (handle_ == nullptr) {
-      cudaLibrary_t made = nullptr;
-      const cudaError_t status =
-          cudaLibraryLoadData(&made, kernels_source, nullptr, nullptr, 0, nullptr, nullptr, 0);
+      CUlibrary made = nullptr;
+      const cudaError_t status = compat::load_library(&made, kernels_source);
       if (status != cudaSuccess) return status;
       handle_ = made;
     }
-    return cudaLibraryGetKernel(&kernel, handle_, name);
+    return compat::find_kernel(&kernel, handle_, name);
   }
 
  private:
   mutex guard_;
-  cudaLibrary_t handle_ = nullptr;
+  CUlibrary handle_ = nullptr;
 };
 
 cudaError_t load_kernel(cudaKernel_t& kernel, const char* name) {
   const cudaError_t status = immortal<kernel_library>().find(kernel, name);
-  cudaFuncAttributes unused{};
-  return status == cudaSuccess ? cudaFuncGetAttributes(&unused, kernel) : status;  // asking loads it
+  return status == cudaSuccess ? compat::load_kernel(kernel) : status;
 }
 
 }  // namespace
@@ -68,7 +68,27 @@ void own_kernels::stall(cudaStream_t stream, std::chrono::nanoseconds time) cons
   check(load_status_, "loading tasuki's kernels");
   auto nanoseconds = static_cast<std::uint64_t>(time.count());
   void* argument = &nanoseconds;
-  check(cudaLaunchKernel(stall_, dim3(1), dim3(1), &argument, 0, stream), "cudaLaunchKernel");
+  check(compat::launch_one_thread(stall_, &argument, stream), "launching tasuki's kernel");
+}
+
+void load_ahead(CUfunction kernel, bool whole_module) {
+  constexpr const char* feature = "preloading";
+  const auto load = optional_call<PFN_cuFuncLoad_v12040>(feature, "cuFuncLoad", 12040);
+  std::vector<CUfunction> functions{kernel};
+  if (whole_module) {
+    const auto module_of = optional_call<PFN_cuFuncGetModule_v11000>(feature, "cuFuncGetModule", 11000);
+    const auto count_functions =
+        optional_call<PFN_cuModuleGetFunctionCount_v12040>(feature, "cuModuleGetFunctionCount", 12040);
+    const auto list_functions =
+        optional_call<PFN_cuModuleEnumerateFunctions_v12040>(feature, "cuModuleEnumerateFunctions", 12040);
+    CUmodule module = nullptr;
+    unsigned count = 0;
+    check(module_of(&module, kernel), "cuFuncGetModule");
+    check(count_functions(&count, module), "cuModuleGetFunctionCount");
+    functions.resize(count);
+    check(list_functions(functions.data(), count, module), "cuModuleEnumerateFunctions");
+  }
+  for (CUfunction function : functions) check(load(function), "cuFuncLoad");
 }
 
 }  // namespace tasuki::detail::cuda

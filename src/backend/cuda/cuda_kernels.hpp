@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <chrono>
@@ -21,5 +22,9 @@ class own_kernels {
   cudaError_t load_status_ = cudaSuccess;
   cudaKernel_t stall_ = nullptr;
 };
+
+/// Loads a kernel of the application, or all of its module, into the current context. Throws `unsupported` if
+/// the driver is older than CUDA 12.4.
+void load_ahead(CUfunction kernel, bool whole_module);
 
 }  // namespace tasuki::detail::cuda

@@ -9,33 +9,25 @@ namespace {
 
 constexpr const char* the_option = "options::urgent_multiprocessors";
 
-void require(bool possible, const std::string& otherwise) {
-  if (!possible) throw failure(errc::unsupported, concat(the_option, " cannot be used: ", otherwise));
-}
-
-template <class Function>
-Function optional_call(const char* name, unsigned version) {
-  void* const address = find_in_driver(name, version);
-  require(address != nullptr, concat("the driver lacks ", name));
-  return reinterpret_cast<Function>(address);
-}
-
 void require(CUresult status, const char* call) {
   const auto same = static_cast<cudaError_t>(status);
-  require(succeeded(same, call), concat(call, ": ", describe(same)));
+  if (!succeeded(same, call))
+    throw failure(errc::unsupported, concat(the_option, " cannot be used: ", call, ": ", describe(same)));
 }
 
 }  // namespace
 
 partition::partition(const context& whole, unsigned at_least)
     : whole_(whole),
-      create_stream_(optional_call<PFN_cuGreenCtxStreamCreate_v12050>("cuGreenCtxStreamCreate", 12050)),
-      destroy_(optional_call<PFN_cuGreenCtxDestroy_v12040>("cuGreenCtxDestroy", 12040)) {
-  const auto get = optional_call<PFN_cuDeviceGetDevResource_v12040>("cuDeviceGetDevResource", 12040);
+      create_stream_(optional_call<compat::green_stream_creator>(the_option, "cuGreenCtxStreamCreate", 12050)),
+      destroy_(optional_call<PFN_cuGreenCtxDestroy_v12040>(the_option, "cuGreenCtxDestroy", 12040)) {
+  const auto get =
+      optional_call<PFN_cuDeviceGetDevResource_v12040>(the_option, "cuDeviceGetDevResource", 12040);
   const auto split =
-      optional_call<PFN_cuDevSmResourceSplitByCount_v12040>("cuDevSmResourceSplitByCount", 12040);
-  const auto specify = optional_call<PFN_cuDevResourceGenerateDesc_v12040>("cuDevResourceGenerateDesc", 12040);
-  const auto create = optional_call<PFN_cuGreenCtxCreate_v12040>("cuGreenCtxCreate", 12040);
+      optional_call<PFN_cuDevSmResourceSplitByCount_v12040>(the_option, "cuDevSmResourceSplitByCount", 12040);
+  const auto specify =
+      optional_call<PFN_cuDevResourceGenerateDesc_v12040>(the_option, "cuDevResourceGenerateDesc", 12040);
+  const auto create = optional_call<PFN_cuGreenCtxCreate_v12040>(the_option, "cuGreenCtxCreate", 12040);
 
   CUdevResource all{};
   require(get(whole.own_device(), &all, CU_DEV_RESOURCE_TYPE_SM), "cuDeviceGetDevResource");

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backend/cuda/compat.hpp"
 #include "backend/cuda/cuda_context.hpp"
 #include "sync/locks.hpp"
 
@@ -29,7 +30,7 @@ class partition {
 
  private:
   const context& whole_;
-  PFN_cuGreenCtxStreamCreate_v12050 create_stream_ = nullptr;
+  compat::green_stream_creator create_stream_ = nullptr;
   PFN_cuGreenCtxDestroy_v12040 destroy_ = nullptr;
   int reserved_ = 0;
   mutex guard_;
