@@ -2,10 +2,12 @@
 # has neither CMake files nor a link without a version.
 
 set(tasuki_nvshmem_hints ${NVSHMEM_ROOT} $ENV{NVSHMEM_ROOT} $ENV{NVSHMEM_HOME})
-find_path(NVSHMEM_INCLUDE_DIR nvshmem_host.h HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES include nvshmem_13)
+find_path(NVSHMEM_INCLUDE_DIR nvshmem_host.h
+  HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES include nvshmem_${CUDAToolkit_VERSION_MAJOR})
 find_library(NVSHMEM_HOST_LIBRARY NAMES nvshmem_host libnvshmem_host.so.3
-  HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/13)
-find_library(NVSHMEM_DEVICE_LIBRARY libnvshmem_device.a HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/13)
+  HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/${CUDAToolkit_VERSION_MAJOR})
+find_library(NVSHMEM_DEVICE_LIBRARY libnvshmem_device.a
+  HINTS ${tasuki_nvshmem_hints} PATH_SUFFIXES lib nvshmem/${CUDAToolkit_VERSION_MAJOR})
 
 set(tasuki_nvshmem_version "")
 if(EXISTS "${NVSHMEM_INCLUDE_DIR}/non_abi/nvshmem_version.h")

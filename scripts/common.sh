@@ -83,10 +83,15 @@ find_nvcc() {
   [[ -x /usr/local/cuda/bin/nvcc ]] && export PATH=$PATH:/usr/local/cuda/bin
 }
 
-# Sets NVSHMEM_ROOT, unless it is set, to a copy of NVIDIA's package from PyPI in build/.
+# Prints the version of the nvcc that find_nvcc has found, such as 12.4.
+nvcc_version() { "${CUDACXX:-nvcc}" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'; }
+
+# Sets NVSHMEM_ROOT, unless it is set, to a copy in build/ of NVIDIA's package from PyPI for that nvcc.
 fetch_nvshmem() {
   [[ -z ${NVSHMEM_ROOT:-} ]] || return 0
-  local package=nvidia-nvshmem-cu13==3.4.5 folder=$root/build/nvshmem
+  local major
+  major=$(nvcc_version | cut -d. -f1)
+  local package=nvidia-nvshmem-cu$major==3.4.5 folder=$root/build/nvshmem-cu$major
   export NVSHMEM_ROOT=$folder/nvidia/nvshmem
   [[ ! -d $NVSHMEM_ROOT ]] || return 0
   require python3-pip

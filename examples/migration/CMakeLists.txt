@@ -29,6 +29,7 @@ foreach(source IN LISTS sources)
   if(version STREQUAL before)
     target_compile_features(${name} PRIVATE cxx_std_20)  # or CMake 3.25 would ask nvcc for C++17
     target_compile_options(${name} PRIVATE -std=c++20)
+    target_link_libraries(${name} PRIVATE CUDA::toolkit)  # as system headers, since those of 12.4 give warnings
   else()
     target_link_libraries(${name} PRIVATE tasuki::tasuki)
   endif()

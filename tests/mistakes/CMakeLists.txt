@@ -87,7 +87,7 @@ refuses(pool_on_a_foreign_stream "is for launch, submit and on_host"
   "${pooled} one.launch_on(nullptr, [](stream, int&, auto) {});")
 
 if(TASUKI_WITH_CUDA)
-  set(compiler ${CMAKE_CUDA_COMPILER} -x cu --ptx)
+  set(compiler ${CMAKE_CUDA_COMPILER} -x cu --ptx -arch=sm_75)
   refuses(kernel_with_an_argument_missing "do not match the kernel" [[
     void (*kernel)(device_span<int>, int) = nullptr;
     call.launch([&](stream s, device_span<int> out) { launch_kernel(s, {}, kernel, out); });]])
