@@ -43,6 +43,7 @@ present() {
     libcli11-dev) links CLI/CLI.hpp ;;
     nlohmann-json3-dev) links nlohmann/json.hpp ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    python3-dev) [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ;;
     python3-pip) python3 -c 'import pip' 2>/dev/null ;;
     *) have "$1" ;;
   esac
@@ -97,6 +98,17 @@ fetch_nvshmem() {
   require python3-pip
   say "installing into $folder: $package"
   python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$package" >&2
+}
+
+python_tools=${XDG_CACHE_HOME:-$HOME/.cache}/tasuki/python
+
+pip() { "$python_tools/bin/python" -m pip --quiet --disable-pip-version-check "$@" </dev/null >&2; }
+
+# install_python_tools REQUIREMENTS: into a virtual environment that all checkouts share.
+install_python_tools() {
+  require python3-venv
+  [[ -x $python_tools/bin/pip && -x $python_tools/bin/python ]] || python3 -m venv --clear "$python_tools"
+  pip install --requirement "$1"
 }
 
 # use_ccache FOLDER: sends the compilers of new CMake builds through ccache. What is compiled under FOLDER is found
