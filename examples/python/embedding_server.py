@@ -67,6 +67,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(length))
         if len(body) != int(length):
             return HTTPStatus.BAD_REQUEST, {"error": "the text is shorter than its Content-Length"}
+        if b"\0" in body:
+            return HTTPStatus.BAD_REQUEST, {"error": "the text has zero bytes, so it may be UTF-16 and not UTF-8"}
         try:
             return HTTPStatus.OK, {"embedding": self.server.embed(body.decode("utf-8-sig"))}
         except UnicodeDecodeError:

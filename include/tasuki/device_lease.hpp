@@ -31,7 +31,8 @@ class device_lease {
 
   explicit operator bool() const noexcept { return state_.held(); }
 
-  /// A device address, which the host must not dereference. A temporary gives none.
+  /// A device address, which the host may dereference only on the CPU backend's null stream. A temporary gives
+  /// none.
   [[nodiscard]] T* data() const& noexcept { return static_cast<T*>(state_.memory().data); }
   T* data() const&& = delete;
   [[nodiscard]] std::size_t size() const noexcept {

@@ -157,7 +157,8 @@ TASUKI_EXPORT void tasuki_group_destroy(tasuki_group* group);
 
 /* Calls */
 
-enum { TASUKI_READS = 1, TASUKI_WRITES, TASUKI_OVERWRITES };
+/* A write may read too, so any two of these together make TASUKI_WRITES. */
+enum { TASUKI_READS = 1, TASUKI_OVERWRITES = 2, TASUKI_WRITES = 3 };
 
 typedef struct tasuki_access {
   int mode;
@@ -245,7 +246,8 @@ TASUKI_EXPORT tasuki_status tasuki_for_each(tasuki_stream stream, size_t count,
 /* The host's turn. It fills in one span for each access, which are valid until the lease ends. */
 TASUKI_EXPORT tasuki_status tasuki_lease_host(tasuki_runtime* rt, const tasuki_call* call, tasuki_span* spans,
                                               tasuki_lease** lease);
-/* The device's turn, for the work that you put on that stream until the lease ends. It takes no TASUKI_TRY. */
+/* The device's turn, for the work that you put on that stream until the lease ends. On the CPU backend, pass
+ * null and use the spans on this thread. It takes no TASUKI_TRY. */
 TASUKI_EXPORT tasuki_status tasuki_lease_on(tasuki_runtime* rt, const tasuki_call* call,
                                             struct CUstream_st* stream, tasuki_span* spans,
                                             tasuki_lease** lease);

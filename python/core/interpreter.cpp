@@ -36,13 +36,17 @@ class visit {
 /// While it ends, CPython before 3.14 calls `pthread_exit` in a daemon thread that wants the GIL. That would
 /// run our destructors without the GIL, or abort in one. So the thread stays here for good, as it does
 /// from 3.14 on.
+/// A `catch` would abort inside another handler, and inlining into a `noexcept` function would drop the guard.
 template <class Step>
-void stay_if_ended(Step step) noexcept {
-  try {
-    step();
-  } catch (...) {
-    for (;;) pause();
-  }
+[[gnu::noinline]] void stay_if_ended(Step step) {
+  struct guard {
+    bool has_returned = false;
+    ~guard() {
+      while (!has_returned) pause();  // NOLINT(bugprone-infinite-loop)
+    }
+  } unless;
+  step();
+  unless.has_returned = true;
 }
 
 int release_dropped(void* /*unused*/ = nullptr) noexcept {
@@ -131,10 +135,20 @@ void with_gil(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& raised) {
+    // A launch's caller is to get that itself, and not its text.
+    const auto* const of_python = dynamic_cast<const nb::python_error*>(&raised);
+    if (of_python != nullptr && of_python->matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
     thrown = std::make_exception_ptr(std::runtime_error(raised.what()));
   }
   PyGILState_Release(before);
   if (thrown) std::rethrow_exception(thrown);
+}
+
+nb::object call_method(nb::handle self, const char* name) {
+  PyObject* result = nullptr;
+  stay_if_ended([&] { result = PyObject_CallMethod(self.ptr(), name, nullptr); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 void watch_for_signals() { detail::interrupt_waits_by(run_signal_handlers); }

@@ -47,6 +47,9 @@ void destroy_without_gil(const std::function<void()>& destroy) noexcept;
 /// interpreter is closed.
 void with_gil(const std::function<void()>& work);
 
+/// Calls a method that is written in Python, on a thread that may be a daemon.
+nb::object call_method(nb::handle self, const char* name);
+
 /// Lets signal handlers end the main thread's waits.
 void watch_for_signals();
 

@@ -101,8 +101,6 @@ void bind_runtime(nb::module_& module) {
            [](self rt, const std::string& name) { return internals::of(rt->make_token(name, {})); })
       .def("make_group", [](self rt, const std::string& name, std::size_t pending,
                             std::size_t in_flight) { return rt->make_group({name, pending, in_flight}, {}); })
-      .def("follow_null_stream",
-           [](self rt) { return without_gil([&] { return rt->follow_stream(nullptr, {}); }); })
       .def("order_streams",
            [](self rt, std::uintptr_t ahead, std::uintptr_t behind) {
              run_without_gil([&] {

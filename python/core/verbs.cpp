@@ -85,33 +85,6 @@ batch_kind_handle make_batch_kind(const runtime_handle& rt, nb::callable run, co
   return {detail::make_batcher(*rt, {std::move(call), sizeof(void*), false}, {name, max_size, delay}, {})};
 }
 
-/// One that is dropped before its end counts as failed.
-class lease_handle {
- public:
-  explicit lease_handle(std::vector<detail::lease_ref> parts) noexcept : parts_(std::move(parts)) {}
-  lease_handle(lease_handle&&) noexcept = default;
-  lease_handle& operator=(lease_handle&&) = delete;
-  ~lease_handle() { end("it was dropped before its block had ended"); }
-
-  [[nodiscard]] addresses where() const {
-    addresses all;
-    for (const detail::lease_ref& each : parts_) all.push_back(addresses_of(&each.memory(), 1).front());
-    return all;
-  }
-
-  void end(const char* failed_because) noexcept {
-    if (parts_.empty()) return;
-    std::vector<detail::lease_ref> ended = std::exchange(parts_, {});
-    destroy_without_gil([&] {
-      for (detail::lease_ref& each : ended)
-        failed_because != nullptr ? each.fail(failed_because) : each.release();
-    });
-  }
-
- private:
-  std::vector<detail::lease_ref> parts_;
-};
-
 /// Accesses and options. Python keeps the runtime alive, and changes nothing once it has made a call.
 struct call_handle {
   call_handle(const runtime_handle& rt, std::vector<detail::buffer_ref> named, const std::vector<int>& modes,
@@ -154,15 +127,6 @@ struct call_handle {
     });
   }
 
-  /// With no stream it is the host's.
-  [[nodiscard]] lease_handle lease(std::optional<std::uintptr_t> on) const {
-    return lease_handle(make([&](const detail::call& request) {
-      std::vector<detail::lease_ref> granted(accesses.size());
-      on ? detail::lease_on(request, pointer_to<CUstream_st>(*on), granted) : detail::lease(request, granted);
-      return granted;
-    }));
-  }
-
   detail::engine& engine;
   std::vector<detail::buffer_ref> buffers;
   std::vector<detail::flat_access> accesses;
@@ -181,16 +145,84 @@ void set_options(call_handle& call, std::vector<job> after, std::optional<group>
   call.may_wait = may_wait;
 }
 
+/// A lease as a `with` block. Its two ends are compiled, because Ctrl-C can strike between any two lines of
+/// Python and would leave the lease held. A subclass has `_begin`, which calls `_take` and gives the views, and
+/// `_finish`, which may be called twice.
+class lease_block {
+ public:
+  lease_block() = default;
+  lease_block(const lease_block&) = delete;
+  lease_block& operator=(const lease_block&) = delete;
+  ~lease_block() { end("it was dropped before its block had ended"); }
+
+  /// With no stream it is the host's.
+  addresses take(const call_handle& call, std::optional<std::uintptr_t> on) {
+    parts_.resize(call.accesses.size());
+    call.make([&](const detail::call& request) {
+      on ? detail::lease_on(request, pointer_to<CUstream_st>(*on), parts_) : detail::lease(request, parts_);
+      return true;
+    });
+    addresses all;
+    for (const detail::lease_ref& each : parts_)
+      all.push_back(reinterpret_cast<std::uintptr_t>(each.memory().data));
+    return all;
+  }
+
+  static nb::object enter(nb::pointer_and_handle<lease_block> self) {
+    if (std::exchange(self.p->is_in_use_, true))
+      throw error(errc::unsupported, "this lease is in use: call the verb again for each block");
+    try {
+      return call_method(self.h, "_begin");
+    } catch (const nb::python_error& raised) {
+      leave(self, raised.type(), {}, {});
+      throw;
+    }
+  }
+
+  static void leave(nb::pointer_and_handle<lease_block> self, nb::handle raised_type, nb::handle /*raised*/,
+                    nb::handle /*traceback*/) {
+    std::exception_ptr first;
+    for (int attempts = 2; attempts != 0; --attempts) {
+      try {
+        call_method(self.h, "_finish");
+        break;
+      } catch (const nb::python_error&) {
+        if (!first) first = std::current_exception();
+      }
+    }
+    const std::string cause = !PyType_Check(raised_type.ptr())
+                                  ? "an exception"
+                                  : reinterpret_cast<PyTypeObject*>(raised_type.ptr())->tp_name;
+    const bool failed = first || !raised_type.is_none();
+    self.p->end(failed ? (cause + " ended its block while it was writing").c_str() : nullptr);
+    if (first) std::rethrow_exception(first);
+  }
+
+ private:
+  void end(const char* failed_because) noexcept {
+    std::vector<detail::lease_ref> ended = std::exchange(parts_, {});
+    is_in_use_ = false;
+    if (ended.empty()) return;
+    destroy_without_gil([&] {
+      for (detail::lease_ref& each : ended)
+        failed_because != nullptr ? each.fail(failed_because) : each.release();
+    });
+  }
+
+  std::vector<detail::lease_ref> parts_;
+  bool is_in_use_ = false;
+};
+
 }  // namespace
 
 void bind_verbs(nb::module_& module) {
   const nb::class_<batch_kind_handle> kind(module, "BatchKind");
   module.def("make_batch_kind", make_batch_kind);
-  nb::class_<lease_handle>(module, "Lease")
-      .def_prop_ro("addresses", &lease_handle::where)
-      .def("end", [](lease_handle& ended, bool failed) {
-        ended.end(failed ? "an exception ended its block while it was writing" : nullptr);
-      });
+  nb::class_<lease_block>(module, "Block", nb::is_generic())
+      .def(nb::init())
+      .def("_take", &lease_block::take, nb::arg(), nb::arg().none())
+      .def("__enter__", lease_block::enter)
+      .def("__exit__", lease_block::leave, nb::arg().none(), nb::arg().none(), nb::arg().none());
   nb::class_<call_handle>(module, "Call")
       .def(nb::init<const runtime_handle&, std::vector<detail::buffer_ref>, const std::vector<int>&,
                     const std::string&>(),
@@ -199,8 +231,7 @@ void bind_verbs(nb::module_& module) {
            nb::arg(), nb::arg())
       .def("launch", &call_handle::launch)
       .def("queue", &call_handle::queue)
-      .def("join_batch", &call_handle::join_batch)
-      .def("lease", &call_handle::lease, nb::arg().none());
+      .def("join_batch", &call_handle::join_batch);
 }
 
 }  // namespace tasuki::python

@@ -22,7 +22,7 @@ from ._errors import (
 )
 from ._job import Job
 from ._request import Lease, Request
-from ._runtime import Group, Runtime
+from ._runtime import Group, Limits, Runtime
 from ._streams import Stream
 from ._views import DeviceView, HostView
 
@@ -44,6 +44,7 @@ __all__ = [
     "Job",
     "JobFailedError",
     "Lease",
+    "Limits",
     "OutOfMemoryError",
     "OverloadedError",
     "PendingError",

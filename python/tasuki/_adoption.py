@@ -16,6 +16,13 @@ class Foreign(NamedTuple):
     placement: _core.Placement
     stream: int  # the array is ready once the work that is now on it has ended
     owner: object
+    # PyTorch frees a tensor's memory when it resizes or shares its storage, whoever else refers to it.
+    storage: Any = None
+    storage_address: int = 0
+
+    def check_in_place(self) -> None:
+        if self.storage is not None and self.storage.data_ptr() != self.storage_address:
+            raise InvalidArgumentError("the adopted tensor has been resized or shared, so the buffer's memory is gone")
 
 
 _ON_CUDA = {
@@ -55,7 +62,9 @@ def _by_dlpack(array: Any, is_cuda: bool) -> Foreign:
     shape = tuple(found.shape)
     _check_contiguous(shape, found.strides, 1)
     dtype = _dlpack.dtype_of(found.type)
-    return Foreign(found.address, shape, dtype, found.is_writable, placement, _streams.NULL, found)
+    storage = array.untyped_storage() if hasattr(array, "untyped_storage") else None
+    address = storage.data_ptr() if storage is not None else 0
+    return Foreign(found.address, shape, dtype, found.is_writable, placement, _streams.NULL, found, storage, address)
 
 
 def _by_cuda_interface(array: Any) -> Foreign:

@@ -12,6 +12,7 @@ from . import _arguments, _core
 from ._errors import InvalidArgumentError
 
 if TYPE_CHECKING:
+    from ._adoption import Foreign
     from ._request import Lease
     from ._runtime import Runtime
     from ._views import HostView
@@ -36,16 +37,21 @@ class Buffer:
     the memory until they end.
     """
 
-    __slots__ = ("_core", "_dtype", "_is_writable", "_runtime", "_shape")
+    __slots__ = ("_core", "_dtype", "_foreign", "_runtime", "_shape")
 
     def __init__(
-        self, runtime: Runtime, core: _core.Buffer, shape: tuple[int, ...], dtype: np.dtype[Any], is_writable: bool
+        self,
+        runtime: Runtime,
+        core: _core.Buffer,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        foreign: Foreign | None,
     ) -> None:
         self._runtime = runtime
         self._core = core
         self._shape = shape
         self._dtype = dtype
-        self._is_writable = is_writable
+        self._foreign = foreign  # for one that was adopted
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +74,8 @@ class Buffer:
         """One row, or a run of them, as a buffer. Parts that do not overlap do not wait for each other."""
         if not isinstance(rows, SupportsIndex | slice):
             raise TypeError("a buffer is indexed by one row or a slice of rows; its elements are for a lease's view")
+        if not isinstance(rows, slice) and not -len(self) <= operator.index(rows) < len(self):
+            raise IndexError(f"row {rows} is out of range for a buffer of {len(self)}")
         chosen = range(len(self))[rows]
         if isinstance(chosen, int):
             first, shape = chosen, self._shape[1:]
@@ -77,7 +85,7 @@ class Buffer:
             raise InvalidArgumentError("a slice of a buffer is contiguous, so its step must be 1")
         row_bytes = math.prod(self._shape[1:]) * self._dtype.itemsize
         part = self._core.slice(first * row_bytes, math.prod(shape) * self._dtype.itemsize)
-        return Buffer(self._runtime, part, shape, self._dtype, self._is_writable)
+        return Buffer(self._runtime, part, shape, self._dtype, self._foreign)
 
     def reshape(self, shape: _arguments.ShapeLike) -> Buffer:
         """The same elements in another shape, in which one length may be -1."""
@@ -86,13 +94,13 @@ class Buffer:
             found = np.broadcast_to(0, self._shape).reshape(wanted).shape
         except ValueError as why:
             raise InvalidArgumentError(str(why)) from None
-        return Buffer(self._runtime, self._core, found, self._dtype, self._is_writable)
+        return Buffer(self._runtime, self._core, found, self._dtype, self._foreign)
 
     def view(self, dtype: DTypeLike) -> Buffer:
         """The same bytes as a flat buffer of another type."""
         wanted = _arguments.dtype(dtype)
         self._core.check_fit(wanted.itemsize, wanted.alignment)
-        return Buffer(self._runtime, self._core, (self.nbytes // wanted.itemsize,), wanted, self._is_writable)
+        return Buffer(self._runtime, self._core, (self.nbytes // wanted.itemsize,), wanted, self._foreign)
 
     def host_read(self) -> Lease[HostView]:
         """Short for `rt.with_(reads(self)).lease()`."""
@@ -138,7 +146,7 @@ def _access(mode: int, target: Target) -> Access:
     for each in access.targets:
         if not isinstance(each, Buffer | Token):
             raise TypeError(f"an access names buffers or tokens, not {type(target).__name__}; `adopt` takes an array")
-        if mode != READ and isinstance(each, Buffer) and not each._is_writable:
+        if mode != READ and isinstance(each, Buffer) and each._foreign and not each._foreign.is_writable:
             raise InvalidArgumentError("the buffer was adopted from a read-only array, and cannot be written")
     return access
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import os
+import threading
 import traceback
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -15,6 +16,21 @@ if TYPE_CHECKING:
     from ._runtime import Runtime
 
 Result = TypeVar("Result", covariant=True)
+
+
+# For each lease in a block, by its id: the task that entered it, or else the thread.
+_holders: dict[int, object] = {}
+
+
+def note_holder(lease: object) -> None:
+    try:
+        _holders[id(lease)] = asyncio.current_task()
+    except RuntimeError:
+        _holders[id(lease)] = threading.get_ident()
+
+
+def forget_holder(lease: object) -> None:
+    _holders.pop(id(lease), None)
 
 
 def call_to_the_end(function: Callable[..., Result], *arguments: object) -> Result:
@@ -80,6 +96,12 @@ class Job(Generic[Result]):
                 loop.call_soon_threadsafe(ended.set)
 
         self._core.when_ended(wake)
+        holds = {threading.get_ident(), asyncio.current_task()}
+        while not ended.is_set() and not holds.isdisjoint(list(_holders.values())):
+            with contextlib.suppress(PendingError):
+                return self.wait(0.005)  # which is refused if one of those leases is in the way
+            with contextlib.suppress(TimeoutError):
+                yield from asyncio.wait_for(ended.wait(), 0.1).__await__()
         yield from ended.wait().__await__()
         return self.wait()
 
@@ -91,7 +113,7 @@ class Job(Generic[Result]):
         """True if its function will never run. It then marks what it was to write, as a failure does."""
         return self._core.cancel()
 
-    def add_done_callback(self, callback: Callable[[Job[Result]], object]) -> None:
+    def then(self, callback: Callable[[Job[Result]], object]) -> None:
         """Calls `callback(job)` on a worker thread when it has ended. An exception from that is logged."""
         if not callable(callback):
             raise TypeError(f"the callback must be callable, not {type(callback).__name__}")

@@ -3,15 +3,14 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 from . import _core, _streams
 from ._batch import BatchedCall, BatchKind
 from ._buffer import READ, Access, Buffer
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._job import Job, Outcome, Result, call_to_the_end
-from ._views import DeviceView, HostView
+from ._errors import InvalidArgumentError
+from ._job import Job, Outcome, Result, call_to_the_end, forget_holder, note_holder
+from ._views import DeviceView, HostView, detached
 
 if TYPE_CHECKING:
     from ._runtime import Runtime
@@ -25,13 +24,25 @@ class Request:
     A turn gives one view for each buffer, in the order of the accesses, and a list of them for a list.
     """
 
-    __slots__ = ("_accesses", "_core", "_may_wait", "_runtime")
+    __slots__ = ("_accesses", "_adopted", "_core", "_may_wait", "_runtime")
 
     def __init__(self, runtime: Runtime, core: _core.Call, accesses: tuple[Access, ...], may_wait: bool) -> None:
         self._runtime = runtime
         self._core = core
         self._accesses = accesses
         self._may_wait = may_wait
+        buffers = (each for access in accesses for each in access.targets if isinstance(each, Buffer))
+        self._adopted = [each._foreign for each in buffers if each._foreign is not None]
+
+    def _checked(self) -> _core.Call:
+        for each in self._adopted:
+            each.check_in_place()
+        return self._core
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a request needs a verb, as in `with rt.with_(...).lease() as view:`")
+
+    __enter__ = __exit__ = _refuse
 
     def lease(self) -> Lease[Any]:
         """The host's turn, as a `with` block. It gives a `HostView`, or a tuple for several accesses."""
@@ -56,9 +67,9 @@ class Request:
         outcome = Outcome()
         try:
             if isinstance(body, BatchedCall):
-                core = self._core.join_batch(body.kind._core, [(self, body, outcome)], False)
+                core = self._checked().join_batch(body.kind._core, [(self, body, outcome)], False)
             else:
-                core = self._core.launch(self._bind(body, self._device_turn, outcome))
+                core = self._checked().launch(self._bind(body, self._device_turn, outcome))
         except Exception:
             if outcome.raised is None:
                 raise
@@ -74,15 +85,15 @@ class Request:
         """Queues `body(stream, *views)` for a thread of the runtime. Waits only for room in the queue."""
         outcome = Outcome()
         if isinstance(body, BatchedCall):
-            core = self._core.join_batch(body.kind._core, [(self, body, outcome)], True)
+            core = self._checked().join_batch(body.kind._core, [(self, body, outcome)], True)
         else:
-            core = self._core.queue(self._bind(body, self._device_turn, outcome), True)
+            core = self._checked().queue(self._bind(body, self._device_turn, outcome), True)
         return Job(self._runtime, core, outcome)
 
     def on_host(self, function: Callable[..., Result]) -> Job[Result]:
         """Queues `function(*views)` for a worker thread, where it has the host's turn. Waits only for room."""
         outcome = Outcome()
-        return Job(self._runtime, self._core.queue(self._bind(function, self._host_turn, outcome), False), outcome)
+        return Job(self._runtime, self._checked().queue(self._bind(function, self._host_turn, outcome), False), outcome)
 
     @staticmethod
     def _bind(
@@ -98,7 +109,7 @@ class Request:
         def run(handle: int, addresses: list[int]) -> str | None:
             try:
                 with turn(handle, addresses) as arguments:
-                    outcome.returned = call_to_the_end(function, *arguments)
+                    outcome.returned = detached(call_to_the_end(function, *arguments))
             except BaseException as raised:
                 outcome.raised = raised
             return outcome.failure()
@@ -145,18 +156,18 @@ class Request:
 _CURRENT = object()
 
 
-class Lease(Generic[Given]):
+class Lease(_core.Block[Given]):
     """A turn that lasts for a `with` block. It belongs to the thread that enters it.
 
     An exception that leaves the block marks what it was writing as failed.
     """
 
-    __slots__ = ("_held", "_request", "_stream")
+    _turn: contextlib.AbstractContextManager[tuple[Any, ...]] | None = None
 
     def __init__(self, request: Request, stream: object) -> None:
+        super().__init__()
         self._request = request
         self._stream = stream  # None for the host
-        self._held: list[tuple[_core.Lease, contextlib.AbstractContextManager[object], object] | None] = []
 
     def _chosen_stream(self) -> object:
         runtime = self._request._runtime
@@ -164,37 +175,24 @@ class Lease(Generic[Given]):
             return self._stream
         return next(iter(_streams.current_streams(runtime.device) if runtime._is_cuda else ()), _streams.NULL)
 
-    def __enter__(self) -> Given:
-        request, stream = self._request, self._chosen_stream()
+    def _begin(self) -> object:
+        request = self._request
+        stream = self._kept_stream = self._chosen_stream()
         handle = None if stream is None else _streams.handle_of(stream)
-        self._held.append(None)
-        if len(self._held) != 1:
-            self._held.pop()
-            raise UnsupportedError("this lease is in use: call the verb again for each block")
-        core = None
-        try:
-            core = request._core.lease(handle)
-            if handle is not None and not request._runtime._is_cuda:
-                request._runtime._core.follow_null_stream().wait(None)  # Python code does the device's work
-            turn = (request._host_turn if handle is None else request._device_turn)(handle or 0, core.addresses)
-            views = turn.__enter__()[0 if handle is None else 1 :]
-            self._held[0] = core, turn, stream  # which must outlive the lease
-        except BaseException:
-            self._held.pop()
-            if core is not None:
-                core.end(True)
-            raise
-        return cast(Given, views[0] if len(views) == 1 else views)
+        addresses = self._take(request._checked(), handle)
+        note_holder(self)
+        turn = request._host_turn(0, addresses) if handle is None else request._device_turn(handle, addresses)
+        views = turn.__enter__()[0 if handle is None else 1 :]
+        self._turn = turn
+        return views[0] if len(views) == 1 else views
 
-    def __exit__(
-        self, kind: type[BaseException] | None, raised: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        held = self._held.pop()
-        assert held is not None
-        core, turn, _ = held
-        failed = True
-        try:
-            turn.__exit__(None, None, None)
-            failed = kind is not None
-        finally:
-            core.end(failed)
+    def _finish(self) -> None:
+        forget_holder(self)
+        if self._turn is not None:
+            self._turn.__exit__(None, None, None)
+        self._turn = None
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("enter a lease with a plain `with`, which gives its view; in an event loop, await `on_host`")
+
+    __array__ = __getitem__ = __aenter__ = __aexit__ = _refuse

@@ -92,6 +92,7 @@ class Runtime:
 
     By default that is the first GPU, or the CPU backend where there is none. Its buffers and jobs keep it alive.
     As a context manager it is shut down at the end of the block, and after an exception without waiting.
+    `Limits` has the other options.
     """
 
     def __init__(
@@ -147,19 +148,19 @@ class Runtime:
             _arguments.choice("placement", placement, _core.Placement),
             _arguments.seconds("timeout", timeout),
         )
-        return Buffer(self, core, lengths, element, True)
+        return Buffer(self, core, lengths, element, None)
 
     def adopt(self, array: object, *, name: str | None = None) -> Buffer:
         """Tracks a C-contiguous array of another library, without a copy, from the end of its pending work.
 
         It keeps the array's memory until the buffer's last use has ended. Meanwhile use the array only in a turn on
-        the device.
+        the device. PyTorch frees that memory if the tensor is resized or shared, and later calls are then refused.
         """
         found = _adoption.describe(array, self._is_cuda)
         size = math.prod(found.shape) * found.dtype.itemsize
         name = _arguments.name_or_caller(name)
         core = self._core.adopt(found.address, size, found.stream, name, found.placement, found.owner)
-        return Buffer(self, core, found.shape, found.dtype, found.is_writable)
+        return Buffer(self, core, found.shape, found.dtype, found)
 
     def make_token(self, name: str | None = None) -> Token:
         return Token(self, self._core.make_token(_arguments.name_or_caller(name)))
@@ -191,7 +192,7 @@ class Runtime:
     def with_(
         self,
         *accesses: Access,
-        after: Job[object] | Iterable[Job[object]] = (),
+        after: Job[object] | Iterable[Job[object]] | None = None,
         timeout: float | None = None,
         wait: bool = True,
         urgent: bool = False,
@@ -214,7 +215,7 @@ class Runtime:
         buffers = [target._core for each in accesses for target in each.targets]
         modes = [each.mode for each in accesses for _ in each.targets]
         core = _core.Call(self._core, buffers, modes, _arguments.name_or_caller(name))
-        earlier = [after] if isinstance(after, Job) else list(after)
+        earlier = [after] if isinstance(after, Job) else list(after or ())
         if not all(isinstance(each, Job) for each in earlier) or not isinstance(group, Group | None):
             raise TypeError("`after` takes jobs, and `group` a group from make_group")
         core.set_options(

@@ -26,11 +26,19 @@ class _Memory:
         }
 
 
+def detached(result: object) -> object:
+    """A job's result is used after its turn, so an array on a host view's memory is copied."""
+    base = result
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return np.array(result) if isinstance(base, _Memory) else result
+
+
 class HostView(_core.ArrayBuffer):
     """A buffer's elements on the host, until the turn ends.
 
     Index it, or give it to `np.asarray`, `memoryview` or `from_dlpack`. None of those copies. An array that
-    outlives the turn keeps its memory, but races with later calls: `.copy()` what you need.
+    outlives the turn keeps its memory, but races with later calls: to keep the data, take `np.array(view)`.
     """
 
     def __init__(self, buffer: Buffer, address: int, is_writable: bool) -> None:

@@ -1,5 +1,6 @@
 // The verbs, with their leases and batches.
 
+#include <array>
 #include <stdexcept>
 #include <tasuki/batch.hpp>
 #include <tasuki/detail/bindings.hpp>
@@ -24,10 +25,12 @@ namespace {
 detail::flat_access access_of(const tasuki_access& given, std::size_t index) {
   const auto wrong = [&](const char* how) { refuse(concat("accesses[", index, "] ", how)); };
   if (given.buffer == nullptr) wrong("has a null buffer");
-  if (given.mode < TASUKI_READS || given.mode > TASUKI_OVERWRITES)
+  if (given.mode < TASUKI_READS || given.mode > TASUKI_WRITES)
     wrong("has a mode that is not TASUKI_READS, TASUKI_WRITES or TASUKI_OVERWRITES");
   if (given.mode != TASUKI_READS && given.buffer->is_read_only) wrong("writes memory that is TASUKI_READ_ONLY");
-  return {&given.buffer->target, static_cast<detail::access_mode>(given.mode - TASUKI_READS)};
+  using enum detail::access_mode;
+  constexpr std::array modes{read, overwrite, write};
+  return {&given.buffer->target, modes[static_cast<std::size_t>(given.mode - TASUKI_READS)]};
 }
 
 /// Calls `verb(detail::call)`, and throws if that is refused.

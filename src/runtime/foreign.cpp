@@ -88,6 +88,9 @@ void lease_on(const call& request, CUstream_st* foreign, std::span<lease_ref> gr
   options.stalls_for = stall_key(other);
   take_device_lease(request.runtime, {request.runtime, request.accesses, options, request.where, nullptr},
                     other, granted);
+  // Nothing can be put on the CPU backend's null stream, so there the caller does the work itself.
+  if (foreign == nullptr && request.runtime.info.kind == backend_kind::cpu)
+    perform("lease_on", request.where, [&] { request.runtime.device->drain(other); });
 }
 
 void order_streams(engine& runtime, CUstream_st* ahead, CUstream_st* behind) {

@@ -46,7 +46,7 @@ job queue(const detail::call& request, detail::verb called, const detail::body_s
 job launch_batched(const detail::call& request, detail::batcher& kind, const detail::body_source& batched) {
   detail::owned_body item_writer = batched.take(batched.object);
   const detail::call_scope scope;
-  detail::task_ptr started = start_launch(request.runtime, request);
+  detail::task_ptr started = start_launch(request.runtime, request, scope);
   if (!started) return {};
   started->work().body = std::move(item_writer);
   try {

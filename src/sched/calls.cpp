@@ -35,8 +35,8 @@ class scheduled_task final : public task {
 /// withdrawn however the call ends.
 class open_call {
  public:
-  open_call(scheduler& runtime, const call& request, verb kind)
-      : runtime_(runtime), request_(request), kind_(kind) {}
+  open_call(const call_scope& scope, scheduler& runtime, const call& request, verb kind)
+      : scope_(scope), runtime_(runtime), request_(request), kind_(kind) {}
   open_call(const open_call&) = delete;
   open_call& operator=(const open_call&) = delete;
 
@@ -79,7 +79,8 @@ class open_call {
     thread_record& self = scope_.self;
     if (self.in_body() && kind_ != verb::make_buffer && (request_.refused == nullptr || kind_ < verb::submit)) {
       throw failure(errc::unsupported,
-                    "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then");
+                    "inside a body the only verbs allowed are try_submit, try_on_host and try_lease_then, "
+                    "which queue a job and never wait");
     }
     runtime_.admit(self);
     admitted_ = true;
@@ -217,7 +218,7 @@ class open_call {
     return false;
   }
 
-  const call_scope scope_;
+  const call_scope& scope_;
   scheduler& runtime_;
   const call& request_;
   verb kind_;
@@ -262,8 +263,8 @@ void enter_queue(const task_ptr& job, bool granted) {
 
 }  // namespace
 
-task_ptr start_launch(scheduler& runtime, const call& request) {
-  open_call opened(runtime, request, verb::launch);
+task_ptr start_launch(scheduler& runtime, const call& request, const call_scope& scope) {
+  open_call opened(scope, runtime, request, verb::launch);
   return opened.prepare() ? opened.hand_on(true) : nullptr;
 }
 
@@ -271,7 +272,8 @@ task_ptr start_launch(scheduler& runtime, const call& request) {
 // that a launch rarely takes are marked `noinline`.
 [[gnu::flatten, gnu::hot]] task_ptr launch_job(scheduler& runtime, const call& request,
                                                const borrowed_body& body) {
-  open_call opened(runtime, request, verb::launch);
+  const call_scope scope;
+  open_call opened(scope, runtime, request, verb::launch);
   if (!opened.prepare()) [[unlikely]]
     return nullptr;
   task_ptr job = opened.hand_on(true);
@@ -283,7 +285,8 @@ task_ptr start_launch(scheduler& runtime, const call& request) {
 
 task_ptr queue_job(scheduler& runtime, const call& request, verb kind, const body_source& body,
                    std::shared_ptr<batch_inlet> batch_kind) {
-  open_call opened(runtime, request, kind);
+  const call_scope scope;
+  open_call opened(scope, runtime, request, kind);
   if (!opened.prepare()) [[unlikely]]
     return nullptr;
   take_body(opened.subject(), body);
@@ -296,8 +299,9 @@ task_ptr queue_job(scheduler& runtime, const call& request, verb kind, const bod
 std::pair<task_ptr, task_ptr> queue_loan(scheduler& source, const call& lending, const body_source& lend,
                                          scheduler& target, const call& borrowing, verb kind,
                                          const body_source& use) {
-  open_call lender(source, lending, verb::lease_then);
-  open_call borrower(target, borrowing, kind);
+  const call_scope scope;
+  open_call lender(scope, source, lending, verb::lease_then);
+  open_call borrower(scope, target, borrowing, kind);
   lender.prepare(false);
   borrower.prepare();
   source.room.take_regardless();
@@ -320,7 +324,8 @@ std::pair<task_ptr, task_ptr> queue_loan(scheduler& source, const call& lending,
 }
 
 void take_lease(scheduler& runtime, const call& request, std::span<lease_ref> granted) {
-  open_call opened(runtime, request, verb::lease);
+  const call_scope scope;
+  open_call opened(scope, runtime, request, verb::lease);
   if (!opened.prepare()) [[unlikely]]
     return;
   const task_ptr lease = opened.hand_on(false);
@@ -330,7 +335,8 @@ void take_lease(scheduler& runtime, const call& request, std::span<lease_ref> gr
 
 void take_device_lease(scheduler& runtime, const call& request, stream_id foreign,
                        std::span<lease_ref> granted) {
-  open_call opened(runtime, request, verb::lease_on);
+  const call_scope scope;
+  open_call opened(scope, runtime, request, verb::lease_on);
   opened.prepare();
   opened.take_step([&] { enqueue_for_lease(&opened.subject()); });
   const task_ptr lease = opened.hand_on(false);
@@ -341,7 +347,8 @@ void take_device_lease(scheduler& runtime, const call& request, stream_id foreig
 }
 
 void allocate_eagerly(scheduler& runtime, const call& request) {
-  open_call opened(runtime, request, verb::make_buffer);
+  const call_scope scope;
+  open_call opened(scope, runtime, request, verb::make_buffer);
   if (opened.prepare()) opened.subject().claims().front().buffer->data.initialize();
 }
 

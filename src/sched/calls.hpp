@@ -10,7 +10,8 @@
 namespace tasuki::detail {
 
 /// Takes a launch to where it has started and has a stream, for the caller to enqueue. Null if refused.
-task_ptr start_launch(scheduler& runtime, const call& request);
+/// The scope is the caller's, which goes on.
+task_ptr start_launch(scheduler& runtime, const call& request, const call_scope& scope);
 
 /// Null if refused.
 task_ptr launch_job(scheduler& runtime, const call& request, const borrowed_body& body);

@@ -94,6 +94,7 @@ TEST_F(c_interface, the_four_verbs_keep_their_order_on_a_slice) {
   EXPECT_EQ(tasuki_job_status(jobs_[1]), TASUKI_PENDING);
   EXPECT_EQ(destroyed_, 0);
   tasuki_lease_release(held);
+  access_.mode = TASUKI_READS | TASUKI_WRITES;
   EXPECT_EQ(tasuki_launch(rt_, &call_, counted(add_one), nullptr), TASUKI_OK);
   tasuki_buffer_destroy(part);
   for (const tasuki_job* each : jobs_) EXPECT_EQ(tasuki_job_wait(each), TASUKI_OK);

@@ -73,7 +73,7 @@ def test_an_array_that_outlives_its_turn_never_shows_another_buffers_bytes(place
     rt = tasuki.Runtime("cpu")
     request = rt.with_(reads(filled(rt, [7] * 1000, placement=placement)))
     if verb == "on_host":
-        kept = request.on_host(np.asarray).wait()
+        kept = np.asarray(request.on_host(memoryview).wait())
     else:
         with getattr(request, verb)() as view:
             kept = np.from_dlpack(view)
@@ -162,6 +162,8 @@ def test_what_cannot_be_adopted_or_written_is_refused(cpu):
         (lambda rt: rt.make_buffer(9, np.uint8)[1:].view(np.int32), tasuki.InvalidArgumentError, "aligned"),
         (lambda rt: np.asarray(rt.make_buffer(4)), TypeError, "only in a turn"),
         (lambda rt: rt.with_(rt.make_buffer(4)), TypeError, "wrap each buffer"),
+        (lambda rt: np.array(rt.make_buffer(4).host_read()), TypeError, "plain `with`"),
+        (lambda rt: rt.with_().__enter__(), TypeError, "needs a verb"),
         (lambda rt: reads(np.zeros(2)), TypeError, "adopt"),
         (lambda rt: rt.with_(timeout=float("nan")), tasuki.InvalidArgumentError, "not a number"),
         (lambda rt: tasuki.Runtime(streams=2), TypeError, "no option"),

@@ -67,8 +67,9 @@ def test_the_embedding_server_matches_the_models_own_results(tmp_path):
 
             with ThreadPoolExecutor(len(texts)) as clients:
                 found = list(clients.map(post, map(str.encode, texts)))
-            with pytest.raises(urllib.error.HTTPError, match="400"):
-                post("wide".encode("utf-16"))
+            for encoding in ("utf-16-le", "cp1251"):
+                with pytest.raises(urllib.error.HTTPError, match="400"):
+                    post("не UTF-8".encode(encoding))
         finally:
             server.terminate()
     np.testing.assert_allclose(found, reference.encode(texts), atol=1e-5)

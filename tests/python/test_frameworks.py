@@ -28,6 +28,16 @@ def test_pytorch_uses_a_buffer_in_place_and_its_tensor_can_be_adopted(rt):
             rt.adopt(wrong)
 
 
+def test_a_tensor_that_has_left_its_memory_is_refused(rt):
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(4, device=rt.backend)
+    request = rt.with_(reads(rt.adopt(tensor)[:2]))
+    with request.lease_on():
+        tensor.resize_(1 << 20)
+    with pytest.raises(tasuki.InvalidArgumentError, match="resized"):
+        request.on_host(len)
+
+
 @pytest.mark.parametrize("where", ["default", "current", "inner", "other"])
 def test_pytorch_work_is_ordered_on_whatever_stream_it_goes(gpu, where):
     torch = pytest.importorskip("torch")

@@ -77,7 +77,7 @@ def test_a_function_that_would_never_run_to_its_end_fails_its_job(rt):
 
 def test_a_failure_that_nobody_asks_about_is_logged(rt, caplog):
     rt.with_().submit(fail)
-    rt.with_().on_host(list).add_done_callback(lambda job: 1 / len(job.wait()))
+    rt.with_().on_host(list).then(lambda job: 1 / len(job.wait()))
     assert eventually(lambda: "KeyError" in caplog.text and "ZeroDivisionError" in caplog.text)
 
 
@@ -127,6 +127,26 @@ def test_awaiting_a_job_leaves_the_loop_running(rt):
     assert value == 5 and isinstance(error, tasuki.JobFailedError)
 
 
+def test_awaiting_a_job_behind_a_lease_is_refused_only_for_the_task_that_holds_it(rt):
+    data = filled(rt, [5])
+
+    async def read():
+        return await rt.with_(reads(data)).on_host(lambda view: view[:])
+
+    async def main():
+        with data.host_write():
+            with pytest.raises(tasuki.WouldDeadlockError):
+                await read()
+            another = asyncio.create_task(read())
+            await asyncio.sleep(0)
+        return await another
+
+    result = asyncio.run(main())
+    with data.host_write() as view:
+        view[0] = 6
+    assert result.tolist() == [5]
+
+
 def test_a_thread_of_the_library_keeps_its_locals_from_job_to_job():
     own = threading.local()
     with tasuki.Runtime(dispatchers=1) as rt:
@@ -137,7 +157,7 @@ def test_a_thread_of_the_library_keeps_its_locals_from_job_to_job():
 def test_a_callback_may_use_the_library(rt):
     data, seen, called = filled(rt, [1]), [], threading.Event()
     job = rt.with_(writes(data)).on_host(lambda view: view.__setitem__(0, 2))
-    job.add_done_callback(lambda ended: (seen.append((ended, contents(data))), called.set()))
+    job.then(lambda ended: (seen.append((ended, contents(data))), called.set()))
     assert called.wait(20) and seen == [(job, [2])]
 
 

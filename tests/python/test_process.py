@@ -38,6 +38,7 @@ STUCK = """
         "request.lease().__enter__()",
         "request.lease_on().__enter__()",
         "request.launch(print)",
+        "request.launch(rt.make_batch_kind(print)())",
         "request.submit(print)",
         "job.wait()",
         "rt.shutdown()",
@@ -52,6 +53,34 @@ def test_ctrl_c_ends_every_wait(run_script, wait):
             print("interrupted", job.cancel(), rt.stats()["threads_blocked"])
     """)
     assert (ended.stdout, ended.stderr, ended.returncode) == ("interrupted True 0\n", "", 0)
+
+
+def test_an_interrupt_at_any_line_of_a_blocks_two_ends_leaves_no_lease_held(run_script):
+    ended = run_script("""
+        import gc, itertools
+
+        def interrupt(frame, event, _):
+            if event == "line" and next(lines) == line:
+                raise KeyboardInterrupt
+            return interrupt
+
+        gc.disable()  # or finalisers would come between the lines
+        rt = tasuki.Runtime()
+        data = rt.make_buffer(1)
+        for line in itertools.count():
+            lease, lines = data.host_read(), itertools.count()
+            try:
+                sys.settrace(interrupt)
+                with lease:
+                    pass
+                break
+            except KeyboardInterrupt:
+                with data.host_write():
+                    pass
+        sys.settrace(None)
+        print(line > 20)
+    """)
+    assert (ended.stdout, ended.returncode) == ("True\n", 0), ended.stderr
 
 
 def test_a_handler_that_raises_nothing_leaves_the_wait_alone_and_cannot_wait_itself(run_script):
@@ -76,7 +105,7 @@ def test_the_exit_waits_for_accepted_jobs_and_their_callbacks(run_script):
         token, exiting = rt.make_token(), threading.Event()
         atexit.register(exiting.set)
         rt.with_(writes(token)).on_host(exiting.wait)
-        rt.with_(writes(token)).submit(lambda _: print("job")).add_done_callback(lambda _: print("callback"))
+        rt.with_(writes(token)).submit(lambda _: print("job")).then(lambda _: print("callback"))
     """)
     assert (ended.stdout, ended.stderr, ended.returncode) == ("job\ncallback\n", "", 0)
 
@@ -172,7 +201,7 @@ def test_a_runtime_may_be_dropped_last_by_its_own_job(run_script):
     ended = run_script("""
         dropped, ran = threading.Event(), threading.Event()
         for _ in range(5):
-            tasuki.Runtime().with_().on_host(dropped.wait).add_done_callback(lambda _: ran.set())
+            tasuki.Runtime().with_().on_host(dropped.wait).then(lambda _: ran.set())
         dropped.set()
         print(ran.wait())
     """)

@@ -201,6 +201,17 @@ TEST_F(lease_on, a_wait_for_pages_turns_to_those_that_a_lease_has_left_to_a_job)
   waiting.wait();
 }
 
+TEST(device_lease, on_the_cpu_backends_null_stream_begins_when_the_data_is_ready) {
+  test_runtime rt({.backend = backend_kind::cpu});
+  const auto data = rt.make_buffer<word>(1);
+  rt.with(writes(data)).launch([](stream s, words all) {
+    busy(s, 20ms);
+    fill(s, all, 6);
+  });
+  const auto held = rt.with(reads(data)).lease_on(nullptr);
+  EXPECT_EQ(*held.data(), 6U);
+}
+
 TEST(device_lease, may_end_inside_the_body_that_has_the_only_stream) {
   test_runtime rt({.max_streams = 1});
   auto held = rt.with(writes(rt.make_token())).lease_on(nullptr);
