@@ -13,7 +13,8 @@ namespace tasuki::detail {
 
 /// A value for each byte of a buffer, at first `T{}`. It is kept by *piece*, and neighbours with equal values
 /// are one piece. A call costs the pieces that it touches, and a single piece needs no heap. Unlike Boost.ICL's
-/// maps it changes a value in place, which each job on a slice does under its buffer's lock. Not thread-safe.
+/// maps it changes a value in place, which each job on a slice does under its buffer's lock. Not thread-safe,
+/// even for const calls.
 template <class T>
 class range_map {
  public:
@@ -55,8 +56,8 @@ class range_map {
   template <class Change>
   void update(byte_range range, Change change) {
     if (range.empty()) return;
+    cut_at(range.end);  // first, since that leaves `recent_` at or just before the range
     cut_at(range.begin);
-    cut_at(range.end);
     revise(range, [&](byte_range /*piece*/, T& value) { change(value); });
   }
 
@@ -74,11 +75,19 @@ class range_map {
   using by_begin = std::map<std::size_t, piece>;
   using iterator = typename by_begin::iterator;
 
-  [[nodiscard]] iterator piece_at(std::size_t byte) const { return std::prev(split_->upper_bound(byte)); }
+  /// The steps of one call ask about the same bytes again and again, and a large tree is cold.
+  [[nodiscard]] iterator piece_at(std::size_t byte) const {
+    if (byte == recent_->second.end && byte != bytes_) ++recent_;
+    if (byte < recent_->first || byte >= recent_->second.end) recent_ = std::prev(split_->upper_bound(byte));
+    return recent_;
+  }
 
   void cut_at(std::size_t byte) {
     if (byte == 0 || byte >= bytes_) return;
-    if (!split_) split_ = std::make_unique<by_begin>(by_begin{{0, {bytes_, only_}}});
+    if (!split_) {
+      split_ = std::make_unique<by_begin>(by_begin{{0, {bytes_, only_}}});
+      recent_ = split_->begin();
+    }
     const auto spanning = piece_at(byte);
     if (spanning->first == byte) return;
     split_->emplace_hint(std::next(spanning), byte, spanning->second);
@@ -88,13 +97,15 @@ class range_map {
   /// Gives the piece after it.
   iterator join_to_previous(iterator at) {
     if (at == split_->begin() || std::prev(at)->second.value != at->second.value) return std::next(at);
-    std::prev(at)->second.end = at->second.end;
+    recent_ = std::prev(at);
+    recent_->second.end = at->second.end;
     return split_->erase(at);
   }
 
   std::size_t bytes_ = all_bytes.end;
   T only_{};  // unless it is split
   std::unique_ptr<by_begin> split_;
+  mutable iterator recent_{};  // a piece of `split_`, if there is that
 };
 
 }  // namespace tasuki::detail

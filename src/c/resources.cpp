@@ -38,9 +38,9 @@ options options_of(const tasuki_options& given) {
 
 }  // namespace
 
-tasuki_status tasuki_runtime_create(const tasuki_options* given, tasuki_runtime** made) {
+tasuki_status tasuki_runtime_create(const tasuki_options* options, tasuki_runtime** made) {
   return guarded(__func__, [&] {
-    make_handle(made, [&] { return tasuki_runtime{runtime(options_of(sized(given, "tasuki_options")))}; });
+    make_handle(made, [&] { return tasuki_runtime{runtime(options_of(sized(options, "tasuki_options")))}; });
   });
 }
 

@@ -25,7 +25,7 @@ class device_turn : public std::enable_shared_from_this<device_turn> {
   /// How a claim ends whose last handle has gone: behind all that is on the foreign stream now.
   ending end(buffer_claim& held);
 
-  stream_id const foreign;
+  const stream_id foreign;  // NOLINT(misc-misplaced-const): the handle is meant
 
  private:
   fence fence_on(stream_slot& taken);
