@@ -44,12 +44,17 @@ void rejoin(backend& device, stream_slot& on, stream_id foreign) {
 device_turn::device_turn(task_ptr lease, stream_id foreign_stream)
     : foreign(foreign_stream), lease_(std::move(lease)) {
   if (lease_->own().is_in_flight) lease_->facts().group->add_stalled(*lease_);
-  if (lease_->own().uses_pages) lease_->runtime().pages.lend(*lease_, lease_->own().pages);
+  if (!lease_->own().uses_pages) return;
+  for (const buffer_claim& each : lease_->claims()) {
+    if (each.buffer->data.is_paged()) paged_.push_back(each.buffer);
+  }
+  lease_->runtime().pages.lend(*lease_, lease_->own().pages);
 }
 
 device_turn::~device_turn() {  // NOLINT(bugprone-exception-escape): only if the heap fails
   if (process::forked()) {
     static_cast<void>(lease_.detach());
+    for (buffer_ptr& each : paged_) static_cast<void>(each.detach());
     return;
   }
   if (lease_->own().is_in_flight) leave_flight(*lease_);

@@ -3,6 +3,7 @@
 // The device's turn on another code's stream, for the scope of a lease.
 
 #include <memory>
+#include <vector>
 
 #include "sched/task.hpp"
 
@@ -31,6 +32,7 @@ class device_turn : public std::enable_shared_from_this<device_turn> {
   fence fence_on(stream_slot& taken);
 
   task_ptr lease_;
+  std::vector<buffer_ptr> paged_;  // whose pages it holds, and which may be dropped before it lets go
 };
 
 /// Has `on` follow the foreign stream. That may have work on our buffers, so where no event can be recorded it

@@ -151,6 +151,16 @@ TEST_F(lease_on, keeps_its_pages_while_others_come_and_go) {
   EXPECT_TRUE(all_equal(kept, 7));
 }
 
+TEST_F(lease_on, keeps_a_dropped_buffer_while_it_holds_that_ones_pages) {
+  auto [first, second] = rt_->with(reads(make_model()), reads(make_model())).lease_on(handle());
+  first.release();
+  rt_->follow_stream(handle()).wait();
+  rt_->trim();
+  EXPECT_EQ(rt_->stats().buffers, 2U);
+  second.release();
+  EXPECT_TRUE(eventually([&] { return rt_->stats().device.used == 0; }));
+}
+
 TEST_F(lease_on, a_wait_for_its_pages_is_refused_only_if_no_other_thread_can_make_room) {
   const auto own = make_model();
   const auto anothers = make_model();
