@@ -21,6 +21,7 @@ set(sources
   inspect/claim_tree.cpp
   inspect/deadlock.cpp
   inspect/memory_review.cpp
+  inspect/race_tool.cpp
   inspect/report.cpp
   inspect/trace.cpp
   inspect/trace_file.cpp

@@ -125,6 +125,7 @@ bool pager::pick_victims(const survey& own, std::size_t bytes, victim_list& idle
   };
   // An extent of its own may leave only if it has other pages too.
   const auto pick_among = [&](auto may_go, bool own_too) TASUKI_REQUIRES(guard_) {
+    if (picked >= bytes) return;
     holdings passed_over;
     for (extent* each : own.present) {
       if (!std::exchange(each->leaving, true)) passed_over.push_back(each);

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "inspect/checks.hpp"
 #include "inspect/deadlock.hpp"
+#include "inspect/race_tool.hpp"
 #include "inspect/trace.hpp"
 #include "sched/describe.hpp"
 #include "sched/endings.hpp"
@@ -87,6 +88,9 @@ std::shared_ptr<engine> engine::start(const options& settings, std::unique_ptr<b
 
   scope_exit stop_threads([&] { made->stop(); });
   if (tracer) made->observers.add(std::move(tracer));
+  if (made->info.kind == backend_kind::cuda) {
+    if (auto tool = race_tool_observer()) made->observers.add(std::move(tool));
+  }
   made->start_threads();
   made->completer.start();
   stop_threads.dismiss();

@@ -150,6 +150,7 @@ detail::buffer_ref runtime::adopt_bytes(const void* data, std::size_t count, std
   });
   const detail::flat_access whole{&made, detail::access_mode::write};
   detail::follow("adopt", {*state_, {&whole, 1}, {}, where, nullptr}, after);
+  state_->observers.tell(&detail::observer::buffer_made, *made.target());
   made.target()->on_release = std::move(settings.on_release);
   return made;
 }

@@ -65,6 +65,7 @@ detail::buffer_ref runtime::allocate(std::size_t count, std::size_t element_size
     const detail::flat_access whole{&made, detail::access_mode::overwrite};
     detail::allocate_eagerly(*state_, {*state_, {&whole, 1}, limits, where, refused});
   }
+  state_->observers.tell(&detail::observer::buffer_made, *made.target());
   return made;
 } catch (const error& why) {
   const auto code = static_cast<errc>(why.code().value());

@@ -16,13 +16,19 @@ struct wait;
 using task_ptr = boost::intrusive_ptr<task>;
 using task_span = std::span<const task_ptr>;
 
-/// Hears of the steps of tasks, on the thread that takes them. Tracing and checking are observers.
+/// Hears of the steps of tasks, on the thread that takes them. Tracing, checking and the link to
+/// tasuki-race are observers.
 class observer {
  public:
   observer() = default;
   observer(const observer&) = delete;
   observer& operator=(const observer&) = delete;
   virtual ~observer() = default;
+
+  /// For a user's buffer, once it has its addresses on the device.
+  virtual void buffer_made(tracked_buffer& /*made*/) {}
+  /// For any buffer or token.
+  virtual void buffer_ends(const tracked_buffer& /*ending*/) {}
 
   /// Before it has a place in the order.
   virtual void call_begins(task& /*call*/) {}

@@ -109,6 +109,7 @@ void scheduler::destroy_on_device(std::vector<std::shared_ptr<void>>& objects) c
 }
 
 void scheduler::buffer_ended(tracked_buffer& ended) noexcept {
+  observers.tell(&observer::buffer_ends, ended);
   if (ended.is_foreign) adoptions::remove(ended);
   buffers.remove(ended);
   spares.forget(ended.data);

@@ -14,12 +14,6 @@ constexpr std::size_t no_stream = SIZE_MAX;  // nothing is ever ordered after it
 std::uintptr_t begin_of(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
 std::uintptr_t end_of(const memory_use& use) { return begin_of(use.data) + use.bytes; }
 
-void join(ordering::vector_clock& into, const ordering::vector_clock& other) {
-  if (into.size() < other.size()) into.resize(other.size());
-  std::ranges::transform(other, into, into.begin(),
-                         [](std::uint64_t a, std::uint64_t b) { return std::max(a, b); });
-}
-
 std::string race(const memory_use& use, bool other_writes, const use_label& other, const char* state) {
   return concat("race: ", *use.who, use.writes ? " writes " : " reads ", use.bytes, " bytes at ", use.data,
                 "\n  with no ordering after the ", other_writes ? "write" : "read", " by ", *other, state);
@@ -40,15 +34,15 @@ void ordering::checked(Change change) {
 /// Work is enqueued by the host, so it also comes after all that the host has seen.
 std::size_t ordering::index_of(stream_id stream) {
   const auto [known, is_new] = indices_.try_emplace(stream, streams_.size());
-  if (is_new) streams_.emplace_back(known->second + 1).back() = 1;
-  join(streams_[known->second], host_);
+  if (is_new) streams_.emplace_back().include({known->second, 1});
+  streams_[known->second].join(host_);
   return known->second;
 }
 
 ordering::event_clock ordering::advance(stream_id stream) {
   const std::size_t index = index_of(stream);
   auto so_far = std::make_shared<const vector_clock>(streams_[index]);
-  ++streams_[index][index];
+  streams_[index].include({index, so_far->count(index) + 1});
   return so_far;
 }
 
@@ -71,12 +65,12 @@ ordering::event_clock ordering::clock_of(event_id event) {
 void ordering::follow(stream_id stream, const event_clock& event) {
   const lock_guard lock(guard_);
   const std::size_t index = index_of(stream);
-  if (event) join(streams_[index], *event);
+  if (event) streams_[index].join(*event);
 }
 
 void ordering::observe(const event_clock& event) {
   const lock_guard lock(guard_);
-  if (event) join(host_, *event);
+  if (event) host_.join(*event);
 }
 
 std::string ordering::find_conflict(const vector_clock& known, const void* key, const memory_use& use) const {
@@ -87,9 +81,7 @@ std::string ordering::find_conflict(const vector_clock& known, const void* key, 
       return race(use, other.writes, other.who, ", which is still going on");
     }
   }
-  const auto unordered = [&](const access& earlier) {
-    return earlier.stream >= known.size() || known[earlier.stream] < earlier.epoch;
-  };
+  const auto unordered = [&](const access& earlier) { return !known.includes(earlier.at); };
   auto at = shadow_.upper_bound(begin);
   if (at != shadow_.begin() && std::prev(at)->second.end > begin) --at;
   for (; at != shadow_.end() && at->first < end_of(use); ++at) {
@@ -128,7 +120,7 @@ void ordering::add_read(const memory_use& use, const access& read) {
       const std::uintptr_t gap_end = at == shadow_.end() ? end_of(use) : std::min(at->first, end_of(use));
       at = shadow_.emplace_hint(at, address, segment{gap_end});
     }
-    std::erase_if(at->second.reads, [&](const access& each) { return each.stream == read.stream; });
+    std::erase_if(at->second.reads, [&](const access& each) { return each.at.timeline == read.at.timeline; });
     at->second.reads.push_back(read);
   }
 }
@@ -138,7 +130,7 @@ void ordering::enqueue(stream_id stream, const memory_use& use) {
   checked([&] {
     const std::size_t index = index_of(stream);
     std::string conflict = find_conflict(streams_[index], nullptr, use);
-    const access made{index, streams_[index][index], use.who};
+    const access made{{index, streams_[index].count(index)}, use.who};
     if (use.writes) {
       replace(use.data, use.bytes, made);
     } else {
@@ -181,7 +173,7 @@ void ordering::free(const void* data, std::size_t bytes) {
     const auto pool = std::make_shared<const std::string>("the pool, taking the memory back,");
     std::string conflict = find_conflict(host_, nullptr, {data, bytes, true, pool});
     replace(data, bytes,
-            access{no_stream, 0, std::make_shared<const std::string>("the pool, when its buffer was freed")});
+            access{{no_stream, 1}, std::make_shared<const std::string>("the pool, when its buffer was freed")});
     return conflict;
   });
 }

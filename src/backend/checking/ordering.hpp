@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "base/vector_clock.hpp"
 #include "sync/locks.hpp"
 
 namespace tasuki::detail {
@@ -34,7 +35,6 @@ struct memory_use {
 /// conflicts with whatever begins in between.
 class ordering {
  public:
-  using vector_clock = std::vector<std::uint64_t>;
   using event_clock = std::shared_ptr<const vector_clock>;
 
   void record(event_id event, stream_id stream);
@@ -65,8 +65,7 @@ class ordering {
 
  private:
   struct access {
-    std::size_t stream;
-    std::uint64_t epoch;
+    moment at;
     use_label who;
   };
   struct segment {
