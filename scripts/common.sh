@@ -3,9 +3,10 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
-build_packages=(g++ cmake ninja-build libboost-dev libboost-context-dev libboost-thread-dev libtbb-dev libcli11-dev)
+build_packages=(g++ cmake ninja-build libboost-dev libboost-context-dev libboost-thread-dev libtbb-dev libcli11-dev
+  nlohmann-json3-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
-test_packages=("${build_packages[@]}" libgtest-dev nlohmann-json3-dev)
+test_packages=("${build_packages[@]}" libgtest-dev)
 
 say() { printf 'tasuki: %s\n' "$*" >&2; }
 
@@ -87,17 +88,37 @@ find_nvcc() {
 # Prints the version of the nvcc that find_nvcc has found, such as 12.4.
 nvcc_version() { "${CUDACXX:-nvcc}" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p'; }
 
+# fetch_from_pypi PACKAGE FOLDER: unless the folder is there.
+fetch_from_pypi() {
+  [[ ! -d $2 ]] || return 0
+  require python3-pip
+  say "installing into $2: $1"
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$2" "$1" >&2
+}
+
 # Sets NVSHMEM_ROOT, unless it is set, to a copy in build/ of NVIDIA's package from PyPI for that nvcc.
 fetch_nvshmem() {
   [[ -z ${NVSHMEM_ROOT:-} ]] || return 0
   local major
   major=$(nvcc_version | cut -d. -f1)
-  local package=nvidia-nvshmem-cu$major==3.4.5 folder=$root/build/nvshmem-cu$major
-  export NVSHMEM_ROOT=$folder/nvidia/nvshmem
-  [[ ! -d $NVSHMEM_ROOT ]] || return 0
-  require python3-pip
-  say "installing into $folder: $package"
-  python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$package" >&2
+  fetch_from_pypi "nvidia-nvshmem-cu$major==3.4.5" "$root/build/nvshmem-cu$major"
+  export NVSHMEM_ROOT=$root/build/nvshmem-cu$major/nvidia/nvshmem
+}
+
+# The same for SANITIZER_API_ROOT, if the toolkit has no compute-sanitizer folder.
+fetch_sanitizer_api() {
+  local version folder toolkit
+  toolkit=$(dirname "$(readlink -f "$(command -v "${CUDACXX:-nvcc}")")")/..
+  [[ -z ${SANITIZER_API_ROOT:-} && ! -d $toolkit/compute-sanitizer/include ]] || return 0
+  version=$(nvcc_version)
+  folder=$root/build/sanitizer-api-$version
+  if [[ $version == 12.* ]]; then
+    fetch_from_pypi "nvidia-cuda-sanitizer-api-cu12==$version.*" "$folder"
+  else
+    fetch_from_pypi "nvidia-cuda-sanitizer-api==$version.*" "$folder"
+  fi
+  SANITIZER_API_ROOT=$(dirname "$(find "$folder" -name sanitizer_patching.h)")/..
+  export SANITIZER_API_ROOT
 }
 
 python_tools=${XDG_CACHE_HOME:-$HOME/.cache}/tasuki/python

@@ -22,6 +22,13 @@ class vector_clock {
   }
   [[nodiscard]] bool includes(moment step) const noexcept { return count(step.timeline) >= step.count; }
 
+  /// The same, but with that step's timeline ending just before it. The step must be included.
+  [[nodiscard]] vector_clock before(moment step) const {
+    vector_clock earlier = *this;
+    earlier.counts_[step.timeline] = step.count - 1;
+    return earlier;
+  }
+
   void include(moment step) {
     if (counts_.size() <= step.timeline) counts_.resize(step.timeline + 1);
     counts_[step.timeline] = std::max(counts_[step.timeline], step.count);

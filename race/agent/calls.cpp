@@ -1,0 +1,283 @@
+#include "agent/calls.hpp"
+
+#include <array>
+#include <thread>
+
+#include "agent/memory.hpp"
+#include "agent/modules.hpp"
+#include "agent/parameters.hpp"
+#include "agent/session.hpp"
+
+namespace tasuki::race {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Waits. A thread marks what it is about to wait for, under its call's address, and that counts if the call
+// succeeds.
+
+template <class Mark>
+void mark(call& made, Mark add) {
+  const session::turn now;
+  now->checker.order().end_event(handle_of(&made));
+  add(now->checker.order(), handle_of(&made));
+}
+
+void mark_stream(call& made) {
+  const stream_ref on = made.named(made.given<cuStreamQuery_params>().hStream);
+  mark(made, [&](timelines& order, handle event) { order.mark_stream(event, on.key); });
+}
+
+void mark_event(call& made) {
+  const handle awaited = handle_of(made.given<cuEventQuery_params>().hEvent);
+  mark(made, [&](timelines& order, handle event) { order.mark_event(event, awaited); });
+}
+
+/// A time is given only for events that have happened.
+void mark_both_events(call& made) {
+  const auto [time, start, end] = made.given<cuEventElapsedTime_params>();
+  mark(made, [&](timelines& order, handle event) {
+    for (CUevent each : {start, end}) order.mark_event(event, handle_of(each));
+  });
+}
+
+void mark_device(call& made) {
+  mark(made, [](timelines& order, handle event) { order.mark_context(event, current_device()); });
+}
+
+void has_seen(call& made) {
+  collect();
+  const session::turn now;
+  now->checker.order().host_waits(handle_of(&made));
+  now->checker.settle();
+}
+
+/// Without the tool this thread would have waited here, and not in its launches. That is when other threads
+/// meet its work unfinished, so they get some of that time back.
+void has_waited(call& made) {
+  std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(take_time_waited(), 500us));
+  has_seen(made);
+}
+
+// Events.
+
+void record(call& made) {
+  const auto& given = made.given<cuEventRecord_params>();
+  const stream_ref on = made.named(given.hStream);
+  if (!on.is_capturing()) session::turn()->checker.order().record(handle_of(given.hEvent), on.key);
+}
+
+void wait(call& made) {
+  const auto& given = made.given<cuStreamWaitEvent_params>();
+  const stream_ref on = made.named(given.hStream);
+  if (!on.is_capturing()) session::turn()->checker.order().wait(on.key, handle_of(given.hEvent));
+}
+
+void end_event(call& made) {
+  session::turn()->checker.order().end_event(handle_of(made.given<cuEventDestroy_v2_params>().hEvent));
+}
+
+/// An event of a whole context. The two calls have the same parameters.
+void record_context(call& made) {
+  const handle event = handle_of(made.given<std::pair<CUcontext, CUevent>>().second);
+  const session::turn now;
+  now->checker.order().end_event(event);
+  now->checker.order().mark_context(event, current_device());
+}
+
+void context_waits(call& made) {
+  const session::turn now;
+  now->checker.order().host_waits(handle_of(made.given<std::pair<CUcontext, CUevent>>().second));
+  now->checker.settle();
+}
+
+// Host functions. One of ours runs on either side of the program's.
+
+void before_host_function(call& made) {
+  const stream_ref on = made.named(made.given<cuLaunchHostFunc_params>().hStream);
+  if (on.is_capturing()) return;
+  made.enqueue({.kind = work_kind::host_function}, on);
+  const own_calls ours;
+  auto kept = std::make_unique<operation_ptr>(made.enqueued.back().begun);
+  const auto starts = [](void* data) {
+    const std::unique_ptr<operation_ptr> function(static_cast<operation_ptr*>(data));
+    collect();
+    session::turn()->checker.host_function_starts(**function);
+  };
+  if (cuLaunchHostFunc(on.native, starts, kept.get()) == CUDA_SUCCESS) static_cast<void>(kept.release());
+}
+
+void after_host_function(call& made) {
+  if (made.enqueued.empty()) return;
+  const own_calls ours;
+  auto kept = std::make_unique<operation_ptr>(made.enqueued.back().begun);
+  const auto ends = [](void* data) {
+    const std::unique_ptr<operation_ptr> function(static_cast<operation_ptr*>(data));
+    session::turn()->checker.host_function_ends(*function);
+  };
+  if (cuLaunchHostFunc(made.stream->native, ends, kept.get()) != CUDA_SUCCESS) return;
+  static_cast<void>(kept.release());
+  made.enqueued.clear();
+}
+
+// Stream memory operations, and copies that the Sanitizer API does not report.
+
+template <work_kind Kind, std::size_t Bytes>
+void value_operation(call& made) {
+  const auto& given = made.given<cuStreamWaitValue32_v2_params>();  // all four begin alike
+  const stream_ref on = made.named(given.stream);
+  if (!on.is_capturing()) made.enqueue(value_work(Kind, {given.addr, given.addr + Bytes}), on);
+}
+
+void value_operations(call& made) {
+  const auto& given = made.given<cuStreamBatchMemOp_v2_params>();
+  const stream_ref on = made.named(given.stream);
+  if (given.paramArray == nullptr || on.is_capturing()) return;
+  for (work& each : value_work({given.paramArray, given.count})) made.enqueue(std::move(each), on);
+}
+
+void copy_batch([[maybe_unused]] call& made) {
+#if CUDA_VERSION >= 12080
+  const auto& given = made.given<cuMemcpyBatchAsync_params>();
+  // The second version has no index for a failure, and so its stream is in that place.
+  const bool is_second = std::string_view(made.data->functionName).find("_v2") != std::string_view::npos;
+  const stream_ref on = made.named(is_second ? reinterpret_cast<CUstream>(given.failIdx) : given.hStream);
+  if (on.is_capturing()) return;
+  const bool reads_in_order = std::ranges::all_of(
+      std::span(given.attrs, given.numAttrs),
+      [](const CUmemcpyAttributes& each) { return each.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM; });
+  byte_set::builder reads;
+  byte_set::builder writes;
+  for (std::size_t i = 0; i != given.count; ++i) {
+    if (reads_in_order) reads.add({given.srcs[i], given.srcs[i] + given.sizes[i]});
+    writes.add({given.dsts[i], given.dsts[i] + given.sizes[i]});
+  }
+  session::counters().copies += given.count;
+  made.enqueue({.kind = work_kind::copy, .touched = {reads.finish(), writes.finish()}}, on);
+#else
+  session::count(gap::no_footprint);
+#endif
+}
+
+void unchecked(call& /*made*/) { session::count(gap::no_footprint); }
+
+/// Another process or device may order anything with it.
+void unknown_order(call& /*made*/) {
+  session::count(gap::flags);
+  call::wait_for_device();
+}
+
+// Virtual memory and graphs.
+
+void set_access(call& made) {
+  const auto& given = made.given<cuMemSetAccess_params>();
+  const bool to_host = std::ranges::any_of(std::span(given.desc, given.count), [](const CUmemAccessDesc& each) {
+    return each.location.type != CU_MEM_LOCATION_TYPE_DEVICE &&
+           each.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  });
+  access_given({given.ptr, given.ptr + given.size}, to_host);
+}
+
+void unmap(call& made) {
+  const auto& given = made.given<cuMemUnmap_params>();
+  collect();
+  memory_ends({given.ptr, given.ptr + given.size}, made.name);
+}
+
+void instantiated(call& made) {
+  const auto& given = made.given<cuGraphInstantiateWithFlags_params>();
+  graph_instantiated(*given.phGraphExec, given.hGraph);
+}
+
+void changed(call& made) { graph_changed(made.given<cuGraphExecDestroy_params>().hGraphExec); }
+void destroyed(call& made) { graph_ends(made.given<cuGraphExecDestroy_params>().hGraphExec); }
+
+void launched(call& made) {
+  if (made.graph)
+    made.graph->finish(made.given<cuGraphLaunch_params>().hGraph, *made.stream, made.data->context);
+}
+
+constexpr auto rules = std::to_array<call_rule>({
+    {"cuStreamSynchronize", mark_stream, has_waited},
+    {"cuStreamQuery", mark_stream, has_seen},
+    {"cuEventSynchronize", mark_event, has_waited},
+    {"cuEventQuery", mark_event, has_seen},
+    {"cuEventElapsedTime", mark_both_events, has_seen},
+    {"cuCtxSynchronize", mark_device, has_waited},
+    {"cuEventRecord", nullptr, record},
+    {"cuEventRecordWithFlags", nullptr, record},
+    {"cuStreamWaitEvent", nullptr, wait},
+    {"cuEventDestroy", end_event},
+    {"cuCtxRecordEvent", nullptr, record_context},
+    {"cuGreenCtxRecordEvent", nullptr, record_context},
+    {"cuCtxWaitEvent", nullptr, context_waits},
+    {"cuGreenCtxWaitEvent", nullptr, context_waits},
+    {"cuLaunchHostFunc", before_host_function, after_host_function},
+    {"cuStreamAddCallback", before_host_function, after_host_function},
+    {"cuStreamWaitValue32", value_operation<work_kind::value_wait, 4>},
+    {"cuStreamWaitValue64", value_operation<work_kind::value_wait, 8>},
+    {"cuStreamWriteValue32", value_operation<work_kind::value_write, 4>},
+    {"cuStreamWriteValue64", value_operation<work_kind::value_write, 8>},
+    {"cuStreamBatchMemOp", value_operations},
+    {"cuMemcpyBatchAsync", nullptr, copy_batch},
+    {"cuMemcpy3DBatchAsync", nullptr, unchecked},
+    {"cuSignalExternalSemaphoresAsync", nullptr, unknown_order},
+    {"cuWaitExternalSemaphoresAsync", nullptr, unknown_order},
+    {"cuMemSetAccess", nullptr, set_access},
+    {"cuMemUnmap", unmap},
+    {"cuGraphInstantiate", nullptr, instantiated},
+    {"cuGraphInstantiateWithFlags", nullptr, instantiated},
+    {"cuGraphInstantiateWithParams", nullptr, instantiated},
+    {"cuGraphExecUpdate", nullptr, changed},
+    {"cuGraphExecNodeSetParams", nullptr, changed},
+    {"cuGraphExecEventRecordNodeSetEvent", nullptr, changed},
+    {"cuGraphExecEventWaitNodeSetEvent", nullptr, changed},
+    {"cuGraphExecBatchMemOpNodeSetParams", nullptr, changed},
+    {"cuGraphExecChildGraphNodeSetParams", nullptr, changed},
+    {"cuGraphExecDestroy", destroyed},
+    {"cuGraphLaunch", nullptr, launched},
+});
+
+}  // namespace
+
+const call_rule* rule_for(std::string_view name) {
+  const auto* const found = std::ranges::find(rules, name, &call_rule::name);
+  return found != rules.end() ? found : nullptr;
+}
+
+void call::enqueue(work next, stream_ref on) {
+  stream = on;
+  begin(next, on.key, on.origin_of(next.kind, next.name.empty() ? std::string(name) : next.name));
+  enqueued.push_back(std::move(next));
+}
+
+void call::wait_for_device() {
+  call unnamed;
+  mark_device(unnamed);
+  has_seen(unnamed);
+  session::turn()->checker.order().end_event(handle_of(&unnamed));
+}
+
+void enter(call& made, const call_rule* rule) {
+  const bool launches = made.name.starts_with("cuLaunch") || made.name.starts_with("cuGraphLaunch") ||
+                        made.name.starts_with("cuStreamWaitValue") || made.name == "cuStreamBatchMemOp";
+  if (rule != nullptr || launches || made.name.starts_with("cuMem") || made.name.starts_with("cuStreamCreate"))
+    note_context(made.data->context);
+  if (launches && made.data->context != nullptr) launch_table::prepare(made.data->context);
+  if (rule != nullptr && rule->before != nullptr) rule->before(made);
+}
+
+void leave(call& made, const call_rule* rule) {
+  const bool succeeded = *static_cast<const CUresult*>(made.data->functionReturnValue) == CUDA_SUCCESS;
+  if (succeeded) {
+    std::ranges::for_each(made.new_streams, stream_made);
+    if (made.stream) add_new_variables();
+    if (rule != nullptr && rule->after_success != nullptr) rule->after_success(made);
+  }
+  if (rule != nullptr && rule->before != nullptr) session::turn()->checker.order().end_event(handle_of(&made));
+  if (made.enqueued.empty()) return;
+  if (succeeded) return finish(std::move(made.enqueued), *made.stream, made.data->context);
+  for (const work& each : made.enqueued) session::turn()->checker.describe(each.begun, {});
+}
+
+}  // namespace tasuki::race

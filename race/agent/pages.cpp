@@ -1,0 +1,97 @@
+#include "agent/pages.hpp"
+
+#include <sys/mman.h>
+
+namespace tasuki::race {
+namespace {
+
+constexpr int open_to_all = PROT_READ | PROT_WRITE;
+
+byte_range pages_of(byte_range bytes) {
+  constexpr std::size_t page = page_guard::page_bytes;
+  return {bytes.begin / page * page, (bytes.end + page - 1) / page * page};
+}
+
+void protect(byte_range pages, int protection) {
+  mprotect(reinterpret_cast<void*>(pages.begin), pages.size(),
+           protection);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+int page_guard::state::protection() const noexcept {
+  if (holds != 0 || steps >= max_steps || exempt) return open_to_all;
+  if (writers != 0) return PROT_NONE;
+  return readers != 0 ? PROT_READ : open_to_all;
+}
+
+template <class Change>
+void page_guard::update(byte_range bytes, Change change) {
+  const byte_range pages = pages_of(bytes);
+  pages_.for_each(pages, [&](byte_range part, const state& before) {
+    state after = before;
+    change(after);
+    if (after.protection() != before.protection()) {
+      protect(part, after.protection());
+      ++changes_;
+    }
+    return true;
+  });
+  pages_.update(pages, change);
+}
+
+bool page_guard::guard(byte_range bytes, bool device_writes) {
+  bool whole = true;
+  update(bytes, [&](state& page) {
+    ++(device_writes ? page.writers : page.readers);
+    page.steps = 0;
+    whole = whole && !page.exempt;
+  });
+  return whole;
+}
+
+void page_guard::unguard(byte_range bytes, bool device_writes) {
+  update(bytes, [&](state& page) {
+    --(device_writes ? page.writers : page.readers);
+    if (page.writers == 0 && page.readers == 0) page.steps = 0;
+  });
+}
+
+void page_guard::hold(byte_range bytes) {
+  update(bytes, [](state& page) { ++page.holds; });
+}
+
+void page_guard::release(byte_range bytes) {
+  update(bytes, [](state& page) { --page.holds; });
+}
+
+bool page_guard::is_protected(std::size_t address) const {
+  bool found = false;
+  pages_.for_each({address, address + 1}, [&](byte_range /*part*/, const state& page) {
+    return found = page.protection() != open_to_all;
+  });
+  return found;
+}
+
+bool page_guard::count_step(std::size_t address) {
+  update({address, address + 1}, [](state& page) { ++page.steps; });
+  return is_protected(address);
+}
+
+void page_guard::open(std::size_t address) {
+  update({address, address + 1}, [](state& page) { page.steps = max_steps; });
+}
+
+void page_guard::exempt(byte_range bytes) {
+  update(bytes, [](state& page) { page.exempt = true; });
+}
+
+void page_guard::forget(byte_range bytes) {
+  // A page at either end may have a neighbour that still needs its exemption.
+  const byte_range inner{pages_of({0, bytes.begin}).end, pages_of({bytes.end, bytes.end}).begin};
+  if (inner.begin < inner.end) update(inner, [](state& page) { page.exempt = false; });
+}
+
+void page_guard::open_all() { exempt({0, SIZE_MAX - page_bytes}); }
+
+}  // namespace tasuki::race
