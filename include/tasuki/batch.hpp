@@ -49,6 +49,7 @@ struct batch_function {
   unique_function<stream, batch_view&> call;
   std::size_t item_bytes;
   bool signals;
+  bool is_serial = false;  ///< Its calls share one lock, so a second batch at once would only split the jobs.
 };
 
 TASUKI_EXPORT std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function,

@@ -82,7 +82,9 @@ batch_kind_handle make_batch_kind(const runtime_handle& rt, nb::callable run, co
     });
   };
   const auto delay = std::chrono::duration_cast<std::chrono::microseconds>(limit_of(max_delay));
-  return {detail::make_batcher(*rt, {std::move(call), sizeof(void*), false}, {name, max_size, delay}, {})};
+  return {detail::make_batcher(
+      *rt, {.call = std::move(call), .item_bytes = sizeof(void*), .signals = false, .is_serial = true},
+      {name, max_size, delay}, {})};
 }
 
 /// Accesses and options. Python keeps the runtime alive, and changes nothing once it has made a call.
@@ -190,11 +192,11 @@ class lease_block {
         if (!first) first = std::current_exception();
       }
     }
+    if (!first && raised_type.is_none()) return self.p->end(nullptr);
     const std::string cause = !PyType_Check(raised_type.ptr())
                                   ? "an exception"
                                   : reinterpret_cast<PyTypeObject*>(raised_type.ptr())->tp_name;
-    const bool failed = first || !raised_type.is_none();
-    self.p->end(failed ? (cause + " ended its block while it was writing").c_str() : nullptr);
+    self.p->end((cause + " ended its block while it was writing").c_str());
     if (first) std::rethrow_exception(first);
   }
 

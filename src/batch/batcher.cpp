@@ -37,7 +37,7 @@ bool can_start_at_once(task& job) {
 
 /// If not, it sees to it that the line is looked at again.
 bool batcher::may_open(priority level, line& waiting, std::size_t jobs) {
-  const bool crowded = jobs >= crowd;
+  const bool crowded = jobs >= crowd && !function.is_serial;
   if (waiting.due == time_point{} && level == priority::normal && settings.max_delay.count() != 0)
     waiting.due = clock::now() + settings.max_delay;
   if (waiting.open >= (crowded ? max_open_for_crowd : 1)) return false;
