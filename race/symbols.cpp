@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <sstream>
 
 #include "base/text.hpp"
@@ -25,7 +26,9 @@ std::vector<json> frames_in(const std::string& printed) {
     const std::size_t colon = place.rfind(':');
     unsigned line = 0;
     std::from_chars(place.data() + colon + 1, place.data() + place.size(), line);
-    if (line != 0) frame.update({{"file", place.substr(0, colon)}, {"line", line}});
+    if (line != 0)
+      frame.update({{"file", std::filesystem::path(place.substr(0, colon)).lexically_normal().string()},
+                    {"line", line}});
     all.back().push_back(std::move(frame));
   }
   return all;
@@ -35,9 +38,9 @@ bool is_cudas(const json& frame) {
   const std::string function = frame.value("function", "");
   const std::string file = frame.value("file", "");
   return function.starts_with("libcudart_static") || function.starts_with("__cuda") ||
-         function.starts_with("__device_stub") || function.starts_with("__wrapper__device_stub") ||
-         file.ends_with("/cuda_runtime.h") || file.ends_with("/device_functions.h") ||
-         file.ends_with(".cudafe1.stub.c") ||
+         (file.empty() && function.starts_with("cuda")) || function.starts_with("__device_stub") ||
+         function.starts_with("__wrapper__device_stub") || file.ends_with("/cuda_runtime.h") ||
+         file.ends_with("/device_functions.h") || file.ends_with(".cudafe1.stub.c") ||
          frame.value("module", "").find("/libcudart.so") != std::string::npos;
 }
 

@@ -105,7 +105,7 @@ constexpr std::array<std::pair<const char*, const char*>, gap_count> gaps{{
 std::string stack_text(const json& stack, std::size_t most) {
   std::string all;
   for (const json& frame : stack) {
-    if (most-- == 0 || text(frame, "function").starts_with("__libc_start")) break;
+    if (most-- == 0 || text(frame, "function").starts_with("__libc_")) break;
     all += "      " + frame.value("function", "?") + " at ";
     all += frame.contains("line")
                ? concat(text(frame, "file"), ':', frame.value("line", 0))

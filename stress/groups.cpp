@@ -21,7 +21,7 @@ struct tenant {
   tasuki::priority level = tasuki::priority::normal;
   tasuki::group handle{};  ///< Empty for the calls of no group.
   /// With one job in flight, nothing but that limit guards this. Two jobs at once would mix up their inputs.
-  std::optional<tasuki::device_span<word>> scratch{};
+  std::shared_ptr<word> scratch{};
   std::atomic<std::int64_t> not_begun{0};  ///< Relaxed, as a `tally` is.
   tally succeeded{};
   tally withdrawn{};
@@ -64,11 +64,11 @@ class client {
       decltype(std::declval<rig&>().with(writes(std::declval<words&>()), reads(std::declval<words&>())));
 
   [[nodiscard]] auto body(const update& change) const {
-    return [change, scratch = own_.scratch](tasuki::stream on, tasuki::device_span<word> to,
-                                            tasuki::device_span<const word> from) {
-      if (!scratch) return apply(on, change, to, from);
-      apply(on, update::copy(), *scratch, from);
-      apply(on, change, to, *scratch);
+    return [change, scratch = own_.scratch.get()](tasuki::stream on, tasuki::device_span<word> to,
+                                                  tasuki::device_span<const word> from) {
+      if (scratch == nullptr) return apply(on, change, to, from);
+      apply(on, update::copy(), {scratch, width}, from);
+      apply(on, change, to, {scratch, width});
     };
   }
 
@@ -164,8 +164,7 @@ void groups(trial& t) {
 
   t.on_runtime({.max_pending_jobs = 24, .max_streams = 10}, [&](rig& rt) {
     for (tenant& each : named) each.handle = rt.make_group(each.limits);
-    const words scratch = make_words(rt, "scratch", tasuki::placement::device);
-    tenants.front().scratch = unsafe_device_span(rt, scratch);
+    tenants.front().scratch = make_scratch(rt);
     tally served;
 
     t.on_threads([&](worker& me) {

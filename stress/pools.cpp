@@ -14,13 +14,11 @@ namespace {
 /// Scratch memory that nothing but the pool guards. Two jobs at once would each get the other's input.
 class workspace {
  public:
-  workspace(rig& rt, std::size_t index)
-      : memory_(make_words(rt, "workspace " + std::to_string(index), tasuki::placement::device)),
-        on_device_(unsafe_device_span(rt, memory_)) {}
+  explicit workspace(const rig& rt) : on_device_(make_scratch(rt)) {}
 
   [[nodiscard]] tasuki::device_span<word> at(tasuki::stream) {
     ++uses_;
-    return on_device_;
+    return {on_device_.get(), width};
   }
   [[nodiscard]] std::span<word> at(host) {
     ++uses_;
@@ -30,8 +28,7 @@ class workspace {
   [[nodiscard]] std::uint64_t uses() const { return uses_; }
 
  private:
-  words memory_;
-  tasuki::device_span<word> on_device_;
+  std::shared_ptr<word> on_device_;
   std::vector<word> on_host_ = std::vector<word>(width);
   std::uint64_t uses_ = 0;  // not atomic, so that a race loses a count, and ThreadSanitizer sees it
 };
@@ -124,7 +121,7 @@ std::uint64_t count_uses(trial& t, rig& rt, const workspaces& shared, std::size_
 void contexts(trial& t) {
   t.on_runtime({}, [&](rig& rt) {
     const std::size_t members = 2 + (t.threads() / 16);
-    const workspaces shared(rt, members, [&](std::size_t index) { return workspace(rt, index); });
+    const workspaces shared(rt, members, [&](std::size_t /*index*/) { return workspace(rt); });
     tally bodies;
 
     t.on_threads([&](worker& me) {

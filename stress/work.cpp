@@ -1,5 +1,9 @@
 #include "work.hpp"
 
+#ifdef TASUKI_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <thread>
@@ -72,6 +76,18 @@ tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of) {
   tasuki::device_span<word> kept;
   rt.with(writes(of)).launch([&](tasuki::stream, tasuki::device_span<word> span) { kept = span; }).wait();
   return kept;
+}
+
+std::shared_ptr<word> make_scratch([[maybe_unused]] const rig& rt) {
+#ifdef TASUKI_WITH_CUDA
+  if (rt.backend() == tasuki::backend_kind::cuda) {
+    void* made = nullptr;
+    if (cudaMalloc(&made, width * sizeof(word)) != cudaSuccess) throw std::bad_alloc();
+    return {static_cast<word*>(made), cudaFree};
+  }
+#endif
+  const auto owner = std::make_shared<std::vector<word>>(width);
+  return {owner, owner->data()};
 }
 
 void modelled_range::verify(trial& t) const {

@@ -77,6 +77,9 @@ words make_words(rig& rt, std::string name, tasuki::placement place, std::size_t
 /// The device's view of a buffer, kept past its job. Using it bypasses the ordering.
 tasuki::device_span<word> unsafe_device_span(rig& rt, const words& of);
 
+/// `width` words on the runtime's device that are no buffer's, so that no call can name them.
+std::shared_ptr<word> make_scratch(const rig& rt);
+
 /// A range of a buffer, and what it would hold had the calls so far run one at a time.
 struct modelled_range {
   void verify(trial& t) const;

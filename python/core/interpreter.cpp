@@ -105,21 +105,27 @@ kept_object::~kept_object() {
 
 nb::handle kept_object::get() const noexcept { return node_->object; }
 
-void destroy_without_gil(const std::function<void()>& destroy) noexcept {
-  PyThreadState* const own = PyEval_SaveThread();
+void destroy_without_gil(const std::function<void()>& destroy, length expected) noexcept {
+  PyThreadState* own = nullptr;
+  const std::function<void()> let_go = [&] { own = PyEval_SaveThread(); };
+  if (expected == length::any) let_go();
+  const auto* const outer = detail::before_next_wait(own == nullptr ? &let_go : nullptr);
   destroy();
-  stay_if_ended([&] { PyEval_RestoreThread(own); });
+  detail::before_next_wait(outer);
+  if (own != nullptr) stay_if_ended([&] { PyEval_RestoreThread(own); });
 }
 
-void run_without_gil(const std::function<void()>& work) {
+void run_without_gil(const std::function<void()>& work, length expected) {
   std::exception_ptr thrown;
-  destroy_without_gil([&] {
-    try {
-      work();
-    } catch (...) {
-      thrown = std::current_exception();
-    }
-  });
+  destroy_without_gil(
+      [&] {
+        try {
+          work();
+        } catch (...) {
+          thrown = std::current_exception();
+        }
+      },
+      expected);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   release_dropped();
   if (thrown) std::rethrow_exception(thrown);

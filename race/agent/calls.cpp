@@ -140,7 +140,7 @@ void copy_batch([[maybe_unused]] call& made) {
 #if CUDA_VERSION >= 12080
   const auto& given = made.given<cuMemcpyBatchAsync_params>();
   // The second version has no index for a failure, and so its stream is in that place.
-  const bool is_second = std::string_view(made.data->functionName).find("_v2") != std::string_view::npos;
+  const bool is_second = made.full_name.find("_v2") != std::string_view::npos;
   const stream_ref on = made.named(is_second ? reinterpret_cast<CUstream>(given.failIdx) : given.hStream);
   if (on.is_capturing()) return;
   const bool reads_in_order = std::ranges::all_of(
@@ -193,8 +193,7 @@ void changed(call& made) { graph_changed(made.given<cuGraphExecDestroy_params>()
 void destroyed(call& made) { graph_ends(made.given<cuGraphExecDestroy_params>().hGraphExec); }
 
 void launched(call& made) {
-  if (made.graph)
-    made.graph->finish(made.given<cuGraphLaunch_params>().hGraph, *made.stream, made.data->context);
+  if (made.graph) made.graph->finish(made.given<cuGraphLaunch_params>().hGraph, *made.stream, made.context);
 }
 
 constexpr auto rules = std::to_array<call_rule>({
@@ -230,8 +229,6 @@ constexpr auto rules = std::to_array<call_rule>({
     {"cuGraphInstantiateWithParams", nullptr, instantiated},
     {"cuGraphExecUpdate", nullptr, changed},
     {"cuGraphExecNodeSetParams", nullptr, changed},
-    {"cuGraphExecEventRecordNodeSetEvent", nullptr, changed},
-    {"cuGraphExecEventWaitNodeSetEvent", nullptr, changed},
     {"cuGraphExecBatchMemOpNodeSetParams", nullptr, changed},
     {"cuGraphExecChildGraphNodeSetParams", nullptr, changed},
     {"cuGraphExecDestroy", destroyed},
@@ -262,13 +259,12 @@ void enter(call& made, const call_rule* rule) {
   const bool launches = made.name.starts_with("cuLaunch") || made.name.starts_with("cuGraphLaunch") ||
                         made.name.starts_with("cuStreamWaitValue") || made.name == "cuStreamBatchMemOp";
   if (rule != nullptr || launches || made.name.starts_with("cuMem") || made.name.starts_with("cuStreamCreate"))
-    note_context(made.data->context);
-  if (launches && made.data->context != nullptr) launch_table::prepare(made.data->context);
+    note_context(made.context);
+  if (launches && made.context != nullptr) launch_table::prepare(made.context);
   if (rule != nullptr && rule->before != nullptr) rule->before(made);
 }
 
-void leave(call& made, const call_rule* rule) {
-  const bool succeeded = *static_cast<const CUresult*>(made.data->functionReturnValue) == CUDA_SUCCESS;
+void leave(call& made, const call_rule* rule, bool succeeded) {
   if (succeeded) {
     std::ranges::for_each(made.new_streams, stream_made);
     if (made.stream) add_new_variables();
@@ -276,7 +272,7 @@ void leave(call& made, const call_rule* rule) {
   }
   if (rule != nullptr && rule->before != nullptr) session::turn()->checker.order().end_event(handle_of(&made));
   if (made.enqueued.empty()) return;
-  if (succeeded) return finish(std::move(made.enqueued), *made.stream, made.data->context);
+  if (succeeded) return finish(std::move(made.enqueued), *made.stream, made.context);
   for (const work& each : made.enqueued) session::turn()->checker.describe(each.begun, {});
 }
 

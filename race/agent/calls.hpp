@@ -13,9 +13,11 @@ namespace tasuki::race {
 
 /// A call of the driver's that this thread is in. The runtime's calls all come down to those.
 struct call {
-  std::string_view name;    ///< Without its version and variant.
+  std::string_view name{};  ///< Without its version and variant.
   bool per_thread = false;  ///< Whether a null stream is the per-thread one.
-  const Sanitizer_CallbackData* data = nullptr;
+  std::string_view full_name{};
+  const void* parameters = nullptr;
+  CUcontext context = nullptr;
 
   // What has happened within it.
   std::optional<stream_ref> stream{};
@@ -26,7 +28,7 @@ struct call {
 
   template <class Parameters>
   [[nodiscard]] const Parameters& given() const {
-    return *static_cast<const Parameters*>(data->functionParams);
+    return *static_cast<const Parameters*>(parameters);
   }
   [[nodiscard]] stream_ref named(CUstream native) const { return stream_named(native, per_thread); }
 
@@ -46,6 +48,6 @@ struct call_rule {
 const call_rule* rule_for(std::string_view name);
 
 void enter(call& made, const call_rule* rule);
-void leave(call& made, const call_rule* rule);
+void leave(call& made, const call_rule* rule, bool succeeded);
 
 }  // namespace tasuki::race

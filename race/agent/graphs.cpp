@@ -8,123 +8,13 @@
 namespace tasuki::race {
 namespace {
 
-/// Each branch of a graph is a *lane*, which the analysis takes for a stream. Further branches share them.
-constexpr std::size_t max_lanes = 32;
+using step = graph_shape::step;
+using shape_ptr = std::shared_ptr<const graph_shape>;
 
-struct step {
-  CUgraphNode node = nullptr;
-  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-  std::vector<std::size_t> after{};
-  CUevent event = nullptr;
-  std::vector<CUstreamBatchMemOpParams> values{};
-  std::size_t lane = 0;
-};
-
-/// A graph with its children flattened, each step after those that it follows.
-struct shape {
-  std::vector<step> steps;
-  std::vector<std::size_t> lanes;  // the last step of each; their addresses are their handles
-  bool is_known = true;
-  bool names_outside_order = false;
-
-  void add_graph(CUgraph graph, const std::vector<std::size_t>& after);
-  std::size_t add_node(CUgraphNode node, std::vector<std::size_t> after);
-  std::size_t add_step(step next);
-};
-
-void shape::add_graph(CUgraph graph, const std::vector<std::size_t>& after) {
-  std::size_t node_count = 0;
-  std::size_t edge_count = 0;
-  cuGraphGetNodes(graph, nullptr, &node_count);
-  cuGraphGetEdges_v2(graph, nullptr, nullptr, nullptr, &edge_count);
-  std::vector<CUgraphNode> nodes(node_count);
-  std::vector<CUgraphNode> from(edge_count);
-  std::vector<CUgraphNode> to(edge_count);
-  std::vector<CUgraphEdgeData> kinds(edge_count);
-  if (node_count != 0) is_known &= cuGraphGetNodes(graph, nodes.data(), &node_count) == CUDA_SUCCESS;
-  if (edge_count != 0)
-    is_known &= cuGraphGetEdges_v2(graph, from.data(), to.data(), kinds.data(), &edge_count) == CUDA_SUCCESS;
-
-  struct links {
-    std::vector<CUgraphNode> next;
-    std::vector<std::size_t> after;
-    std::size_t missing = 0;
-  };
-  std::unordered_map<CUgraphNode, links> of;
-  for (std::size_t i = 0; i != edge_count; ++i) {
-    of[from[i]].next.push_back(to[i]);
-    ++of[to[i]].missing;
-  }
-  std::erase_if(nodes, [&](CUgraphNode each) { return of[each].missing != 0; });
-  while (!nodes.empty()) {
-    CUgraphNode ready = nodes.back();
-    nodes.pop_back();
-    const std::size_t added = add_node(ready, of[ready].after.empty() ? after : of[ready].after);
-    for (CUgraphNode each : of[ready].next) {
-      of[each].after.push_back(added);
-      if (--of[each].missing == 0) nodes.push_back(each);
-    }
-  }
-}
-
-std::size_t shape::add_node(CUgraphNode node, std::vector<std::size_t> after) {
-  step next{.node = node, .after = std::move(after)};
-  is_known &= cuGraphNodeGetType(node, &next.type) == CUDA_SUCCESS;
-  switch (next.type) {
-    case CU_GRAPH_NODE_TYPE_GRAPH: {
-      CUgraph child = nullptr;
-      cuGraphChildGraphNodeGetGraph(node, &child);
-      const std::size_t first = steps.size();
-      add_graph(child, next.after);
-      for (std::size_t each = first; each != steps.size(); ++each) next.after.push_back(each);
-      break;
-    }
-    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
-      cuGraphEventWaitNodeGetEvent(node, &next.event);
-      break;
-    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
-      cuGraphEventRecordNodeGetEvent(node, &next.event);
-      break;
-    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: {
-      CUDA_BATCH_MEM_OP_NODE_PARAMS given{};
-      cuGraphBatchMemOpNodeGetParams(node, &given);
-      next.values.assign(given.paramArray, given.paramArray + given.count);
-      break;
-    }
-    case CU_GRAPH_NODE_TYPE_KERNEL:
-    case CU_GRAPH_NODE_TYPE_MEMCPY:
-    case CU_GRAPH_NODE_TYPE_MEMSET:
-    case CU_GRAPH_NODE_TYPE_HOST:
-    case CU_GRAPH_NODE_TYPE_EMPTY:
-    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-    case CU_GRAPH_NODE_TYPE_MEM_FREE:
-      break;
-    default:
-      is_known = false;
-  }
-  names_outside_order |= next.event != nullptr || !next.values.empty();
-  return add_step(std::move(next));
-}
-
-std::size_t shape::add_step(step next) {
-  const auto goes_on =
-      std::ranges::find_if(next.after, [&](std::size_t each) { return lanes[steps[each].lane] == each; });
-  if (goes_on != next.after.end()) {
-    next.lane = steps[*goes_on].lane;
-  } else if (lanes.size() == max_lanes) {
-    next.lane = steps.back().lane;
-  } else {
-    next.lane = lanes.size();
-    lanes.emplace_back();
-  }
-  lanes[next.lane] = steps.size();
-  steps.push_back(std::move(next));
-  return steps.size() - 1;
-}
-
+/// Of the executables whose order is known. The addresses of a shape's lanes and steps are their handles.
 struct all_shapes {
   std::mutex guard;
-  std::unordered_map<CUgraphExec, std::shared_ptr<const shape>> of;
+  std::unordered_map<CUgraphExec, shape_ptr> of;
 };
 
 all_shapes& shapes() {
@@ -132,16 +22,25 @@ all_shapes& shapes() {
   return *all;
 }
 
-std::shared_ptr<const shape> shape_of(CUgraphExec executable) {
+shape_ptr shape_of(CUgraphExec executable) {
   const std::lock_guard lock(shapes().guard);
   const auto found = shapes().of.find(executable);
   return found != shapes().of.end() ? found->second : nullptr;
 }
 
-origin_ptr in_graph(origin launcher, const work& node) {
-  launcher.kind = node.kind;
-  launcher.name = node.name.empty() ? "a graph's node" : node.name;
-  return std::make_shared<const origin>(std::move(launcher));
+shape_ptr set_shape(CUgraphExec executable, std::optional<graph_shape> shape) {
+  const std::lock_guard lock(shapes().guard);
+  if (const auto gone = shapes().of.extract(executable)) {
+    for (const std::size_t& lane : gone.mapped()->lanes)
+      session::turn()->checker.order().end_stream(handle_of(&lane));
+  }
+  if (!shape) return nullptr;
+  return shapes().of[executable] = std::make_shared<const graph_shape>(std::move(*shape));
+}
+
+template <class Change>
+void change_order(Change change) {
+  change(session::turn()->checker.order());
 }
 
 }  // namespace
@@ -173,122 +72,148 @@ std::vector<work> value_work(std::span<const CUstreamBatchMemOpParams> operation
 }
 
 void graph_instantiated(CUgraphExec executable, CUgraph from) {
-  const auto made = std::make_shared<shape>();
-  {
-    const own_calls ours;
-    made->add_graph(from, {});
-  }
-  if (!made->is_known) return;
-  const std::lock_guard lock(shapes().guard);
-  shapes().of[executable] = made;
+  const own_calls ours;
+  set_shape(executable, graph_shape::of(from));
 }
 
 void graph_changed(CUgraphExec executable) {
-  if (const auto known = shape_of(executable); known && known->names_outside_order) graph_ends(executable);
+  const shape_ptr known = shape_of(executable);
+  if (known && std::ranges::any_of(known->steps, [](const step& each) { return !each.values.empty(); }))
+    set_shape(executable, std::nullopt);
 }
 
 void graph_ends(CUgraphExec executable) {
-  const std::lock_guard lock(shapes().guard);
-  const auto gone = shapes().of.extract(executable);
-  const session::turn now;
-  now->checker.order().end_event(handle_of(executable));
-  if (!gone) return;
-  for (const std::size_t& lane : gone.mapped()->lanes) now->checker.order().end_stream(handle_of(&lane));
+  set_shape(executable, std::nullopt);
+  session::turn()->checker.order().end_event(handle_of(executable));
 }
 
 void graph_launch::add(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_StreamHandle stream) {
+  reported& added = nodes_.emplace_back(reported{node.node});
   switch (node.nodeType) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-      nodes_.push_back({node.node, kernel_work(node.launchData, stream)});
-      break;
-    case CU_GRAPH_NODE_TYPE_MEMCPY:
-      nodes_.push_back({node.node, copy_work(node.memcpyData)});
+      added.its_work = kernel_work(node.launchData, stream);
       break;
     case CU_GRAPH_NODE_TYPE_MEMSET:
-      nodes_.push_back({node.node, fill_work(node.memsetData)});
+      added.its_work = fill_work(node.memsetData);
+      break;
+    case CU_GRAPH_NODE_TYPE_HOST:
+      added.its_work = {.kind = work_kind::host_function};
       break;
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-      nodes_.push_back({node.node,
-                        {.kind = work_kind::allocation},
-                        {node.memAllocData.address, node.memAllocData.address + node.memAllocData.size}});
+      added.its_work = {.kind = work_kind::allocation};
+      added.memory = {node.memAllocData.address, node.memAllocData.address + node.memAllocData.size};
       break;
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
-      nodes_.push_back({node.node, {.kind = work_kind::free}, {node.memFreeAddress, node.memFreeAddress}});
+      added.its_work = {.kind = work_kind::free};
+      added.memory = {node.memFreeAddress, node.memFreeAddress};
       break;
     default:
       break;
   }
 }
 
-void graph_launch::place(reported& node, handle timeline, const origin& launcher, std::vector<work>& placed) {
-  const origin_ptr by = in_graph(launcher, node.its_work);
-  if (node.its_work.kind == work_kind::allocation) {
-    session::turn()->checker.allocate_on(timeline, {node.memory, memory_kind::pool, by});
-  } else if (node.its_work.kind == work_kind::free) {
-    session::turn()->checker.free_on(timeline, node.memory.begin, by);
-  } else {
-    node.its_work.blocks = blocking::none;
-    begin(placed.emplace_back(std::move(node.its_work)), timeline, by);
-    // When a host node runs cannot be seen, so the host counts as having waited for what it follows.
-    if (by->kind == work_kind::host_function)
-      session::turn()->checker.host_function_starts(*placed.back().begun);
+void graph_launch::add(const Sanitizer_MemcpyData& copy) {
+  if (!nodes_.empty()) nodes_.back().its_work = copy_work(copy);
+}
+
+void graph_launch::add(CUevent event) {
+  if (!nodes_.empty()) nodes_.back().event = event;
+}
+
+/// Null unless it is known, and accounts for all that was reported.
+shape_ptr graph_launch::shape_in(CUgraphExec executable) const {
+  std::unordered_map<CUgraphNode, CUevent> events;
+  std::vector<CUgraphNode> handles;
+  for (const reported& each : nodes_) {
+    events[each.node] = each.event;
+    handles.push_back(each.node);
   }
+  const auto has_all = [&](const graph_shape& shape) {
+    return std::cmp_equal(
+        std::ranges::count_if(shape.steps, [&](const step& each) { return events.contains(each.node); }),
+        nodes_.size());
+  };
+
+  shape_ptr known = shape_of(executable);
+  if (known && !has_all(*known)) {
+    const own_calls ours;
+    std::optional<graph_shape> again = graph_shape::around(handles);
+    // A child graph that touches no reported node cannot be found.
+    if (again && (again->steps.size() != known->steps.size() || !has_all(*again))) again.reset();
+    known = set_shape(executable, std::move(again));
+  }
+  const auto lacks_event = [&](const step& each) {
+    return (each.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT || each.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) &&
+           events[each.node] == nullptr;
+  };
+  return known && std::ranges::none_of(known->steps, lacks_event) ? known : nullptr;
+}
+
+void graph_launch::place(work next, handle timeline, byte_range memory) {
+  const auto by = std::make_shared<origin>(*launcher_);
+  by->kind = next.kind;
+  if (!next.name.empty()) by->name = next.name;
+  if (next.kind == work_kind::allocation)
+    return session::turn()->checker.allocate_on(timeline, {memory, memory_kind::pool, by});
+  if (next.kind == work_kind::free) return session::turn()->checker.free_on(timeline, memory.begin, by);
+  next.blocks = blocking::none;
+  begin(next, timeline, by);
+  // When a host node runs cannot be seen, so the host counts as having waited for what it follows.
+  if (next.kind == work_kind::host_function) session::turn()->checker.host_function_starts(*next.begun);
+  placed_.push_back(std::move(next));
+}
+
+void graph_launch::place_in_order(const graph_shape& shape, handle start, handle stream) {
+  std::unordered_map<CUgraphNode, reported> by_node;
+  for (reported& each : nodes_) by_node[each.node] = std::move(each);
+  for (const step& each : shape.steps) {
+    const handle lane = handle_of(&shape.lanes[each.lane]);
+    reported& node = by_node[each.node];
+    change_order([&](timelines& order) {
+      if (!order.knows(lane)) order.add_stream(lane, {stream_kind::non_blocking, current_device()});
+      order.wait(lane, start);
+      for (const std::size_t earlier : each.after) order.wait(lane, handle_of(&shape.steps[earlier]));
+      if (each.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) order.wait(lane, handle_of(node.event));
+      if (each.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) order.record(handle_of(node.event), lane);
+    });
+    for (work& part : value_work(each.values)) place(std::move(part), lane);
+    if (node.its_work) place(std::move(*node.its_work), lane, node.memory);
+    change_order([&](timelines& order) { order.record(handle_of(&each), lane); });
+  }
+  change_order([&](timelines& order) {
+    for (const std::size_t last : shape.lanes) order.wait(stream, handle_of(&shape.steps[last]));
+    for (const step& each : shape.steps) order.end_event(handle_of(&each));
+  });
+}
+
+/// Such a graph may wait for anything, and tell anyone of its progress.
+void graph_launch::place_in_a_row(handle stream) {
+  session::count(gap::graph_order);
+  change_order([&](timelines& order) {
+    order.mark_context(handle_of(this), current_device());
+    order.wait(stream, handle_of(this));
+    order.end_event(handle_of(this));
+  });
+  place({.kind = work_kind::host_function}, stream);
+  for (reported& each : nodes_) {
+    if (each.its_work) place(std::move(*each.its_work), stream, each.memory);
+  }
+  place({.kind = work_kind::host_function}, stream);
 }
 
 void graph_launch::finish(CUgraphExec executable, stream_ref on, CUcontext context) {
-  const origin_ptr launcher = on.origin_of(work_kind::kernel, "");
-  const std::shared_ptr<const shape> known = shape_of(executable);
-  std::unordered_map<CUgraphNode, reported*> by_node;
-  for (reported& each : nodes_) by_node[each.node] = &each;
-  const bool matches =
-      known && static_cast<std::size_t>(std::ranges::count_if(known->steps, [&](const step& each) {
-                 return by_node.contains(each.node);
-               })) == nodes_.size();
-
-  // Launches of one executable never overlap, so it serves as the event of its last launch's end, and of this
+  launcher_ = on.origin_of(work_kind::kernel, "cuGraphLaunch");
+  // Launches of one executable never overlap. So it serves as the event of the last one's end, and of this
   // one's start.
   const handle edge = handle_of(executable);
-  const auto order = [](auto change) { change(session::turn()->checker.order()); };
-  order([&](timelines& all) {
-    if (!matches) all.mark_context(edge, current_device());
-    all.wait(on.key, edge);
-    all.record(edge, on.key);
+  change_order([&](timelines& order) {
+    order.wait(on.key, edge);
+    order.record(edge, on.key);
   });
-
-  std::vector<work> placed;
-  if (matches) {
-    const auto lane_of = [&](const step& each) { return handle_of(&known->lanes[each.lane]); };
-    for (const step& each : known->steps) {
-      order([&](timelines& all) {
-        if (!all.knows(lane_of(each)))
-          all.add_stream(lane_of(each), {stream_kind::non_blocking, current_device()});
-        all.wait(lane_of(each), edge);
-        for (const std::size_t earlier : each.after) all.wait(lane_of(each), handle_of(&known->steps[earlier]));
-        if (each.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) all.wait(lane_of(each), handle_of(each.event));
-        if (each.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) all.record(handle_of(each.event), lane_of(each));
-      });
-      std::vector<work> unreported = value_work(each.values);
-      if (each.type == CU_GRAPH_NODE_TYPE_HOST) unreported.push_back({.kind = work_kind::host_function});
-      for (work& part : unreported) {
-        reported node{each.node, std::move(part)};
-        place(node, lane_of(each), *launcher, placed);
-      }
-      if (by_node.contains(each.node)) place(*by_node[each.node], lane_of(each), *launcher, placed);
-      order([&](timelines& all) { all.record(handle_of(&each), lane_of(each)); });
-    }
-    order([&](timelines& all) {
-      for (const std::size_t last : known->lanes) all.wait(on.key, handle_of(&known->steps[last]));
-      for (const step& each : known->steps) all.end_event(handle_of(&each));
-    });
-  } else {
-    // It may wait for anything, and tell anyone of its progress.
-    session::count(gap::graph_order);
-    nodes_.insert(nodes_.begin(), {nullptr, {.kind = work_kind::host_function}});
-    nodes_.push_back({nullptr, {.kind = work_kind::host_function}});
-    for (reported& each : nodes_) place(each, on.key, *launcher, placed);
-  }
-  order([&](timelines& all) { all.record(edge, on.key); });
-  race::finish(std::move(placed), on, context);
+  const shape_ptr shape = shape_in(executable);
+  shape ? place_in_order(*shape, edge, on.key) : place_in_a_row(on.key);
+  change_order([&](timelines& order) { order.record(edge, on.key); });
+  race::finish(std::move(placed_), on, context);
 }
 
 }  // namespace tasuki::race

@@ -31,12 +31,13 @@ void on_call(const Sanitizer_CallbackData& data) {
     const std::string_view full = data.functionName;
     const std::string_view name = full.substr(0, full.find('_'));
     current = new running_call{
-        {name, full.ends_with("_ptsz") || full.ends_with("_ptds"), &data}, rule_for(name), current};
+        {name, full.ends_with("_ptsz") || full.ends_with("_ptds"), full, data.functionParams, data.context},
+        rule_for(name),
+        current};
     enter(current->made, current->rule);
   } else if (current != nullptr) {
     const std::unique_ptr<running_call> ended(std::exchange(current, current->outer));
-    ended->made.data = &data;
-    leave(ended->made, ended->rule);
+    leave(ended->made, ended->rule, as<CUresult>(data.functionReturnValue) == CUDA_SUCCESS);
   }
 }
 
@@ -127,6 +128,10 @@ void on_graph(call& in, Sanitizer_CallbackId id, const void* data) {
 
 void on_work(call& in, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) {
   if (domain == SANITIZER_CB_DOMAIN_GRAPHS) return on_graph(in, id, data);
+  // These follow the callback of their node, which lacks what they say.
+  if (domain == SANITIZER_CB_DOMAIN_EVENTS)
+    return in.graph ? in.graph->add(as<Sanitizer_EventData>(data).event) : void();
+  if (in.graph && domain == SANITIZER_CB_DOMAIN_MEMCPY) return in.graph->add(as<Sanitizer_MemcpyData>(data));
   if (in.name.starts_with("cuGraph")) return;
   if (domain == SANITIZER_CB_DOMAIN_MEMCPY) return on_copy(in, as<Sanitizer_MemcpyData>(data));
   if (domain == SANITIZER_CB_DOMAIN_MEMSET) {
@@ -151,7 +156,7 @@ void on_event(void* /*unused*/, Sanitizer_CallbackDomain domain, Sanitizer_Callb
     on_resource(id, data);
   } else if (current != nullptr) {
     on_work(current->made, domain, id, data);
-  } else if (domain != SANITIZER_CB_DOMAIN_GRAPHS && id == SANITIZER_CBID_LAUNCH_BEGIN) {
+  } else if (domain == SANITIZER_CB_DOMAIN_LAUNCH && id == SANITIZER_CBID_LAUNCH_BEGIN) {
     session::count(gap::no_footprint);
   }
   pthread_setcancelstate(cancellation, nullptr);
@@ -165,9 +170,9 @@ void on_event(void* /*unused*/, Sanitizer_CallbackDomain domain, Sanitizer_Callb
     ++session::counters().refused;
     return;
   }
-  for (const auto each :
-       {SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH,
-        SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET, SANITIZER_CB_DOMAIN_GRAPHS})
+  for (const auto each : {SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CB_DOMAIN_RESOURCE,
+                          SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET,
+                          SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CB_DOMAIN_EVENTS})
     sanitizerEnableDomain(1, subscriber, each);
   watch_faults();
 }

@@ -47,6 +47,8 @@ CUkernel hand_over_kernel() {
 void launch_table::prepare(CUcontext context) {
   if (const std::lock_guard lock(tables().guard); tables().by_context[context].is_prepared) return;
   const own_calls ours;
+  if (const char* e = getenv("XSTACK"))
+    cuCtxSetLimit(CU_LIMIT_STACK_SIZE, static_cast<std::size_t>(atoi(e)));  // TEMP
   if (CUfunction loaded = nullptr; cuKernelGetFunction(&loaded, hand_over_kernel()) == CUDA_SUCCESS)
     cuFuncLoad(loaded);
   const std::lock_guard lock(tables().guard);

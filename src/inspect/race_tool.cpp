@@ -26,6 +26,8 @@ class race_observer final : public observer {
     std::vector<race::named_bytes> named;
     for (const task_ptr& job : jobs) {
       for (const buffer_claim& held : job->claims()) {
+        // A mirrored buffer has no memory on the device until its first job.
+        if (!held.buffer->device_only) buffer_made(*held.buffer);
         for (const buffer_access& used : held.accesses) {
           const view memory = at_home(held, used, side::device);
           if (memory.data != nullptr) named.push_back({memory.data, memory.bytes, used.writes()});

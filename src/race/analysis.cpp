@@ -338,7 +338,10 @@ void analysis::settle() {
   const std::uint64_t oldest_pending = pending_.empty() ? UINT64_MAX : pending_.begin()->first;
   for (; !suspects_.empty() && suspects_.front().arose < oldest_pending; suspects_.pop_front()) {
     suspect& each = suspects_.front();
-    if (!are_ordered(*each.first, *each.second)) out_.found(std::move(each.report));
+    if (are_ordered(*each.first, *each.second)) continue;
+    // A flag may have put it behind work that is younger than the suspect.
+    if (is_held_up(*each.first) || is_held_up(*each.second)) break;
+    out_.found(std::move(each.report));
   }
 
   const auto can_forget = [](const std::deque<operation_ptr>& of_stream) {

@@ -6,7 +6,7 @@ namespace tasuki::race {
 
 void buffer_map::add(handle runtime, handle buffer, byte_range bytes, std::string description,
                      std::uint64_t now) {
-  if (bytes.empty()) return;
+  if (bytes.empty() || begins_.contains(buffer)) return;
   erase_overlapping(by_begin_, bytes);
   by_begin_.emplace(bytes.begin, entry{bytes, runtime, buffer, std::move(description), now});
   begins_[buffer] = bytes.begin;

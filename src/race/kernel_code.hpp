@@ -15,8 +15,8 @@ namespace tasuki::race {
 /// What a kernel's machine code says about how it may order itself with others. The Sanitizer API does not tell
 /// an atomic load or store from a plain one, and shows no fences.
 struct kernel_code {
-  std::vector<std::uint32_t> marked;  ///< The numbers of its flag loads, flag stores and reductions.
-  bool may_wait = false;              ///< It has a flag load or an exchange.
+  std::vector<std::uint32_t> marked{};  ///< The numbers of its flag loads, flag stores and reductions.
+  bool may_wait = false;                ///< It has a flag load or an exchange.
   bool has_system_flags = false;
   bool has_fence = false;  ///< For the device, or for the system.
   bool has_system_fence = false;

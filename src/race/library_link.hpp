@@ -15,6 +15,7 @@ struct named_bytes {
 struct library_link {
   static constexpr const char* symbol = "tasuki_race_link_1";
 
+  /// It may be told of one buffer many times.
   void (*buffer_made)(const void* runtime, const void* buffer, const void* data, std::size_t bytes,
                       const char* description);
   /// Also for buffers that it has not heard of.

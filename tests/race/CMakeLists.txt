@@ -1,6 +1,15 @@
+add_executable(tasuki_race_tests analysis_test.cpp kernel_code_test.cpp model_test.cpp)
+tasuki_configure(tasuki_race_tests)
+tasuki_use_unity(tasuki_race_tests)
+target_compile_options(tasuki_race_tests PRIVATE -O0)
+target_link_libraries(tasuki_race_tests PRIVATE tasuki_race_analysis GTest::gtest_main)
+gtest_discover_tests(tasuki_race_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
 if(NOT TARGET tasuki_race_agent)
   return()
 endif()
+
+find_package(nlohmann_json 3.11 REQUIRED)
 
 # With line tables, for the reports.
 function(add_cases name)
@@ -24,6 +33,21 @@ target_link_libraries(race_fake_driver PRIVATE tasuki_race_analysis)
 set_target_properties(race_fake_driver PROPERTIES OUTPUT_NAME sanitizer-public LIBRARY_OUTPUT_DIRECTORY ${fake})
 add_custom_command(TARGET race_fake_driver POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libsanitizer-public.so ${fake}/libcuda.so.1)
+
+set(cubins ${CMAKE_CURRENT_BINARY_DIR}/cubins)
+file(MAKE_DIRECTORY ${cubins})
+get_target_property(architectures tasuki_race_agent TASUKI_ARCHITECTURES)
+foreach(each IN LISTS architectures)
+  add_custom_command(OUTPUT ${cubins}/${each}.cubin DEPENDS kinds_of_access.cu VERBATIM COMMAND ${CMAKE_CUDA_COMPILER}
+    --cubin -arch=sm_${each} ${CMAKE_CURRENT_SOURCE_DIR}/kinds_of_access.cu -o ${cubins}/${each}.cubin)
+  target_sources(tasuki_race_tests PRIVATE ${cubins}/${each}.cubin)
+endforeach()
+
+target_sources(tasuki_race_tests PRIVATE launcher_test.cpp)
+target_link_libraries(tasuki_race_tests PRIVATE nlohmann_json::nlohmann_json)
+add_dependencies(tasuki_race_tests tasuki-race race_host_cases race_fake_driver)
+target_compile_definitions(tasuki_race_tests PRIVATE TASUKI_CUBINS="${cubins}" TASUKI_FAKE_DRIVER="${fake}"
+  TASUKI_RACE="$<TARGET_FILE:tasuki-race>" TASUKI_HOST_CASES="$<TARGET_FILE:race_host_cases>")
 
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check-cases $<TARGET_FILE:tasuki-race>)
 add_test(NAME race.host_cases_on_a_fake_driver COMMAND ${check} $<TARGET_FILE:race_host_cases>)

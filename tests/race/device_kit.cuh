@@ -25,13 +25,15 @@ inline int* on_device(std::size_t size = 64 * bytes) {
 inline int* pinned(std::size_t size = 64 * bytes) {
   int* made = nullptr;
   ok(cudaMallocHost(&made, size));
-  return static_cast<int*>(memset(made, 0, size));
+  memset(made, 0, size);
+  return made;
 }
 
 inline int* managed() {
   int* made = nullptr;
   ok(cudaMallocManaged(&made, 64 * bytes));
-  return static_cast<int*>(memset(made, 0, 64 * bytes));
+  memset(made, 0, 64 * bytes);
+  return made;
 }
 
 inline cudaStream_t make_stream(unsigned flags = cudaStreamNonBlocking) {

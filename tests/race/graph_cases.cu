@@ -53,10 +53,13 @@ RACE_CASE(children_of_a_graph, streams) {
   const rig r;
   cudaGraph_t parent = nullptr;
   ok(cudaGraphCreate(&parent, 0));
+  cudaGraphNode_t fill = nullptr;
   cudaGraphNode_t first = nullptr;
   cudaGraphNode_t second = nullptr;
-  ok(cudaGraphAddChildGraphNode(&first, parent, nullptr, 0, capture(r.one, [&] { r.write_x(r.one); })));
-  ok(cudaGraphAddChildGraphNode(&second, parent, &first, mended ? 1 : 0,
+  const cudaMemsetParams zeros{r.x, 0, 0, 1, bytes, 1};
+  ok(cudaGraphAddMemsetNode(&fill, parent, nullptr, 0, &zeros));
+  ok(cudaGraphAddChildGraphNode(&first, parent, &fill, 1, capture(r.one, [&] { r.write_x(r.one); })));
+  ok(cudaGraphAddChildGraphNode(&second, parent, mended ? &first : &fill, 1,
                                 capture(r.one, [&] { r.read_x(r.one); })));
   ok(cudaGraphLaunch(instantiate(parent), r.one));
 }
