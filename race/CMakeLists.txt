@@ -13,7 +13,7 @@ endif()
 
 set(src ${PROJECT_SOURCE_DIR}/src)
 add_library(tasuki_race_analysis STATIC ${src}/race/analysis.cpp ${src}/race/bodies.cpp ${src}/race/byte_set.cpp
-  ${src}/race/kernel_code.cpp ${src}/race/timelines.cpp)
+  ${src}/race/host_code.cpp ${src}/race/kernel_code.cpp ${src}/race/timelines.cpp)
 target_include_directories(tasuki_race_analysis PUBLIC ${src} .)
 target_compile_features(tasuki_race_analysis PUBLIC cxx_std_20)
 set_target_properties(tasuki_race_analysis PROPERTIES POSITION_INDEPENDENT_CODE ON)

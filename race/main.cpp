@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
@@ -104,6 +105,7 @@ int check(const command& asked) {
 
 int main(int count, char** words) {
   using namespace tasuki::race;
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // if it were ignored, children would leave no status
   try {
     const std::optional<command> asked = read_command(count, words);
     if (asked) end_like(check(*asked));

@@ -95,10 +95,12 @@ constexpr std::array<std::pair<const char*, const char*>, gap_count> gaps{{
     {"no_footprint", "launches whose accesses could not be seen"},
     {"partial_footprint", "launches or copies that were seen only in part"},
     {"unfinished", "launches that had not ended when their process did"},
+    {"undecided", "conflicts that unfinished work might yet have ordered when their process ended"},
+    {"unwatched", "launches during which the host's accesses were not watched"},
     {"forgotten", "pieces of work that nobody had waited for when their record had to go"},
     {"flags", "pieces of work that may have been ordered by a flag, and were taken to be"},
     {"graph_order", "launches of graphs whose order is not known"},
-    {"shared_page", "uses of pages that hold other data too, or that the host uses atomically"},
+    {"shared_page", "uses of pages that had to stay open for other data, an atomic or a system call"},
     {"busy_page", "pages whose other bytes the host used too often to follow"},
 }};
 
@@ -106,7 +108,13 @@ std::string stack_text(const json& stack, std::size_t most) {
   std::string all;
   for (const json& frame : stack) {
     if (most-- == 0 || text(frame, "function").starts_with("__libc_")) break;
-    all += "      " + frame.value("function", "?") + " at ";
+    // Without debugging information a name is only that of the nearest symbol, which may be another function's.
+    const std::string function = text(frame, "function");
+    all += concat("      ",
+                  function.empty()         ? "?"
+                  : frame.contains("line") ? ""
+                                           : "in or after ",
+                  function, " at ");
     all += frame.contains("line")
                ? concat(text(frame, "file"), ':', frame.value("line", 0))
                : concat(text(frame, "module"), "+0x", std::hex, frame.value("offset", std::uint64_t{0}));

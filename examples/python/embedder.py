@@ -1,15 +1,16 @@
 """Sentence embeddings for any number of threads, which the library batches."""
 
-import queue
 from typing import Any
 
 import numpy as np
 import tasuki
 import torch
 from numpy.typing import NDArray
-from tasuki import overwrites, reads, writes
 
 MAX_TOKENS = 256  # what all-MiniLM-L6-v2 was made for
+
+# cuDNN's attention makes a plan for each new shape on each thread, which takes as long as ten batches.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def encode(model: Any, tokens: Any, lengths: list[int]) -> Any:
@@ -26,40 +27,30 @@ def device_of(rt: tasuki.Runtime) -> str:
 
 
 class Embedder:
-    """Each request in progress has a row in two arenas. Rows are ordered apart, so a request can fill or read its
-    own while a batch is at work on others."""
+    """No thread waits for the GPU but those that want its results: a batch only enqueues the copy of its vectors to
+    the host, and its jobs end once that has arrived."""
 
-    def __init__(self, rt: tasuki.Runtime, model: Any, rows: int = 256) -> None:
+    def __init__(self, rt: tasuki.Runtime, model: Any) -> None:
         self._model = model
-        tokens = rt.make_buffer((rows, MAX_TOKENS), np.int32, name="tokens")
-        vectors = rt.make_buffer((rows, model.config.hidden_size), np.float32, name="vectors")
-        # A buffer's device address never changes. So these serve every batch, for the rows that its jobs name.
-        with rt.with_(writes(tokens), writes(vectors)).lease_on() as views:
-            self._tokens, self._vectors = map(torch.from_dlpack, views)
+        self._vocabulary = model.config.vocab_size
+        self._request = rt.with_(name="embed")
         self._kind = rt.make_batch_kind(self._run, name="embed")
-        self._free: queue.SimpleQueue[tuple[int, tasuki.Request, tasuki.Request, tasuki.Request]] = queue.SimpleQueue()
-        for row in range(rows):
-            given, result = tokens[row], vectors[row]
-            compute = rt.with_(reads(given), overwrites(result))
-            self._free.put((row, rt.with_(overwrites(given)), compute, rt.with_(reads(result))))
 
     def _run(self, _: tasuki.Stream, jobs: list[tasuki.BatchJob]) -> None:
-        lengths = [job.value[1] for job in jobs]
+        texts = [job.value[0] for job in jobs]
+        lengths = [len(each) for each in texts]
+        longest = max(lengths)
+        padded = np.array([each + [0] * (longest - len(each)) for each in texts], np.int32)
         with torch.no_grad():
-            rows = torch.tensor([job.value[0] for job in jobs]).to(self._tokens.device, non_blocking=True)
-            self._vectors[rows] = encode(self._model, self._tokens[rows, : max(lengths)], lengths)
+            tokens = torch.from_numpy(padded).to(self._model.device, non_blocking=True)
+            vectors = encode(self._model, tokens, lengths).to("cpu", non_blocking=True).numpy()
+        for job, vector in zip(jobs, vectors, strict=True):
+            job.value[1].append(vector)
 
     def embed(self, tokens: list[int]) -> NDArray[np.float32]:
         # On a GPU, a token that the model does not have would be a fault, which ends every request.
-        if not 0 < len(tokens) <= MAX_TOKENS or min(tokens) < 0 or max(tokens) >= self._model.config.vocab_size:
+        if not 0 < len(tokens) <= MAX_TOKENS or min(tokens) < 0 or max(tokens) >= self._vocabulary:
             raise ValueError(f"a text has from 1 to {MAX_TOKENS} tokens, all of the model's vocabulary")
-        own = row, fill, compute, read = self._free.get()
-        try:
-            with fill.lease() as view:
-                view[: len(tokens)] = tokens
-                view[len(tokens) :] = 0
-            compute.submit(self._kind((row, len(tokens))))
-            with read.lease() as view:  # waits for the batch, and raises if that failed
-                return np.array(view)
-        finally:
-            self._free.put(own)
+        reply: list[NDArray[np.float32]] = []
+        self._request.submit(self._kind((tokens, reply))).wait()
+        return reply[0].copy()  # or it would keep the whole batch's pinned memory

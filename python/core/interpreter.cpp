@@ -105,27 +105,21 @@ kept_object::~kept_object() {
 
 nb::handle kept_object::get() const noexcept { return node_->object; }
 
-void destroy_without_gil(const std::function<void()>& destroy, length expected) noexcept {
-  PyThreadState* own = nullptr;
-  const std::function<void()> let_go = [&] { own = PyEval_SaveThread(); };
-  if (expected == length::any) let_go();
-  const auto* const outer = detail::before_next_wait(own == nullptr ? &let_go : nullptr);
+void destroy_without_gil(const std::function<void()>& destroy) noexcept {
+  PyThreadState* const own = PyEval_SaveThread();
   destroy();
-  detail::before_next_wait(outer);
-  if (own != nullptr) stay_if_ended([&] { PyEval_RestoreThread(own); });
+  stay_if_ended([&] { PyEval_RestoreThread(own); });
 }
 
-void run_without_gil(const std::function<void()>& work, length expected) {
+void run_without_gil(const std::function<void()>& work) {
   std::exception_ptr thrown;
-  destroy_without_gil(
-      [&] {
-        try {
-          work();
-        } catch (...) {
-          thrown = std::current_exception();
-        }
-      },
-      expected);
+  destroy_without_gil([&] {
+    try {
+      work();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  });
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   release_dropped();
   if (thrown) std::rethrow_exception(thrown);

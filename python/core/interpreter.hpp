@@ -1,6 +1,6 @@
 #pragma once
 
-// The rules for the GIL. No thread holds it while it waits in the library, and no destructor takes it,
+// The rules for the GIL. No thread holds it in a call of the library that can wait, and no destructor takes it,
 // since the library may run one under a lock of its own.
 
 #include <nanobind/nanobind.h>
@@ -30,22 +30,18 @@ class kept_object {
   node* node_;
 };
 
-/// To get the GIL back from another thread takes many times as long as a brief call. So such a call, which runs
-/// no body and moves little data, lets go of it only if it comes to wait.
-enum class length : bool { any, brief };
-
 /// Throws what `work` threw, or what a signal handler raised meanwhile.
-void run_without_gil(const std::function<void()>& work, length expected = length::any);
+void run_without_gil(const std::function<void()>& work);
 
 template <class Work>
-auto without_gil(Work work, length expected = length::any) {
+auto without_gil(Work work) {
   std::optional<decltype(work())> result;
-  run_without_gil([&] { result.emplace(work()); }, expected);
+  run_without_gil([&] { result.emplace(work()); });
   return std::move(*result);
 }
 
 /// For a destructor, which may run while an exception is set.
-void destroy_without_gil(const std::function<void()>& destroy, length expected = length::any) noexcept;
+void destroy_without_gil(const std::function<void()>& destroy) noexcept;
 
 /// For any thread. A Python exception becomes a `std::runtime_error` with its text. Throws `shut_down` once the
 /// interpreter is closed.

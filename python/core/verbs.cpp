@@ -101,31 +101,22 @@ struct call_handle {
   ~call_handle() = default;
 
   template <class Verb>
-  auto make(length expected, Verb verb) const {
+  auto make(Verb verb) const {
     return without_gil(
-        [&] { return detail::call_or_refuse({engine, accesses, options, {}, nullptr}, !may_wait, verb); },
-        expected);
-  }
-
-  [[nodiscard]] bool is_small() const {
-    constexpr std::size_t most_bytes = std::size_t{64} << 10;
-    std::size_t bytes = 0;
-    for (const detail::buffer_ref& each : buffers) bytes += each.bytes();
-    return bytes <= most_bytes;
+        [&] { return detail::call_or_refuse({engine, accesses, options, {}, nullptr}, !may_wait, verb); });
   }
 
   [[nodiscard]] job launch(nb::callable function) const {
     python_body body{kept_object(std::move(function)), accesses.size()};
-    return make(length::any, [&](const detail::call& request) {
-      return detail::launch(request, detail::borrowed_body::of(body));
-    });
+    return make(
+        [&](const detail::call& request) { return detail::launch(request, detail::borrowed_body::of(body)); });
   }
 
   [[nodiscard]] job queue(nb::callable function, bool on_device) const {
     python_body body{kept_object(std::move(function)), accesses.size()};
     detail::body_source source = detail::source_of(body);
     source.trivial_destructor = true;  // or as good as: any thread may run it
-    return make(length::brief, [&](const detail::call& request) {
+    return make([&](const detail::call& request) {
       return on_device ? detail::submit(request, source) : detail::on_host(request, source);
     });
   }
@@ -133,7 +124,7 @@ struct call_handle {
   [[nodiscard]] job join_batch(const batch_kind_handle& kind, nb::object record, bool is_queued) const {
     batched_job body{kept_object(std::move(record)), addresses(accesses.size())};
     const detail::body_source source = detail::item_source_of(body, kind.target);
-    return make(is_queued ? length::brief : length::any, [&](const detail::call& request) {
+    return make([&](const detail::call& request) {
       return is_queued ? detail::submit(request, source) : detail::launch(request, source);
     });
   }
@@ -169,8 +160,7 @@ class lease_block {
   /// With no stream it is the host's.
   addresses take(const call_handle& call, std::optional<std::uintptr_t> on) {
     parts_.resize(call.accesses.size());
-    expected_ = !on && call.is_small() ? length::brief : length::any;
-    call.make(expected_, [&](const detail::call& request) {
+    call.make([&](const detail::call& request) {
       on ? detail::lease_on(request, pointer_to<CUstream_st>(*on), parts_) : detail::lease(request, parts_);
       return true;
     });
@@ -215,16 +205,13 @@ class lease_block {
     std::vector<detail::lease_ref> ended = std::exchange(parts_, {});
     is_in_use_ = false;
     if (ended.empty()) return;
-    destroy_without_gil(
-        [&] {
-          for (detail::lease_ref& each : ended)
-            failed_because != nullptr ? each.fail(failed_because) : each.release();
-        },
-        expected_);
+    destroy_without_gil([&] {
+      for (detail::lease_ref& each : ended)
+        failed_because != nullptr ? each.fail(failed_because) : each.release();
+    });
   }
 
   std::vector<detail::lease_ref> parts_;
-  length expected_ = length::any;
   bool is_in_use_ = false;
 };
 

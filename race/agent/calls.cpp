@@ -23,6 +23,19 @@ void mark(call& made, Mark add) {
   add(now->checker.order(), handle_of(&made));
 }
 
+/// Its process may have made it follow any of our work.
+bool is_foreign(handle event) {
+  const bool found = session::turn()->foreign_events.contains(event);
+  if (found) session::count(gap::flags);
+  return found;
+}
+
+/// For a call that names a context. Whose that is matters only with several devices.
+handle device_of(const call& made) {
+  CUcontext named = made.given<CUcontext>();
+  return named == nullptr || named == made.context ? current_device() : timelines::all_contexts;
+}
+
 void mark_stream(call& made) {
   const stream_ref on = made.named(made.given<cuStreamQuery_params>().hStream);
   mark(made, [&](timelines& order, handle event) { order.mark_stream(event, on.key); });
@@ -30,7 +43,10 @@ void mark_stream(call& made) {
 
 void mark_event(call& made) {
   const handle awaited = handle_of(made.given<cuEventQuery_params>().hEvent);
-  mark(made, [&](timelines& order, handle event) { order.mark_event(event, awaited); });
+  const bool foreign = is_foreign(awaited);
+  mark(made, [&](timelines& order, handle event) {
+    foreign ? order.mark_context(event, timelines::all_contexts) : order.mark_event(event, awaited);
+  });
 }
 
 /// A time is given only for events that have happened.
@@ -42,7 +58,8 @@ void mark_both_events(call& made) {
 }
 
 void mark_device(call& made) {
-  mark(made, [](timelines& order, handle event) { order.mark_context(event, current_device()); });
+  const handle device = made.full_name.ends_with("_v2") ? device_of(made) : current_device();
+  mark(made, [&](timelines& order, handle event) { order.mark_context(event, device); });
 }
 
 void has_seen(call& made) {
@@ -70,11 +87,35 @@ void record(call& made) {
 void wait(call& made) {
   const auto& given = made.given<cuStreamWaitEvent_params>();
   const stream_ref on = made.named(given.hStream);
-  if (!on.is_capturing()) session::turn()->checker.order().wait(on.key, handle_of(given.hEvent));
+  if (on.is_capturing()) return;
+  const handle event = handle_of(given.hEvent);
+  if (is_foreign(event)) session::turn()->checker.order().mark_context(event, timelines::all_contexts);
+  session::turn()->checker.order().wait(on.key, event);
+}
+
+void open_foreign_event(call& made) {
+  const handle opened = handle_of(*made.given<cuIpcOpenEventHandle_params>().phEvent);
+  session::turn()->foreign_events.insert(opened);
 }
 
 void end_event(call& made) {
-  session::turn()->checker.order().end_event(handle_of(made.given<cuEventDestroy_v2_params>().hEvent));
+  const handle event = handle_of(made.given<cuEventDestroy_v2_params>().hEvent);
+  const session::turn now;
+  now->checker.order().end_event(event);
+  now->foreign_events.erase(event);
+}
+
+/// Such an event may happen before the kernel ends, but the two then order themselves.
+void record_launch_events(call& made) {
+  if (!made.stream) return;
+  const CUlaunchConfig& launch = *made.given<cuLaunchKernelEx_params>().config;
+  for (const CUlaunchAttribute& each : std::span(launch.attrs, launch.numAttrs)) {
+    if (each.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT &&
+        each.id != CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+      continue;
+    const handle event = handle_of(each.value.programmaticEvent.event);  // it comes first in both
+    session::turn()->checker.order().record(event, made.stream->key);
+  }
 }
 
 /// An event of a whole context. The two calls have the same parameters.
@@ -82,7 +123,7 @@ void record_context(call& made) {
   const handle event = handle_of(made.given<std::pair<CUcontext, CUevent>>().second);
   const session::turn now;
   now->checker.order().end_event(event);
-  now->checker.order().mark_context(event, current_device());
+  now->checker.order().mark_context(event, device_of(made));
 }
 
 void context_waits(call& made) {
@@ -206,7 +247,9 @@ constexpr auto rules = std::to_array<call_rule>({
     {"cuEventRecord", nullptr, record},
     {"cuEventRecordWithFlags", nullptr, record},
     {"cuStreamWaitEvent", nullptr, wait},
+    {"cuIpcOpenEventHandle", nullptr, open_foreign_event},
     {"cuEventDestroy", end_event},
+    {"cuLaunchKernelEx", nullptr, record_launch_events},
     {"cuCtxRecordEvent", nullptr, record_context},
     {"cuGreenCtxRecordEvent", nullptr, record_context},
     {"cuCtxWaitEvent", nullptr, context_waits},
@@ -231,6 +274,7 @@ constexpr auto rules = std::to_array<call_rule>({
     {"cuGraphExecNodeSetParams", nullptr, changed},
     {"cuGraphExecBatchMemOpNodeSetParams", nullptr, changed},
     {"cuGraphExecChildGraphNodeSetParams", nullptr, changed},
+    {"cuGraphNodeSetEnabled", nullptr, changed},
     {"cuGraphExecDestroy", destroyed},
     {"cuGraphLaunch", nullptr, launched},
 });

@@ -13,6 +13,7 @@
 #include "agent/real.hpp"
 #include "agent/session.hpp"
 #include "agent/stacks.hpp"
+#include "race/host_code.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -35,7 +36,9 @@ struct stepping {
 };
 constinit thread_local stepping own{};
 
-bool is_ours(int signal) { return is_watching.load() && (signal == SIGSEGV || signal == SIGTRAP); }
+bool is_ours(int signal) {
+  return is_watching.load() && (signal == SIGSEGV || signal == SIGTRAP) && !session::is_borrowed();
+}
 struct sigaction& programs(int signal) { return signal == SIGSEGV ? for_segv : for_trap; }
 
 /// A thread that blocks either would be killed by it.
@@ -57,19 +60,10 @@ void pass_on(int signal, siginfo_t* info, void* context) {
   }
   sigset_t mask = static_cast<ucontext_t*>(context)->uc_sigmask;
   sigorset(&mask, &mask, &wanted.sa_mask);
-  if ((wanted.sa_flags & SA_NODEFER) == 0) sigaddset(&mask, signal);
+  mask = without_ours(mask);  // the handler may touch a guarded page too
   TASUKI_REAL(pthread_sigmask)(SIG_SETMASK, &mask, nullptr);
   if ((static_cast<unsigned>(wanted.sa_flags) & SA_RESETHAND) != 0) programs(signal) = {};
   (wanted.sa_flags & SA_SIGINFO) != 0 ? wanted.sa_sigaction(signal, info, context) : wanted.sa_handler(signal);
-}
-
-/// Whether the instruction has a lock prefix, or is an exchange.
-bool is_atomic(const unsigned char* code) {
-  constexpr unsigned char operand_size = 0x66;
-  if (*code == operand_size) ++code;
-  if (*code == 0xf0) return true;
-  if (constexpr unsigned rex = 0x40; (*code & 0xf0U) == rex) ++code;
-  return *code == 0x86 || *code == 0x87;
 }
 
 /// False if the fault is the program's own.
@@ -78,7 +72,10 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
   const auto by = std::make_shared<origin>(
       origin{.kind = work_kind::host_access, .thread = gettid(), .stack = stack_from(instruction)});
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  const bool atomic = address != instruction && is_atomic(reinterpret_cast<const unsigned char*>(instruction));
+  const host_instruction what =
+      address == instruction ? host_instruction() : decode(reinterpret_cast<const unsigned char*>(instruction));
+  const bool writes = (registers[REG_ERR] & fault_was_write) != 0;
+  const bool is_meant = writes || !scans_ahead(instruction);
 
   const session::turn now;
   if (!now->pages.is_protected(address)) {
@@ -92,9 +89,14 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
     now->pages.open(address);
     return true;
   }
-  now->checker.host_touches({address, address + 1}, (registers[REG_ERR] & fault_was_write) != 0, by);
-  // It may be a mutex, whose futex the kernel has to reach.
-  if (atomic) now->pages.exempt({address, address + 1});
+  // At the start of a page it may be the second part of an access, of which less is left.
+  const allocation* const in = now->checker.memory().find(address);
+  const bool is_whole = address % page_guard::page_bytes != 0 || (in != nullptr && in->bytes.begin == address);
+  if (is_meant) now->checker.host_touches({address, address + (is_whole ? what.bytes : 1)}, writes, by);
+  if (what.is_atomic) {  // it may be a mutex, whose futex the kernel has to reach
+    if (now->pages.is_protected(address)) session::count(gap::shared_page);
+    now->pages.exempt({address, address + 1});
+  }
   if (!now->pages.is_protected(address)) return true;
   if (own.count == own.addresses.size()) now->pages.open(address);
   if (!now->pages.count_step(address)) {
@@ -140,6 +142,17 @@ void install(int signal) {
 }
 
 template <class Real>
+sighandler_t set_handler(Real real, int signal, sighandler_t handler, unsigned flags) {
+  if (!is_ours(signal)) return real(signal, handler);
+  struct sigaction wanted{};
+  struct sigaction earlier{};
+  wanted.sa_handler = handler;
+  wanted.sa_flags = static_cast<int>(flags);
+  sigaction(signal, &wanted, &earlier);
+  return earlier.sa_handler;
+}
+
+template <class Real>
 int set_mask(Real real, int how, const sigset_t* wanted, sigset_t* earlier) {
   if (wanted == nullptr || how == SIG_UNBLOCK || !is_watching.load()) return real(how, wanted, earlier);
   const sigset_t allowed = without_ours(*wanted);
@@ -181,13 +194,13 @@ extern "C" int sigaction(int signal, const struct sigaction* wanted, struct siga
 }
 
 extern "C" sighandler_t signal(int number, sighandler_t handler) noexcept {
-  if (!tasuki::race::is_ours(number)) return TASUKI_REAL(signal)(number, handler);
-  struct sigaction wanted{};
-  struct sigaction earlier{};
-  wanted.sa_handler = handler;
-  wanted.sa_flags = SA_RESTART;
-  sigaction(number, &wanted, &earlier);
-  return earlier.sa_handler;
+  return tasuki::race::set_handler(TASUKI_REAL(signal), number, handler, SA_RESTART);
+}
+
+/// What `signal` is in strict C.
+extern "C" sighandler_t __sysv_signal(int number,
+                                      sighandler_t handler) noexcept {  // NOLINT(readability-identifier-naming)
+  return tasuki::race::set_handler(TASUKI_REAL(__sysv_signal), number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
 extern "C" int pthread_sigmask(int how, const sigset_t* wanted, sigset_t* earlier) noexcept {

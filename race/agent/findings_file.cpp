@@ -1,9 +1,11 @@
 #include "agent/findings_file.hpp"
 
 #include <fcntl.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <boost/core/demangle.hpp>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "agent/stacks.hpp"
@@ -15,7 +17,9 @@ namespace {
 using json = nlohmann::ordered_json;
 
 std::string readable(const std::string& name) {
-  return name.starts_with("_Z") ? boost::core::demangle(name.c_str()) : name;
+  // Separate compilation puts a prefix before the names of a file's own kernels.
+  const std::size_t mangled = name.starts_with("__nv_static") ? name.find("_Z") : name.rfind("_Z", 0);
+  return mangled != std::string::npos ? boost::core::demangle(name.c_str() + mangled) : name;
 }
 
 json to_json(const std::vector<std::uintptr_t>& stack) {
@@ -46,9 +50,7 @@ json to_json(const allocation& memory) {
           {"stack", memory.made_by ? to_json(memory.made_by->stack) : json::array()}};
 }
 
-}  // namespace
-
-bool append_finding(const std::string& path, const finding& made) {
+bool append(const std::string& path, const finding& made) {
   json sides = json::array({to_json(made.first)});
   if (made.second) sides.push_back(to_json(*made.second));
   json all{{"kind", channel::finding_names.at(static_cast<std::size_t>(made.kind))},
@@ -67,6 +69,27 @@ bool append_finding(const std::string& path, const finding& made) {
   const bool whole = file >= 0 && write(file, line.data(), line.size()) == std::ssize(line);
   if (file >= 0) close(file);
   pthread_setcancelstate(cancellation, nullptr);
+  return whole;
+}
+
+}  // namespace
+
+bool append_finding(const std::string& path, const finding& made) {
+  // This may be a signal handler on the program's alternate stack, which is small.
+  static constinit thread_local const std::function<void()>* task = nullptr;
+  bool whole = false;
+  const std::function<void()> work = [&] { whole = append(path, made); };
+  std::vector<char> stack(std::size_t{1} << 20);
+  std::vector<ucontext_t> contexts(2);
+  ucontext_t& caller = contexts.front();
+  ucontext_t& roomy = contexts.back();
+  getcontext(&roomy);
+  roomy.uc_stack = {stack.data(), 0, stack.size()};
+  roomy.uc_link = &caller;
+  makecontext(&roomy, [] { (*task)(); }, 0);
+  task = &work;
+  swapcontext(&caller, &roomy);
+  task = nullptr;
   return whole;
 }
 

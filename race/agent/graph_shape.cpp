@@ -27,8 +27,7 @@ class shape_maker {
     return all;
   }
 
-  /// Those that are in no child of the others.
-  node_list outermost_around(node_list open) {
+  node_list connected_to(node_list open) {
     std::unordered_set<CUgraphNode> seen(open.begin(), open.end());
     for (std::size_t at = 0; at != open.size(); ++at) {
       for (const side which : {side::before, side::after}) {
@@ -37,8 +36,6 @@ class shape_maker {
         }
       }
     }
-    for (CUgraphNode each : open) erase_inner(each, seen);
-    std::erase_if(open, [&](CUgraphNode each) { return !seen.contains(each); });
     return open;
   }
 
@@ -69,13 +66,6 @@ class shape_maker {
     CUgraph child = nullptr;
     check(cuGraphChildGraphNodeGetGraph(node, &child));
     return nodes_of(child);
-  }
-
-  void erase_inner(CUgraphNode node, std::unordered_set<CUgraphNode>& from) {
-    for (CUgraphNode each : children_of(node)) {
-      from.erase(each);
-      erase_inner(each, from);
-    }
   }
 
   /// For the nodes of one graph, whose roots follow those steps.
@@ -122,9 +112,10 @@ class shape_maker {
   }
 
   void add_step(step next) {
-    auto& [steps, lanes] = made_;
-    const auto goes_on = std::ranges::find_if(
-        next.after, [&](std::size_t each) { return made_.lanes[made_.steps[each].lane] == each; });
+    std::vector<step>& steps = made_.steps;
+    std::vector<std::size_t>& lanes = made_.lanes;
+    const auto goes_on =
+        std::ranges::find_if(next.after, [&](std::size_t each) { return lanes[steps[each].lane] == each; });
     if (goes_on != next.after.end()) {
       next.lane = steps[*goes_on].lane;
     } else if (lanes.size() == graph_shape::max_lanes) {
@@ -150,7 +141,7 @@ std::optional<graph_shape> graph_shape::of(CUgraph graph) {
 
 std::optional<graph_shape> graph_shape::around(const std::vector<CUgraphNode>& nodes) {
   shape_maker maker;
-  return maker.make(maker.outermost_around(nodes));
+  return maker.make(maker.connected_to(nodes));
 }
 
 }  // namespace tasuki::race

@@ -93,6 +93,9 @@ void graph_launch::add(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_Stre
     case CU_GRAPH_NODE_TYPE_KERNEL:
       added.its_work = kernel_work(node.launchData, stream);
       break;
+    case CU_GRAPH_NODE_TYPE_MEMCPY:  // one to or from the host has a callback of its own
+      if (node.memcpyData.size != 0) added.its_work = copy_work(node.memcpyData);
+      break;
     case CU_GRAPH_NODE_TYPE_MEMSET:
       added.its_work = fill_work(node.memsetData);
       break;
@@ -137,10 +140,12 @@ shape_ptr graph_launch::shape_in(CUgraphExec executable) const {
   shape_ptr known = shape_of(executable);
   if (known && !has_all(*known)) {
     const own_calls ours;
-    std::optional<graph_shape> again = graph_shape::around(handles);
-    // A child graph that touches no reported node cannot be found.
-    if (again && (again->steps.size() != known->steps.size() || !has_all(*again))) again.reset();
-    known = set_shape(executable, std::move(again));
+    graph_shape again = graph_shape::around(handles).value_or(graph_shape());
+    // A child graph's nodes do not lead to its parent's.
+    const auto is_child = [](const step& each) { return each.type == CU_GRAPH_NODE_TYPE_GRAPH; };
+    const bool is_same = std::ranges::none_of(known->steps, is_child) &&
+                         again.steps.size() == known->steps.size() && has_all(again);
+    known = is_same ? set_shape(executable, std::move(again)) : set_shape(executable, std::nullopt);
   }
   const auto lacks_event = [&](const step& each) {
     return (each.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT || each.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) &&
@@ -159,7 +164,10 @@ void graph_launch::place(work next, handle timeline, byte_range memory) {
   next.blocks = blocking::none;
   begin(next, timeline, by);
   // When a host node runs cannot be seen, so the host counts as having waited for what it follows.
-  if (next.kind == work_kind::host_function) session::turn()->checker.host_function_starts(*next.begun);
+  if (next.kind == work_kind::host_function) {
+    session::turn()->checker.host_function_starts(*next.begun);
+    session::count(gap::unwatched);
+  }
   placed_.push_back(std::move(next));
 }
 

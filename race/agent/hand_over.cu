@@ -30,3 +30,5 @@ extern "C" __global__ void hand_over(header* table, result* out) {
   __threadfence_system();
   *static_cast<volatile std::uint64_t*>(&out->done) = 1;
 }
+
+extern "C" __global__ void warm_up(header* table) { table->entries = 0; }

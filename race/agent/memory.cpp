@@ -26,8 +26,9 @@ memory_kind kind_of(const Sanitizer_ResourceMemoryData& made, std::string_view c
 }
 
 void add(const allocation& made) {
-  if (made.is_on_host()) session::has_host_memory = true;
-  session::turn()->checker.allocate(made);
+  const session::turn now;
+  if (made.is_on_host()) session::host_memory.add(made.bytes);
+  now->checker.allocate(made);
 }
 
 }  // namespace
@@ -53,7 +54,14 @@ void memory_ends(byte_range bytes, std::string_view call) {
   const origin_ptr by = origin_here(work_kind::free, std::string(call));
   const session::turn now;
   now->checker.release(bytes, by);
-  now->pages.forget(bytes);
+  session::host_memory.remove(bytes);
+  // A page at either end may have a neighbour that still needs its exemption.
+  const auto is_shared = [&](std::size_t address) {
+    return now->checker.is_on_host(byte_set(byte_range{address / page * page, (address / page * page) + page}));
+  };
+  const std::size_t begin = is_shared(bytes.begin) ? (bytes.begin / page * page) + page : bytes.begin;
+  const std::size_t end = is_shared(bytes.end - 1) ? (bytes.end - 1) / page * page : bytes.end;
+  if (begin < end) now->pages.forget({begin, end});
 }
 
 void access_given(byte_range bytes, bool to_host) {

@@ -32,6 +32,8 @@ all_modules& modules() {
   return *all;
 }
 
+}  // namespace
+
 bool patch(CUcontext context, CUmodule module) {
   all_modules& all = modules();
   const std::lock_guard lock(all.patching);
@@ -49,8 +51,6 @@ bool patch(CUcontext context, CUmodule module) {
 #endif
   return sanitizerPatchModule(module) == SANITIZER_SUCCESS;
 }
-
-}  // namespace
 
 void module_loaded(const Sanitizer_ResourceModuleData& loaded) {
   if (loaded.pCubin == nullptr || !patch(loaded.context, loaded.module)) return;

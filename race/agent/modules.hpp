@@ -9,6 +9,8 @@
 namespace tasuki::race {
 
 /// Makes its kernels note their accesses.
+bool patch(CUcontext context, CUmodule module);
+
 void module_loaded(const Sanitizer_ResourceModuleData& loaded);
 void module_ends(CUmodule module);
 void forget_patches(CUcontext context);

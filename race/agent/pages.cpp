@@ -12,9 +12,9 @@ byte_range pages_of(byte_range bytes) {
   return {bytes.begin / page * page, (bytes.end + page - 1) / page * page};
 }
 
-void protect(byte_range pages, int protection) {
-  mprotect(reinterpret_cast<void*>(pages.begin), pages.size(),
-           protection);  // NOLINT(performance-no-int-to-ptr)
+bool protect(byte_range pages, int protection) {
+  return 0 == mprotect(reinterpret_cast<void*>(pages.begin), pages.size(),
+                       protection);  // NOLINT(performance-no-int-to-ptr)
 }
 
 }  // namespace
@@ -26,28 +26,30 @@ int page_guard::state::protection() const noexcept {
 }
 
 template <class Change>
-void page_guard::update(byte_range bytes, Change change) {
+bool page_guard::update(byte_range bytes, Change change) {
+  bool all_set = true;
   const byte_range pages = pages_of(bytes);
   pages_.for_each(pages, [&](byte_range part, const state& before) {
     state after = before;
     change(after);
     if (after.protection() != before.protection()) {
-      protect(part, after.protection());
+      all_set = protect(part, after.protection()) && all_set;
       ++changes_;
     }
     return true;
   });
   pages_.update(pages, change);
+  return all_set;
 }
 
 bool page_guard::guard(byte_range bytes, bool device_writes) {
   bool whole = true;
-  update(bytes, [&](state& page) {
+  const bool all_set = update(bytes, [&](state& page) {
     ++(device_writes ? page.writers : page.readers);
     page.steps = 0;
-    whole = whole && !page.exempt;
+    whole = whole && !page.exempt && page.holds == 0;
   });
-  return whole;
+  return whole && all_set;
 }
 
 void page_guard::unguard(byte_range bytes, bool device_writes) {
@@ -87,9 +89,7 @@ void page_guard::exempt(byte_range bytes) {
 }
 
 void page_guard::forget(byte_range bytes) {
-  // A page at either end may have a neighbour that still needs its exemption.
-  const byte_range inner{pages_of({0, bytes.begin}).end, pages_of({bytes.end, bytes.end}).begin};
-  if (inner.begin < inner.end) update(inner, [](state& page) { page.exempt = false; });
+  update(bytes, [](state& page) { page.exempt = false; });
 }
 
 void page_guard::open_all() { exempt({0, SIZE_MAX - page_bytes}); }

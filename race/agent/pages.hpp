@@ -47,8 +47,9 @@ class page_guard {
     friend bool operator==(const state&, const state&) = default;
   };
 
+  /// False if the system refused a protection.
   template <class Change>
-  void update(byte_range bytes, Change change);
+  bool update(byte_range bytes, Change change);
 
   detail::range_map<state> pages_;
   std::uint64_t changes_ = 0;

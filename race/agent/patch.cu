@@ -20,6 +20,9 @@ __device__ entry* entry_for(header& table, word key) {
   auto* const entries = reinterpret_cast<entry*>(&table + 1);
   auto* const slots = reinterpret_cast<word*>(entries + capacity);
   unsigned at = __umulhi(static_cast<unsigned>((key * 0x9e3779b97f4a7c15ULL) >> 32), 2 * capacity);
+  // A slot that is complete never changes, so the multiprocessor's own cache can answer.
+  if (const word known = __ldca(&slots[at]); known >> index_bits == key && (known & no_room) - 1 < capacity)
+    return &entries[(known & no_room) - 1];
   for (unsigned probes = 0; probes != 128;) {
     word slot = load(slots[at]);
     if (slot == 0) {
@@ -50,8 +53,11 @@ __device__ void note(void* data, access kind, word address, word bytes) {
     const word here = bytes < 64 - offset ? bytes : 64 - offset;
     const word key = (address >> page_bits << access_bits) | static_cast<word>(kind);
     if (entry* const found = entry_for(*static_cast<header*>(data), key)) {
-      atomicOr(reinterpret_cast<word*>(&found->bits[address % page_bytes / 64]), ~0ULL >> (64 - here)
-                                                                                              << offset);
+      word& bits = reinterpret_cast<word&>(found->bits[address % page_bytes / 64]);
+      const word own = ~0ULL >> (64 - here) << offset;
+      // A warp's loads of one word are one request, and its atomics are 32. A lone thread would only wait for
+      // it.
+      if (__popc(__activemask()) == 1 || (load(bits) & own) != own) atomicOr(&bits, own);
     }
     address += here;
     bytes -= here;

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <boost/container_hash/hash.hpp>
+#include <csignal>
 #include <cstdlib>
 
 #include "agent/findings_file.hpp"
+#include "agent/real.hpp"
 #include "agent/stacks.hpp"
 
 namespace tasuki::race {
@@ -17,8 +19,10 @@ namespace {
 constexpr std::size_t max_findings = 10'000;
 
 constinit session* only = nullptr;
+constinit pid_t owner = 0;
 constinit bool is_forked_off = false;
 constinit thread_local bool in_turn = false;
+constinit thread_local sigset_t mask_before_turn{};
 
 std::size_t hash_of(const finding::side& side) {
   std::size_t hash = boost::hash_value(side.by->stack);
@@ -42,20 +46,14 @@ bool session::start() {
   prepare_stacks();
   only = new session(folder + channel::findings_file, *static_cast<channel::counters*>(shared));
   ++counters().processes;
-  static thread_local bool is_locked = false;
-  pthread_atfork(
-      [] {
-        if ((is_locked = is_open())) only->guard_.lock();
-      },
-      [] {
-        if (is_locked) only->guard_.unlock();
-      },
-      [] {
-        if (!is_locked) return;
-        is_forked_off = only->uses_cuda;  // so the child cannot
-        if (is_forked_off) only->pages.open_all();
-        only->guard_.unlock();
-      });
+  owner = getpid();
+  pthread_atfork([] { only->lock(); }, [] { only->unlock(); },
+                 [] {
+                   owner = getpid();
+                   is_forked_off = only->uses_cuda;  // so the child cannot
+                   if (is_forked_off) only->pages.open_all();
+                   only->unlock();
+                 });
   return true;
 }
 
@@ -63,19 +61,32 @@ bool session::is_open() noexcept { return only != nullptr && !is_forked_off && !
 
 channel::counters& session::counters() noexcept { return only->counters_; }
 
-session::turn::turn() : of_(*only) {
+bool session::is_borrowed() noexcept { return getpid() != owner; }
+
+void session::lock() {
+  sigset_t all;
+  sigfillset(&all);
+  TASUKI_REAL(pthread_sigmask)(SIG_BLOCK, &all, &mask_before_turn);
   in_turn = true;
-  of_.guard_.lock();
+  guard_.lock();
 }
 
-session::turn::~turn() {  // NOLINT(bugprone-exception-escape): only if the heap fails
-  const std::vector<finding> fresh = std::exchange(of_.unwritten_, {});
-  of_.guard_.unlock();
+void session::unlock() {
+  const std::vector<finding> fresh = std::exchange(unwritten_, {});
+  // It goes down again as they are judged, so it is right however the process ends.
+  if (const std::size_t now = checker.suspects(); now != suspects_counted_)
+    counters_.gaps[static_cast<std::size_t>(gap::undecided)] += now - std::exchange(suspects_counted_, now);
+  guard_.unlock();
   for (const finding& each : fresh) {
-    if (!append_finding(of_.findings_path_, each)) ++counters().unwritten;
+    if (!append_finding(findings_path_, each)) ++counters_.unwritten;
   }
   in_turn = false;
+  TASUKI_REAL(pthread_sigmask)(SIG_SETMASK, &mask_before_turn, nullptr);
 }
+
+session::turn::turn() : of_(*only) { of_.lock(); }
+
+session::turn::~turn() { of_.unlock(); }  // NOLINT(bugprone-exception-escape): only if the heap fails
 
 void session::found(finding made) {
   // A sum, since in a loop the same two places race in either order.

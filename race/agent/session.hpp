@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/host_ranges.hpp"
 #include "agent/pages.hpp"
 #include "channel.hpp"
 #include "race/analysis.hpp"
@@ -17,7 +18,7 @@ namespace tasuki::race {
 /// holds it must not call the driver or the dynamic loader, nor touch the program's memory.
 class session final : listener {
  public:
-  /// Holds the lock, and writes out what was found once it has let go.
+  /// Holds the lock, with signals blocked, and writes out what was found once it has let go.
   class turn {
    public:
     turn();
@@ -34,19 +35,24 @@ class session final : listener {
   /// False if the process does not run under tasuki-race.
   static bool start();
   /// Whether this thread may take a turn. It may not before `start`, in a child that was forked after CUDA's
-  /// start, or in a signal handler that has interrupted a turn.
+  /// start, or within a turn.
   [[nodiscard]] static bool is_open() noexcept;
+  /// Whether this is a child of `vfork`, which shares its parent's memory.
+  [[nodiscard]] static bool is_borrowed() noexcept;
   static channel::counters& counters() noexcept;
   static void count(gap why) noexcept { ++counters().gaps[static_cast<std::size_t>(why)]; }
 
-  /// Whether the program has ever had memory that could be guarded.
-  static inline std::atomic<bool> has_host_memory{false};
+  static inline constinit host_ranges host_memory{};
 
   analysis checker{*this};
   page_guard pages;
+  std::set<handle> foreign_events;  ///< Those that other processes record.
   bool uses_cuda = false;
 
  private:
+  void lock();
+  void unlock();
+
   session(std::string findings_path, channel::counters& shared)
       : findings_path_(std::move(findings_path)), counters_(shared) {}
 
@@ -58,6 +64,7 @@ class session final : listener {
   const std::string findings_path_;
   channel::counters& counters_;
   std::mutex guard_;
+  std::size_t suspects_counted_ = 0;
   std::set<std::size_t> reported_;  // hashes
   std::vector<finding> unwritten_;
 };

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
+#include <unwind.h>
 
 #include <algorithm>
 #include <array>
@@ -21,20 +22,34 @@ struct known_code {
 
 constinit known_code known{};
 
+constexpr std::array scanner_names{"memchr",  "memrchr",     "rawmemchr", "stpcpy",  "stpncpy", "strcasecmp",
+                                   "strcat",  "strchr",      "strchrnul", "strcmp",  "strcpy",  "strcspn",
+                                   "strlen",  "strncasecmp", "strncat",   "strncmp", "strncpy", "strnlen",
+                                   "strpbrk", "strrchr",     "strspn",    "strstr",  "wcschr",  "wcslen"};
+constinit std::array<void*, scanner_names.size()> scanners{};
+
 bool holds(byte_range code, std::uintptr_t address) { return code.contains({address, address + 1}); }
 
-int note_module(dl_phdr_info* module, std::size_t /*size*/, void* /*data*/) {
-  const std::string_view path = module->dlpi_name;
+template <class Visit>
+void for_each_code(Visit visit) {
+  const auto in_module = [](dl_phdr_info* module, std::size_t /*size*/, void* data) {
+    for (const auto& each : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      const std::size_t begin = module->dlpi_addr + each.p_vaddr;
+      if (each.p_type == PT_LOAD && (each.p_flags & PF_X) != 0)
+        (*static_cast<Visit*>(data))(*module, {begin, begin + each.p_memsz});
+    }
+    return 0;
+  };
+  dl_iterate_phdr(in_module, &visit);
+}
+
+void note_code(const dl_phdr_info& module, byte_range code) {
+  const std::string_view path = module.dlpi_name;
   const std::string_view name = path.substr(path.rfind('/') + 1);
-  for (const auto& each : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-    if (each.p_type != PT_LOAD || (each.p_flags & PF_X) == 0) continue;
-    const byte_range code{module->dlpi_addr + each.p_vaddr, module->dlpi_addr + each.p_vaddr + each.p_memsz};
-    if (holds(code, reinterpret_cast<std::uintptr_t>(&note_module))) known.tool = code;
-    if (name.starts_with("libsanitizer-public.so")) known.sanitizer = code;
-    if (name.starts_with("libcuda.so")) known.driver = code;
-    if (name.starts_with("libc.so")) known.libc = code;
-  }
-  return 0;
+  if (holds(code, reinterpret_cast<std::uintptr_t>(&note_code))) known.tool = code;
+  if (name.starts_with("libsanitizer-public.so")) known.sanitizer = code;
+  if (name.starts_with("libcuda.so")) known.driver = code;
+  if (name.starts_with("libc.so")) known.libc = code;
 }
 
 template <class IsFirst>
@@ -52,7 +67,9 @@ std::vector<std::uintptr_t> stack_after(IsFirst is_first) {
 }  // namespace
 
 void prepare_stacks() {
-  dl_iterate_phdr(note_module, nullptr);
+  for_each_code(note_code);
+  std::ranges::transform(scanner_names, scanners.begin(),
+                         [](const char* each) { return dlsym(RTLD_NEXT, each); });
   stack_of_caller();  // the first one loads the unwinder, which a signal handler must not
 }
 
@@ -74,15 +91,24 @@ bool is_in_driver(const std::vector<std::uintptr_t>& stack) {
   return first != stack.end() && holds(known.driver, *first);
 }
 
+bool scans_ahead(std::uintptr_t instruction) {
+  if (!holds(known.libc, instruction)) return false;
+  // It is for return addresses, and so looks one byte back.
+  void* const function = _Unwind_FindEnclosingFunction(
+      reinterpret_cast<void*>(instruction + 1));  // NOLINT(performance-no-int-to-ptr)
+  return std::ranges::count(scanners, function) != 0;
+}
+
+/// Not by dladdr, whose lock a thread keeps while the constructors of a new library call CUDA.
 code_place place_of(std::uintptr_t address) {
-  Dl_info found{};
-  void* map = nullptr;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (dladdr1(reinterpret_cast<void*>(address), &found, &map, RTLD_DL_LINKMAP) == 0) return {"", address};
-  const link_map& module = *static_cast<link_map*>(map);
+  code_place found{"", address};
+  for_each_code([&](const dl_phdr_info& module, byte_range code) {
+    if (holds(code, address))
+      found = {*module.dlpi_name != '\0' ? module.dlpi_name : "/proc/self/exe", address - module.dlpi_addr};
+  });
   std::error_code ignored;
-  return {std::filesystem::canonical(*module.l_name != '\0' ? module.l_name : "/proc/self/exe", ignored),
-          address - module.l_addr};
+  found.module = std::filesystem::canonical(found.module, ignored);
+  return found;
 }
 
 }  // namespace tasuki::race

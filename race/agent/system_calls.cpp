@@ -34,11 +34,14 @@ byte_range bytes_of(const iovec& part) {
 /// handlers make these calls too.
 template <class Call>
 auto transfer(const char* name, memory use, std::span<const iovec> parts, Call call, std::size_t unit = 1) {
-  if (!session::is_open() || !session::has_host_memory.load()) return call();
+  if (!session::is_open()) return call();
   std::vector<byte_range> held;
+  std::uint64_t began = 0;
   for (const iovec& each : parts) {
     const byte_range bytes = bytes_of(each);
+    if (!session::host_memory.may_hold(bytes.begin)) continue;
     const session::turn now;
+    began = now->checker.now();
     const allocation* const in = now->checker.memory().find(bytes.begin);
     if (in != nullptr && in->is_on_host()) now->pages.hold(held.emplace_back(bytes));
   }
@@ -51,7 +54,7 @@ auto transfer(const char* name, memory use, std::span<const iovec> parts, Call c
     for (const iovec& each : parts) {
       const byte_range bytes = bytes_of({each.iov_base, std::min(moved, each.iov_len)});
       moved -= bytes.size();
-      session::turn()->checker.host_touches(bytes, use == memory::is_written, by);
+      session::turn()->checker.host_touches(bytes, use == memory::is_written, by, began);
     }
     for (const byte_range each : held) session::turn()->pages.release(each);
     errno = saved_errno;
@@ -78,9 +81,22 @@ std::span<const iovec> parts_of(const msghdr* message) {
   return message != nullptr ? parts_of(message->msg_iov, message->msg_iovlen) : std::span<const iovec>();
 }
 
+/// These keep their pages open, but do not count as accesses.
+template <class Call>
+int holding_messages(const mmsghdr* all, unsigned count, Call call) {
+  std::vector<iovec> parts;
+  for (const mmsghdr& each : std::span(all, all != nullptr ? std::min<unsigned>(count, IOV_MAX) : 0)) {
+    for (const iovec& part : parts_of(&each.msg_hdr)) {
+      if (session::host_memory.may_hold(bytes_of(part).begin)) parts.push_back(part);
+    }
+  }
+  return transfer("", memory::is_read, parts, call, 0);
+}
+
 }  // namespace
 }  // namespace tasuki::race
 
+using tasuki::race::holding_messages;
 using tasuki::race::memory;
 using tasuki::race::parts_of;
 using tasuki::race::transfer;
@@ -97,6 +113,9 @@ using tasuki::race::transfer;
     return transfer(                                                                                \
         #name, memory::use, data, size * count, [&] { return TASUKI_REAL(name) arguments; }, size); \
   }
+
+#undef fread_unlocked
+#undef fwrite_unlocked
 
 // clang-format off
 TASUKI_TRANSFER(ssize_t, read, (int file, void* data, size_t bytes), (file, data, bytes), is_written, (data, bytes))
@@ -120,7 +139,28 @@ TASUKI_TRANSFER(ssize_t, sendmsg, (int file, const msghdr* message, int flags), 
 TASUKI_TRANSFER(ssize_t, getrandom, (void* data, size_t bytes, unsigned flags), (data, bytes, flags), is_written, (data, bytes))
 TASUKI_TRANSFER_ITEMS(fread, (void* data, size_t size, size_t count, FILE* file), (data, size, count, file), is_written)
 TASUKI_TRANSFER_ITEMS(fwrite, (const void* data, size_t size, size_t count, FILE* file), (data, size, count, file), is_read)
+TASUKI_TRANSFER(ssize_t, preadv2, (int file, const iovec* all, int count, off_t at, int flags), (file, all, count, at, flags), is_written, (parts_of(all, count)))
+TASUKI_TRANSFER(ssize_t, preadv64v2, (int file, const iovec* all, int count, off_t at, int flags), (file, all, count, at, flags), is_written, (parts_of(all, count)))
+TASUKI_TRANSFER(ssize_t, pwritev2, (int file, const iovec* all, int count, off_t at, int flags), (file, all, count, at, flags), is_read, (parts_of(all, count)))
+TASUKI_TRANSFER(ssize_t, pwritev64v2, (int file, const iovec* all, int count, off_t at, int flags), (file, all, count, at, flags), is_read, (parts_of(all, count)))
+TASUKI_TRANSFER_ITEMS(fread_unlocked, (void* data, size_t size, size_t count, FILE* file), (data, size, count, file), is_written)
+TASUKI_TRANSFER_ITEMS(fwrite_unlocked, (const void* data, size_t size, size_t count, FILE* file), (data, size, count, file), is_read)
+// What _FORTIFY_SOURCE makes of them.
+TASUKI_TRANSFER(ssize_t, __read_chk, (int file, void* data, size_t bytes, size_t room), (file, data, bytes, room), is_written, (data, bytes))
+TASUKI_TRANSFER(ssize_t, __pread_chk, (int file, void* data, size_t bytes, off_t at, size_t room), (file, data, bytes, at, room), is_written, (data, bytes))
+TASUKI_TRANSFER(ssize_t, __pread64_chk, (int file, void* data, size_t bytes, off_t at, size_t room), (file, data, bytes, at, room), is_written, (data, bytes))
+TASUKI_TRANSFER(ssize_t, __recv_chk, (int file, void* data, size_t bytes, size_t room, int flags), (file, data, bytes, room, flags), is_written, (data, bytes))
+TASUKI_TRANSFER(ssize_t, __recvfrom_chk, (int file, void* data, size_t bytes, size_t room, int flags, sockaddr* from, socklen_t* size), (file, data, bytes, room, flags, from, size), is_written, (data, bytes))
+TASUKI_TRANSFER_ITEMS(__fread_chk, (void* data, size_t room, size_t size, size_t count, FILE* file), (data, room, size, count, file), is_written)
 // clang-format on
+
+extern "C" int recvmmsg(int file, mmsghdr* all, unsigned count, int flags, timespec* limit) {
+  return holding_messages(all, count, [&] { return TASUKI_REAL(recvmmsg)(file, all, count, flags, limit); });
+}
+
+extern "C" int sendmmsg(int file, mmsghdr* all, unsigned count, int flags) {
+  return holding_messages(all, count, [&] { return TASUKI_REAL(sendmmsg)(file, all, count, flags); });
+}
 
 /// For programs that go around the C library. Like its own, it passes on six words whatever the call.
 extern "C" long syscall(long number, ...) noexcept {  // NOLINT(modernize-avoid-variadic-functions)

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "agent/modules.hpp"
 #include "agent/pages.hpp"
 #include "agent/streams.hpp"
 
@@ -20,6 +21,7 @@ struct context_tables {
 };
 
 struct all_tables {
+  std::mutex preparing;
   std::mutex guard;
   std::map<CUcontext, context_tables> by_context;
 };
@@ -45,12 +47,31 @@ CUkernel hand_over_kernel() {
 }  // namespace
 
 void launch_table::prepare(CUcontext context) {
-  if (const std::lock_guard lock(tables().guard); tables().by_context[context].is_prepared) return;
+  const auto is_prepared = [&] {
+    const std::lock_guard lock(tables().guard);
+    return tables().by_context[context].is_prepared;
+  };
+  if (is_prepared()) return;
+  const std::lock_guard one_at_a_time(tables().preparing);
+  if (is_prepared()) return;
+
   const own_calls ours;
-  if (const char* e = getenv("XSTACK"))
-    cuCtxSetLimit(CU_LIMIT_STACK_SIZE, static_cast<std::size_t>(atoi(e)));  // TEMP
-  if (CUfunction loaded = nullptr; cuKernelGetFunction(&loaded, hand_over_kernel()) == CUDA_SUCCESS)
-    cuFuncLoad(loaded);
+  CUstream stream = nullptr;
+  Sanitizer_StreamHandle unique = nullptr;
+  if (cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS) {
+    sanitizerGetStreamHandle(context, stream, &unique);
+    if (const ptr first = take(context, unique)) {
+      CUmodule module = nullptr;
+      CUfunction patched = nullptr;
+      if (cuModuleLoadData(&module, tasuki_race_hand_over) == CUDA_SUCCESS && patch(context, module) &&
+          cuModuleGetFunction(&patched, module, "warm_up") == CUDA_SUCCESS) {
+        std::array<void*, 1> arguments{static_cast<void*>(&first->on_device_)};
+        cuLaunchKernel(patched, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr);
+      }
+      if (first->hand_over(stream)) cuStreamSynchronize(stream);
+    }
+    cuStreamDestroy(stream);
+  }
   const std::lock_guard lock(tables().guard);
   tables().by_context[context].is_prepared = true;
 }

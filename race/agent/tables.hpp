@@ -23,7 +23,8 @@ class launch_table {
 
   /// The largest that is free, for work that is about to go on that stream. Null if there is none.
   static ptr take(CUcontext context, Sanitizer_StreamHandle stream);
-  /// Loading a kernel can wait for the device, so ours is loaded before the program's first can hold that.
+  /// The first launch of a patched kernel, and of our own, sets things up that later ones on any stream wait
+  /// for. So they are made before the program can have held up a stream.
   static void prepare(CUcontext context);
   /// None of its tables may be in use.
   static void forget(CUcontext context);

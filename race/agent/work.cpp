@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <thread>
 
 #include "agent/modules.hpp"
@@ -53,13 +54,16 @@ memory_place place_at(std::size_t address, bool is_host_side) {
   return is_host_side && !in->is_on_host() ? memory_kind::pinned : in->kind;
 }
 
-void describe(work& ended) {
+void describe(work& ended, bool is_late = false) {
   if (ended.code) {
     ended.touched = ended.table->read(*ended.code);
     ++session::counters().kernels;
     if (ended.table->overflowed()) session::count(gap::partial_footprint);
   }
   const session::turn now;
+  if (is_late &&
+      (now->checker.is_on_host(ended.touched.reads) || now->checker.is_on_host(ended.touched.writes)))
+    session::count(gap::unwatched);
   ended.kind == work_kind::host_function ? now->checker.host_function_ends(ended.begun)
                                          : now->checker.describe(ended.begun, std::move(ended.touched));
 }
@@ -190,7 +194,7 @@ void collect() {
   const std::lock_guard lock(all.guard);
   for (auto& [stream, waiting] : all.by_stream) {
     for (; !waiting.empty() && waiting.front().table->has_arrived(); waiting.pop_front())
-      describe(waiting.front());
+      describe(waiting.front(), true);
   }
   std::erase_if(all.by_stream, [](const auto& each) { return each.second.empty(); });
   all.any = !all.by_stream.empty();
@@ -199,9 +203,10 @@ void collect() {
 void abandon(CUcontext context) {
   collect();
   const std::lock_guard lock(late().guard);
+  const auto is_lost = [&](const work& each) { return each.table->context() == context; };
   for (auto& [stream, waiting] : late().by_stream) {
-    for (; !waiting.empty() && waiting.front().table->context() == context; waiting.pop_front())
-      give_up_on(waiting.front());
+    std::ranges::for_each(waiting | std::views::filter(is_lost), give_up_on);
+    std::erase_if(waiting, is_lost);
   }
   std::erase_if(late().by_stream, [](const auto& each) { return each.second.empty(); });
 }

@@ -87,11 +87,6 @@ bool analysis::follows_host_function(const operation& work) const {
   });
 }
 
-bool analysis::is_held_up(const operation& work) const {
-  return std::ranges::any_of(pending_ | std::views::values,
-                             [&](const operation_ptr& each) { return work.after.includes(each->at); });
-}
-
 std::vector<operation_ptr> analysis::unordered_with(const operation& work) const {
   std::vector<operation_ptr> all;
   for (const auto& of_stream : kept_) {
@@ -134,7 +129,7 @@ void analysis::link(moment later, vector_clock earlier) {
   }
 }
 
-bool analysis::touches_host(const byte_set& bytes) const {
+bool analysis::is_on_host(const byte_set& bytes) const {
   bool found = false;
   memory_.for_each(bytes, [&](const allocation& each) { found = found || each.is_on_host(); });
   return found;
@@ -152,12 +147,12 @@ void analysis::follow_flags(const operation& work, const std::vector<operation_p
   }
 
   const footprint& touched = work.touched;
-  if (touched.system_scope && touches_host(touched.flag_reads)) {
+  if (touched.system_scope && is_on_host(touched.flag_reads)) {
     link(work.at, order_.clock_of(host));
     assumed = true;
   }
-  if ((touched.system_scope && touches_host(touched.flag_writes)) ||
-      (touched.fences_for_host && touches_host(touched.writes))) {
+  if ((touched.system_scope && is_on_host(touched.flag_writes)) ||
+      (touched.fences_for_host && is_on_host(touched.writes))) {
     link({host, work.begun}, work.after);
     assumed = true;
   }
@@ -257,13 +252,13 @@ operation_ptr analysis::access_by_host(footprint touched, const origin_ptr& by) 
                                                .touched = std::move(touched)});
 }
 
-void analysis::host_touches(byte_range bytes, bool writes, const origin_ptr& by) {
+void analysis::host_touches(byte_range bytes, bool writes, const origin_ptr& by, std::uint64_t began) {
   footprint touched;
   (writes ? touched.writes : touched.reads) = byte_set(bytes);
   const operation_ptr access = access_by_host(std::move(touched), by);
   for (const operation_ptr& each : unordered_with(*access)) {
     // Once is enough, and the thread's next million accesses need not trap.
-    if (!each->guards.empty() && compare(each, access)) unguard(*each);
+    if (!each->guards.empty() && each->begun <= began && compare(each, access)) unguard(*each);
   }
   settle();
 }
@@ -334,16 +329,30 @@ void analysis::forget_oldest(std::deque<operation_ptr>& of_stream) {
   of_stream.pop_front();
 }
 
-void analysis::settle() {
-  const std::uint64_t oldest_pending = pending_.empty() ? UINT64_MAX : pending_.begin()->first;
-  for (; !suspects_.empty() && suspects_.front().arose < oldest_pending; suspects_.pop_front()) {
-    suspect& each = suspects_.front();
-    if (are_ordered(*each.first, *each.second)) continue;
-    // A flag may have put it behind work that is younger than the suspect.
-    if (is_held_up(*each.first) || is_held_up(*each.second)) break;
-    out_.found(std::move(each.report));
+operation_ptr analysis::may_clear(const suspect& open, bool by_signals) const {
+  for (const operation_ptr& each : pending_ | std::views::values) {
+    const bool only_waits =
+        each->by->kind == work_kind::host_function || each->by->kind == work_kind::value_wait;
+    if (open.first->after.includes(each->at) || open.second->after.includes(each->at) ||
+        (by_signals && !only_waits && each->begun <= open.arose))
+      return each;
   }
+  return nullptr;
+}
 
+void analysis::judge_suspects(bool may_signals_come) {
+  for (suspect& each : std::exchange(suspects_, {})) {
+    if (are_ordered(*each.first, *each.second)) continue;
+    if (!each.awaits || each.awaits->described != 0 || !may_signals_come)
+      each.awaits = may_clear(each, may_signals_come);
+    each.awaits ? suspects_.push_back(std::move(each)) : out_.found(std::move(each.report));
+  }
+}
+
+void analysis::settle() {
+  judge_suspects(true);
+
+  const std::uint64_t oldest_pending = pending_.empty() ? UINT64_MAX : pending_.begin()->first;
   const auto can_forget = [](const std::deque<operation_ptr>& of_stream) {
     return !of_stream.empty() && of_stream.front()->described != 0;
   };
@@ -369,10 +378,7 @@ void analysis::settle() {
 }
 
 void analysis::finish() {
-  for (suspect& each : std::exchange(suspects_, {})) {
-    if (are_ordered(*each.first, *each.second) || is_held_up(*each.first) || is_held_up(*each.second)) continue;
-    out_.found(std::move(each.report));
-  }
+  judge_suspects(false);
   for (std::size_t i = 0; i != pending_.size(); ++i) out_.skipped(gap::unfinished);
 }
 

@@ -32,9 +32,8 @@ using operation_ptr = std::shared_ptr<operation>;
 /// Finds races in a stream of events, which are its calls and those of `order()`. Not thread-safe.
 ///
 /// Work is *begun* when it is enqueued, and *described* once its footprint is known, which for a kernel is when
-/// it has ended. In between it is *pending*. Pending work may turn out to have waited for a flag, and so to
-/// order what follows it. A conflict is therefore a *suspect* until all that was pending when it arose is
-/// described.
+/// it has ended. In between it is *pending*. Pending work may turn out to have waited for a flag or to have set
+/// one, and so to order other work. A conflict is therefore a *suspect* until no pending work could clear it.
 class analysis {
  public:
   /// Past these the oldest work is forgotten, and new suspects are dropped.
@@ -47,6 +46,7 @@ class analysis {
 
   /// After a wait of the host's, call `settle`.
   timelines& order() noexcept { return order_; }
+  [[nodiscard]] std::uint64_t now() const { return order_.clock_of(timelines::host).count(timelines::host); }
   [[nodiscard]] const memory_map& memory() const noexcept { return memory_; }
 
   operation_ptr begin(handle stream, origin_ptr by, std::shared_ptr<const body> in = nullptr);
@@ -61,7 +61,9 @@ class analysis {
   void host_function_starts(const operation& work);
   void host_function_ends(const operation_ptr& work);
 
-  void host_touches(byte_range bytes, bool writes, const origin_ptr& by);
+  /// An access that has taken some time is held only against work from before that step of the host's.
+  void host_touches(byte_range bytes, bool writes, const origin_ptr& by, std::uint64_t began = UINT64_MAX);
+  [[nodiscard]] bool is_on_host(const byte_set& bytes) const;
 
   void allocate(const allocation& made);
   /// By the host, which must have waited for the memory's users.
@@ -80,6 +82,7 @@ class analysis {
   /// For the program's end. Reports the suspects that no pending work could clear.
   void finish();
 
+  [[nodiscard]] std::size_t suspects() const noexcept { return suspects_.size(); }
   [[nodiscard]] std::size_t bytes_kept() const noexcept { return weight_; }
 
  private:
@@ -88,11 +91,12 @@ class analysis {
     operation_ptr second;
     std::uint64_t arose;
     finding report;
+    operation_ptr awaits{};
   };
 
-  [[nodiscard]] std::uint64_t now() const { return order_.clock_of(timelines::host).count(timelines::host); }
-  [[nodiscard]] bool is_held_up(const operation& work) const;
-  [[nodiscard]] bool touches_host(const byte_set& bytes) const;
+  /// Pending work that may yet order its two sides, or null.
+  [[nodiscard]] operation_ptr may_clear(const suspect& open, bool by_signals) const;
+  void judge_suspects(bool may_signals_come);
   [[nodiscard]] std::vector<operation_ptr> unordered_with(const operation& work) const;
   operation_ptr access_by_host(footprint touched, const origin_ptr& by);
   void link(moment later, vector_clock earlier);
@@ -110,7 +114,7 @@ class analysis {
   buffer_map buffers_;
   std::vector<std::deque<operation_ptr>> kept_;     // by timeline, oldest first
   std::map<std::uint64_t, operation_ptr> pending_;  // by `begun`
-  std::deque<suspect> suspects_;
+  std::vector<suspect> suspects_;
   std::size_t weight_ = 0;
 };
 

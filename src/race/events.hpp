@@ -98,13 +98,15 @@ enum class gap : std::uint8_t {
   no_footprint,
   partial_footprint,
   unfinished,
+  undecided,
+  unwatched,
   forgotten,
   flags,
   graph_order,
   shared_page,
   busy_page,
 };
-inline constexpr std::size_t gap_count = 8;
+inline constexpr std::size_t gap_count = 10;
 
 class listener {
  public:

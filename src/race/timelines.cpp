@@ -81,7 +81,7 @@ vector_clock timelines::ahead_of(handle stream) const {
 void timelines::mark_context(handle event, handle context) {
   vector_clock& marked = events_[event];
   for (const timeline& each : all_) {
-    if (each.facts.context == context) marked.join(each.clock);
+    if (context == all_contexts || each.facts.context == context) marked.join(each.clock);
   }
 }
 

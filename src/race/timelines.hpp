@@ -18,6 +18,7 @@ using detail::vector_clock;
 class timelines {
  public:
   static constexpr std::size_t host = 0;
+  static constexpr handle all_contexts = 0;
   /// Beyond so many, a destroyed stream counts as waited for, so that its timeline can be used again.
   static constexpr std::size_t max_timelines = 1024;
 

@@ -48,6 +48,9 @@ class nvshmem_fabric final : public fabric {
     const int size = nvshmem_n_pes();
     board_ = static_cast<note*>(nvshmem_calloc(board_rows * static_cast<std::size_t>(size), sizeof(note)));
     if (board_ == nullptr) throw error(errc::out_of_memory, "NVSHMEM has no memory");
+    // NVSHMEM only enqueues the zeros, and they could land on a note from any process.
+    cudaStreamSynchronize(cudaStreamLegacy);
+    nvshmem_barrier_all();
     self_ = {nvshmem_my_pe(), size, gpu_number(), nullptr};
     cudaStreamCreateWithFlags(&self_.idle_stream, cudaStreamNonBlocking);
     nvshmem::load_kernels();

@@ -7,17 +7,9 @@
 #include <unistd.h>
 
 #include <ctime>
-#include <tasuki/detail/bindings.hpp>
-#include <utility>
 
 namespace tasuki::detail {
 namespace {
-
-constinit thread_local const std::function<void()>* before_wait = nullptr;
-
-void announce_wait() noexcept {
-  if (before_wait != nullptr) (*std::exchange(before_wait, nullptr))();
-}
 
 timespec as_timespec(duration time) noexcept {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
@@ -39,10 +31,6 @@ timespec as_timespec(duration time) noexcept {
 
 }  // namespace
 
-const std::function<void()>* before_next_wait(const std::function<void()>* step) noexcept {
-  return std::exchange(before_wait, step);
-}
-
 [[gnu::hot]] time_point coarse_now() noexcept {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -50,7 +38,6 @@ const std::function<void()>* before_next_wait(const std::function<void()>* step)
 }
 
 void futex_wait(atomic<std::uint32_t>& word, std::uint32_t value, time_point deadline, bool cancellable) {
-  announce_wait();
   // FUTEX_WAIT_BITSET takes an absolute time on CLOCK_MONOTONIC, which is the steady clock.
   const timespec time = as_timespec(deadline.time_since_epoch());
   const timespec* const limit = deadline == never ? nullptr : &time;
@@ -63,15 +50,11 @@ void futex_wake(atomic<std::uint32_t>& word, int threads) noexcept {
 }
 
 void sleep_for(duration length) noexcept {
-  announce_wait();
   const timespec time = as_timespec(length);
   syscall(SYS_nanosleep, &time, nullptr);
 }
 
-void yield_core() noexcept {
-  announce_wait();
-  sched_yield();
-}
+void yield_core() noexcept { sched_yield(); }
 
 std::size_t own_core() noexcept { return static_cast<std::size_t>(sched_getcpu()); }
 

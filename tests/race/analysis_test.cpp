@@ -1,3 +1,4 @@
+#include "race/host_code.hpp"
 #include "recorder.hpp"
 
 namespace tasuki::race::testing::analysis_test {
@@ -173,6 +174,42 @@ TEST_F(race_analysis, a_body_is_held_to_what_its_job_names_among_its_runtimes_bu
   EXPECT_EQ(body_does(2, {.writes = host_flag}), kinds{});
   r.checker.remove_buffer(1);
   EXPECT_EQ(body_does(1, {.reads = flag}), kinds{});
+}
+
+TEST_F(race_analysis, an_unrelated_host_function_holds_no_finding_back) {
+  r.begin(1, recorder::named("", work_kind::host_function));
+  for (const handle each : {2U, 3U}) r.run(each, {.writes = data});
+  EXPECT_EQ(r.kinds(), kinds{streams});
+}
+
+TEST_F(race_analysis, a_system_call_is_not_held_against_work_that_began_during_it) {
+  const std::uint64_t began = r.checker.now();
+  r.run(1, {.writes = staging}, work_kind::copy);
+  r.checker.host_touches(staging.extent(), false, recorder::named("write", work_kind::host_access), began);
+  EXPECT_EQ(r.kinds(), kinds{});
+}
+
+TEST(race_host_code, knows_the_width_of_plain_moves) {
+  const std::vector<std::tuple<std::vector<unsigned char>, std::size_t, bool>> instructions{
+      {{0x88, 0x07}, 1, false},                           // mov %al,(%rdi)
+      {{0x66, 0x89, 0x07}, 2, false},                     // mov %ax,(%rdi)
+      {{0x41, 0x8b, 0x00}, 4, false},                     // mov (%r8),%eax
+      {{0x48, 0xc7, 0x07}, 8, false},                     // movq $1,(%rdi)
+      {{0xf3, 0x0f, 0x11, 0x07}, 4, false},               // movss
+      {{0xf2, 0x0f, 0x10, 0x07}, 8, false},               // movsd
+      {{0xf3, 0x0f, 0x6f, 0x07}, 16, false},              // movdqu
+      {{0xc5, 0xfe, 0x7f, 0x07}, 32, false},              // vmovdqu %ymm0
+      {{0xc4, 0xc1, 0x7a, 0x6f, 0x00}, 16, false},        // vmovdqu (%r8),%xmm0
+      {{0x62, 0xe1, 0xfe, 0x48, 0x6f, 0x06}, 64, false},  // vmovdqu64 (%rsi),%zmm16
+      {{0x62, 0xe1, 0x7f, 0x29, 0x7f, 0x00}, 1, false},   // vmovdqu8, with a mask
+      {{0xf3, 0xa4}, 1, false},                           // rep movsb
+      {{0xf0, 0x0f, 0xb1, 0x17}, 1, true},                // lock cmpxchg
+      {{0x48, 0x87, 0x07}, 1, true}};                     // xchg
+  for (const auto& [code, bytes, is_atomic] : instructions) {
+    const host_instruction found = decode(code.data());
+    EXPECT_EQ(std::pair(found.bytes, found.is_atomic), std::pair(bytes, is_atomic))
+        << ::testing::PrintToString(code);
+  }
 }
 
 TEST_F(race_analysis, at_the_end_it_reports_what_unfinished_work_cannot_explain) {

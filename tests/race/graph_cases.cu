@@ -61,7 +61,9 @@ RACE_CASE(children_of_a_graph, streams) {
   ok(cudaGraphAddChildGraphNode(&first, parent, &fill, 1, capture(r.one, [&] { r.write_x(r.one); })));
   ok(cudaGraphAddChildGraphNode(&second, parent, mended ? &first : &fill, 1,
                                 capture(r.one, [&] { r.read_x(r.one); })));
-  ok(cudaGraphLaunch(instantiate(parent), r.one));
+  cudaGraphExec_t whole = nullptr;
+  ok(cudaGraphInstantiate(&whole, parent));
+  ok(cudaGraphLaunch(whole, r.one));
 }
 
 RACE_CASE(two_executables, streams) {

@@ -188,6 +188,59 @@ RACE_CASE(own_signal_handlers, host) {
   expect(raise(SIGTRAP) == 0 && traps == 1);
 }
 
+RACE_CASE(wide_access_that_begins_beside, host) {
+  const rig r;
+  ok(cuMemcpyDtoHAsync(r.staging + (mended ? 2 : 1), r.device, sizeof(int), r.stream));
+  *reinterpret_cast<volatile std::uint64_t*>(r.staging) = 1;
+}
+
+CLEAN_CASE(string_that_ends_before_a_download) {
+  const rig r;
+  char* const text = reinterpret_cast<char*>(r.staging);
+  for (std::size_t length = 100; length != 300; ++length) {
+    std::memset(text, 'a', length);
+    text[length] = '\0';
+    ok(cuMemcpyDtoHAsync(text + length + 1, r.device, bytes, r.stream));
+    expect(std::strlen(text) == length);
+    r.wait();
+  }
+}
+
+RACE_CASE(small_alternate_stack, host) {
+  const rig r;
+  constexpr std::size_t fence = 65536;
+  constexpr std::size_t size = 8192;
+  auto* const pages =
+      static_cast<char*>(mmap(nullptr, fence + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  const stack_t small{pages + fence, 0, size};
+  struct sigaction own{};
+  own.sa_handler = [](int) { std::_Exit(4); };
+  own.sa_flags = SA_ONSTACK;
+  expect(mprotect(small.ss_sp, size, PROT_READ | PROT_WRITE) == 0 && sigaltstack(&small, nullptr) == 0 &&
+         sigaction(SIGSEGV, &own, nullptr) == 0);
+  r.download();
+  peek(r.staging + (mended ? count : 0));
+}
+
+int* beside_a_download = nullptr;
+
+CLEAN_CASE(handlers_that_interrupt_the_tool) {
+  const rig r;
+  beside_a_download = r.staging + count;
+  const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  *beside_a_download = sink;
+  for (const int each : {SIGUSR1, SIGCHLD})
+    expect(std::signal(each, [](int) { expect(write(peek(beside_a_download), beside_a_download, 1) == 1); }) !=
+           SIG_ERR);
+  for (int round = 0; round != 50; ++round) {
+    r.download();
+    if (fork() == 0) std::_Exit(kill(getppid(), SIGUSR1));
+    r.wait();
+  }
+  while (wait(nullptr) > 0) {
+  }
+}
+
 CLEAN_CASE(children) {
   const rig r;
   auto* const shared =

@@ -39,10 +39,6 @@ auto call_or_refuse(call request, bool never_waits, Verb verb) {
 /// end. True ends the wait with `cancelled`. It may call the library, but then a wait throws `unsupported`.
 TASUKI_EXPORT void interrupt_waits_by(bool (*is_interrupted)()) noexcept;
 
-/// Has this thread call `*step` just once, before it next sleeps or yields its core in the library. Gives the
-/// one that was still to be called, or null. It may be called under any of the library's locks.
-TASUKI_EXPORT const std::function<void()>* before_next_wait(const std::function<void()>* step) noexcept;
-
 /// Has later work on one of another code's streams follow all that is on the other now. It works in a body too.
 TASUKI_EXPORT void order_streams(engine& runtime, CUstream_st* ahead, CUstream_st* behind);
 
