@@ -3,10 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
-build_packages=(g++ cmake ninja-build libboost-dev libboost-context-dev libboost-thread-dev libtbb-dev libcli11-dev
-  nlohmann-json3-dev)
+build_packages=(g++ cmake ninja-build libboost-dev libboost-context-dev libboost-thread-dev libtbb-dev libcli11-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
-test_packages=("${build_packages[@]}" libgtest-dev)
+test_packages=("${build_packages[@]}" libgtest-dev nlohmann-json3-dev)
 
 say() { printf 'tasuki: %s\n' "$*" >&2; }
 

@@ -161,6 +161,25 @@ def test_a_callback_may_use_the_library(rt):
     assert called.wait(20) and seen == [(job, [2])]
 
 
+def test_jobs_that_come_while_a_batch_is_being_launched_all_leave_in_the_next(cpu):
+    sizes = []
+    begun, may_end = threading.Event(), threading.Event()
+
+    def note(_, jobs):
+        sizes.append(len(jobs))
+        begun.set()
+        may_end.wait()
+
+    kind = cpu.make_batch_kind(note)
+    jobs = [cpu.with_().submit(kind())]
+    begun.wait()
+    jobs += [cpu.with_().submit(kind()) for _ in range(200)]
+    may_end.set()
+    for each in jobs:
+        each.wait()
+    assert sizes == [1, 200]
+
+
 def test_a_batch_has_the_jobs_of_all_threads_and_fails_them_singly_or_together(cpu):
     sizes = []
 
