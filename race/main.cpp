@@ -28,7 +28,10 @@ namespace fs = std::filesystem;
 }
 
 std::string make_folder() {
-  std::string folder = fs::absolute(fs::temp_directory_path()) / "tasuki-race.XXXXXX";
+  std::error_code missing;
+  const fs::path temporary = fs::temp_directory_path(missing);
+  if (missing) throw std::system_error(missing, "TMPDIR names no folder");
+  std::string folder = fs::absolute(temporary) / "tasuki-race.XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) fail("cannot make " + detail::quote(folder));
   return folder;
 }
@@ -59,22 +62,18 @@ std::string why_unchecked(const channel::counters& counted) {
   return "nothing was checked: the program ran no kernel and no copy, or a profiler was subscribed to them";
 }
 
+/// The variable's value with more after a colon.
+std::string extended(const char* variable, const std::string& more) {
+  const char* const value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): there is one thread
+  return value != nullptr ? value + (':' + more) : more;
+}
+
 /// Gives a wait status.
-int check(const command& asked) {
-  report out(asked);
-  std::string preload;
-  try {
-    require_gpu();
-    const fs::path sanitizer = find_sanitizer(asked.sanitizer);
-    preload = find_agent().string() + ':' + sanitizer.string();
-  } catch (const std::runtime_error& why) {
-    if (asked.json) out.finish({}, why.what());
-    if (asked.json && asked.output.empty()) return W_EXITCODE(exit_unchecked, 0);
-    throw;
-  }
-  // AddressSanitizer's library must be the first.
-  if (const char* const others = std::getenv("LD_PRELOAD"))
-    preload = others + (':' + preload);  // NOLINT(concurrency-mt-unsafe)
+int run_checked(const command& asked, report& out) {
+  out.read_suppressions();
+  require_gpu();
+  const fs::path sanitizer = find_sanitizer(asked.sanitizer);
+  const std::string preload = find_agent().string() + ':' + sanitizer.string();
 
   const std::string folder = make_folder();
   const detail::scope_exit remove([&] {
@@ -91,13 +90,31 @@ int check(const command& asked) {
       out.add(line);
   };
 
-  const int status =
-      run_program(asked.program, {{"LD_PRELOAD", preload}, {channel::folder_variable, folder}}, take_findings);
+  const ending program = run_program(asked.program,
+                                     {{"LD_PRELOAD", extended("LD_PRELOAD", preload)},
+                                      {"ASAN_OPTIONS", extended("ASAN_OPTIONS", "verify_asan_link_order=0")},
+                                      {channel::folder_variable, folder}},
+                                     take_findings);
   take_findings();
   const std::string error = why_unchecked(counted);
-  out.finish(counted, error);
+  out.finish(counted, program, error);
   if (out.has_findings() || counted.unwritten.load() != 0) return W_EXITCODE(exit_found, 0);
-  return error.empty() ? status : W_EXITCODE(exit_unchecked, 0);
+  return error.empty() ? program.status : W_EXITCODE(exit_unchecked, 0);
+}
+
+void complain(const std::exception& why) {
+  std::cerr << "tasuki-race: " << detail::escape_message(why.what()) << '\n';
+}
+
+int check(const command& asked) {
+  report out(asked);
+  try {
+    return run_checked(asked, out);
+  } catch (const std::exception& why) {
+    if (!asked.json || !asked.output.empty()) complain(why);
+    if (asked.json && out.is_writable()) out.finish({}, std::nullopt, why.what());
+    return W_EXITCODE(out.has_findings() ? exit_found : exit_unchecked, 0);
+  }
 }
 
 }  // namespace
@@ -111,7 +128,7 @@ int main(int count, char** words) {
     if (asked) end_like(check(*asked));
     return 0;
   } catch (const std::exception& why) {
-    std::cerr << "tasuki-race: " << tasuki::detail::escape_message(why.what()) << '\n';
+    complain(why);
     return exit_unchecked;
   }
 }

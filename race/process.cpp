@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 #include <system_error>
 
 #include "base/scope_exit.hpp"
@@ -39,9 +41,9 @@ std::vector<std::string> environment_with(const std::vector<std::pair<std::strin
 
 }  // namespace
 
-int run_program(const std::vector<std::string>& words,
-                const std::vector<std::pair<std::string, std::string>>& variables,
-                const std::function<void()>& meanwhile) {
+ending run_program(const std::vector<std::string>& words,
+                   const std::vector<std::pair<std::string, std::string>>& variables,
+                   const std::function<void()>& meanwhile) {
   sigset_t awaited;
   sigset_t earlier;
   sigemptyset(&awaited);
@@ -54,6 +56,7 @@ int run_program(const std::vector<std::string>& words,
   const detail::scope_exit destroy([&] { posix_spawnattr_destroy(&attributes); });
   posix_spawnattr_setsigmask(&attributes, &earlier);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   pid_t child = 0;
   if (const int error =
           posix_spawnp(&child, words.front().c_str(), nullptr, &attributes, pointers_to(words).data(),
@@ -61,19 +64,29 @@ int run_program(const std::vector<std::string>& words,
     throw std::system_error(error, std::generic_category(), "cannot run " + detail::quote(words.front()));
   }
 
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  std::optional<int> programs;
+  for (int looks_since = 0;;) {
+    int status = 0;
+    const pid_t ended = waitpid(-1, &status, WNOHANG);
+    if (ended < 0) return {programs.value_or(0)};
+    if (ended == child) programs = status;
+    if (ended != 0) continue;
+    if (programs && ++looks_since == 10)
+      std::cerr
+          << "tasuki-race: waiting for processes that the program has left running; Ctrl-C ends the wait\n";
+
     siginfo_t sent{};
     constexpr timespec pause{0, 100'000'000};
     const int signal = sigtimedwait(&awaited, &sent, &pause);
-    // The terminal's own signals have reached the program already.
-    if (signal > 0 && signal != SIGPIPE && sent.si_code <= 0 && sent.si_pid != child) kill(child, signal);
     meanwhile();
+    if (signal <= 0 || signal == SIGPIPE || signal == SIGCHLD) continue;
+    if (programs) return {*programs, true};
+    // The terminal's own signals have reached the program already.
+    if (sent.si_code <= 0 && sent.si_pid != child) kill(child, signal);
   }
-  return status;
 }
 
-std::string output_of(const std::vector<std::string>& words) {
+std::optional<std::string> output_of(const std::vector<std::string>& words) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
   posix_spawn_file_actions_t actions;
@@ -90,7 +103,8 @@ std::string output_of(const std::vector<std::string>& words) {
   for (ssize_t got = 0; (got = read(ends[0], part.data(), part.size())) > 0;)
     all.append(part.data(), static_cast<std::size_t>(got));
   close(ends[0]);
-  if (error == 0) waitpid(child, nullptr, 0);
+  if (error != 0) return std::nullopt;
+  waitpid(child, nullptr, 0);
   return all;
 }
 

@@ -1,5 +1,8 @@
 #include "report.hpp"
 
+#include <sys/wait.h>
+
+#include <algorithm>
 #include <iostream>
 #include <stdexcept>
 
@@ -17,13 +20,10 @@ std::string dump(const json& value, int indent) {
 /// The compiler may make many instructions of one line, and the C library has many ways to copy.
 std::string place_of(const json& side) {
   const json& stack = side["stack"];
-  const auto is_users = [](const json& frame) {
-    return frame.value("module", "").find("/libc.so") == std::string::npos;
-  };
   std::string place = side["name"];
   std::size_t frames = 0;
   for (const json& each : stack) {
-    if (!is_users(each)) continue;
+    if (is_of_system(each)) continue;
     place += each.contains("line") ? dump({each["file"], each["line"]}, -1)
                                    : dump({each["module"], each["offset"]}, -1);
     if (++frames == 6) break;
@@ -34,14 +34,24 @@ std::string place_of(const json& side) {
 }  // namespace
 
 report::report(const command& asked) : asked_(asked) {
-  for (const auto& each : asked.suppressions) unwanted_.read(each);
   if (asked.output.empty()) return;
-  for (const auto& each : asked.suppressions) {
-    if (std::error_code ignored; std::filesystem::equivalent(each, asked.output, ignored))
-      throw std::runtime_error("--output names a file of suppressions");
-  }
-  file_.open(asked.output);
+  const auto is_output = [&](const std::filesystem::path& each) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(each, ignored) &&
+           std::filesystem::equivalent(each, asked.output, ignored);
+  };
+  if (std::ranges::any_of(asked.suppressions, is_output) || std::ranges::any_of(asked.program, is_output))
+    throw std::runtime_error(
+        "--output names a file that is also the program, one of its arguments, or the suppressions");
+  // Standard output may be a log that has other text in it.
+  const std::string name = asked.output == "-" ? "/dev/stdout" : asked.output;
+  const bool is_shared = name.starts_with("/dev/std") || name.starts_with("/dev/fd/");
+  file_.open(name, is_shared ? std::ios::app : std::ios::trunc);
   write("");
+}
+
+void report::read_suppressions() {
+  for (const auto& each : asked_.suppressions) unwanted_.read(each);
 }
 
 void report::write(const std::string& text) {
@@ -67,12 +77,21 @@ void report::add(const std::string& line) {
   if (!asked_.json) write(finding_text(finding, findings_.size()));
 }
 
-void report::finish(const channel::counters& counted, const std::string& error) {
+void report::finish(const channel::counters& counted, const std::optional<ending>& program,
+                    const std::string& error) {
   json summary{{"findings", findings_.size()},
                {"kernels", counted.kernels.load()},
                {"copies", counted.copies.load()},
                {"suppressions", unwanted_.tally()},
                {"not_checked", not_checked(counted)}};
+  json notes = json::array();
+  if (symbols_.lacks_addr2line())
+    notes.push_back("there are no source lines, because addr2line is not on PATH");
+  if (program && program->left_some)
+    notes.push_back("not checked: the rest of the processes that the program left running");
+  summary["notes"] = notes;
+  if (program && WIFSIGNALED(program->status)) summary["signal"] = WTERMSIG(program->status);
+  if (program && WIFEXITED(program->status)) summary["exit_status"] = WEXITSTATUS(program->status);
   if (!error.empty()) summary["error"] = error;
   write(asked_.json ? dump({{"findings", findings_}, {"summary", summary}}, 2) + '\n' : summary_text(summary));
 }

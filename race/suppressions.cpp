@@ -18,6 +18,10 @@ using detail::quote;
 
 /// Only `*` is special, since C++ names are full of brackets.
 bool has(std::string_view text, std::string_view pattern) {
+  // Line 12 is not line 120.
+  const std::string_view number =
+      pattern.substr(std::min(pattern.find_last_not_of("0123456789"), pattern.size()));
+  if (number.size() > 1 && number.starts_with(':') && !text.ends_with(number)) return false;
   for (const auto part : std::views::split(pattern, '*')) {
     const std::string_view wanted(part.begin(), part.end());
     const std::size_t at = text.find(wanted);
@@ -32,8 +36,7 @@ std::vector<std::string> names_in(const json& finding) {
   for (const json& side : finding["sides"]) {
     all.push_back(side["name"]);
     for (const json& frame : side["stack"]) {
-      all.insert(all.end(), {frame.value("function", ""), frame.value("module", "")});
-      if (frame.contains("line")) all.push_back(concat(frame.value("file", ""), ':', frame.value("line", 0)));
+      if (!is_of_system(frame)) all.insert(all.end(), {frame_text(frame), frame.value("module", "")});
     }
   }
   return all;

@@ -46,6 +46,20 @@ bool is_cudas(const json& frame) {
 
 }  // namespace
 
+std::string frame_text(const json& frame) {
+  const std::string function = frame.value("function", "");
+  if (frame.contains("line"))
+    return detail::concat(function, " at ", frame.value("file", ""), ':', frame.value("line", 0));
+  // Without debugging information a name is only that of the nearest symbol, which may be another function's.
+  return detail::concat(function.empty() ? "?" : "in or after " + function, " at ", frame.value("module", ""),
+                        "+0x", std::hex, frame.value("offset", std::uint64_t{0}));
+}
+
+bool is_of_system(const json& frame) {
+  return frame.value("module", "").find("/libc.so") != std::string::npos ||
+         frame.value("function", "") == "_start";
+}
+
 json symbolizer::resolve(const json& stack) {
   std::map<std::string, std::vector<std::uint64_t>> wanted;
   for (const json& each : stack) {
@@ -55,7 +69,9 @@ json symbolizer::resolve(const json& stack) {
     std::vector<std::string> words{"addr2line",   "--addresses", "--demangle",
                                    "--functions", "--inlines",   "--exe=" + module};
     for (const std::uint64_t each : offsets) words.push_back(detail::concat(std::hex, each));
-    std::vector<json> found = frames_in(module.empty() ? "" : output_of(words));
+    const std::optional<std::string> printed = module.empty() ? "" : output_of(words);
+    lacks_addr2line_ = lacks_addr2line_ || !printed;
+    std::vector<json> found = frames_in(printed.value_or(""));
     found.resize(offsets.size(), json::array({json::object()}));
     for (std::size_t i = 0; i != offsets.size(); ++i) known_[{module, offsets[i]}] = found[i];
   }

@@ -107,18 +107,9 @@ constexpr std::array<std::pair<const char*, const char*>, gap_count> gaps{{
 std::string stack_text(const json& stack, std::size_t most) {
   std::string all;
   for (const json& frame : stack) {
-    if (most-- == 0 || text(frame, "function").starts_with("__libc_")) break;
-    // Without debugging information a name is only that of the nearest symbol, which may be another function's.
-    const std::string function = text(frame, "function");
-    all += concat("      ",
-                  function.empty()         ? "?"
-                  : frame.contains("line") ? ""
-                                           : "in or after ",
-                  function, " at ");
-    all += frame.contains("line")
-               ? concat(text(frame, "file"), ':', frame.value("line", 0))
-               : concat(text(frame, "module"), "+0x", std::hex, frame.value("offset", std::uint64_t{0}));
-    all += '\n';
+    if (is_of_system(frame)) continue;
+    if (most-- == 0) break;
+    all += "      " + frame_text(frame) + '\n';
   }
   return all;
 }
@@ -181,8 +172,13 @@ std::string summary_text(const json& summary) {
   std::string all = concat("\ntasuki-race: ", counted(safe["findings"], "finding", "findings"), " in ",
                            counted(safe["kernels"], "kernel", "kernels"), " and ",
                            counted(safe["copies"], "copy or fill", "copies or fills"), '\n');
+  if (safe.contains("signal")) all += concat("  the program was ended by signal ", safe["signal"].dump(), '\n');
+  if (safe.value("exit_status", 0) != 0)
+    all += concat("  the program exited with ", safe["exit_status"].dump(), '\n');
+  for (const json& each : safe["notes"]) all += concat("  ", each.get<std::string>(), '\n');
   for (const json& each : safe["suppressions"])
-    all += concat("  suppressed: ", each["findings"].dump(), " by ", text(each, "rule"), '\n');
+    all += concat("  ", counted(each["findings"], "finding", "findings"), " suppressed by ", text(each, "rule"),
+                  '\n');
   for (const json& each : safe["not_checked"])
     all += concat("  not checked: ", text(each, "what"), ": ", each["count"].dump(), '\n');
   all += "  never checked: races within one kernel, between the host's threads, or between processes\n";

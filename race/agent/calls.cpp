@@ -300,11 +300,17 @@ void call::wait_for_device() {
 }
 
 void enter(call& made, const call_rule* rule) {
-  const bool launches = made.name.starts_with("cuLaunch") || made.name.starts_with("cuGraphLaunch") ||
-                        made.name.starts_with("cuStreamWaitValue") || made.name == "cuStreamBatchMemOp";
-  if (rule != nullptr || launches || made.name.starts_with("cuMem") || made.name.starts_with("cuStreamCreate"))
+  // Early, since a first launch that took long would let other threads run past it.
+  const auto is_of = [&](std::string_view family) { return made.name.starts_with(family); };
+  if (made.context != nullptr &&
+      std::ranges::any_of(std::array{"cuLaunch", "cuMemAlloc", "cuMemHost", "cuMemcpy", "cuMemset",
+                                     "cuStreamCreate", "cuStreamWait", "cuStreamBatch", "cuGraphLaunch"},
+                          is_of)) {
     note_context(made.context);
-  if (launches && made.context != nullptr) launch_table::prepare(made.context);
+    launch_table::prepare(made.context);
+  } else if (rule != nullptr || is_of("cuMem")) {
+    note_context(made.context);
+  }
   if (rule != nullptr && rule->before != nullptr) rule->before(made);
 }
 

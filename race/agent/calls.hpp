@@ -23,7 +23,6 @@ struct call {
   std::optional<stream_ref> stream{};
   std::vector<work> enqueued{};
   std::optional<graph_launch> graph{};
-  Sanitizer_StreamHandle graph_stream = nullptr;
   std::vector<CUstream> new_streams{};
 
   template <class Parameters>

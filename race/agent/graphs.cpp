@@ -87,11 +87,11 @@ void graph_ends(CUgraphExec executable) {
   session::turn()->checker.order().end_event(handle_of(executable));
 }
 
-void graph_launch::add(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_StreamHandle stream) {
+void graph_launch::add(const Sanitizer_GraphNodeLaunchData& node) {
   reported& added = nodes_.emplace_back(reported{node.node});
   switch (node.nodeType) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
-      added.its_work = kernel_work(node.launchData, stream);
+      added.its_work = kernel_work(node.launchData);
       break;
     case CU_GRAPH_NODE_TYPE_MEMCPY:  // one to or from the host has a callback of its own
       if (node.memcpyData.size != 0) added.its_work = copy_work(node.memcpyData);

@@ -16,7 +16,7 @@ std::vector<work> value_work(std::span<const CUstreamBatchMemOpParams> operation
 class graph_launch {
  public:
   // For what the Sanitizer API reports. The last two are about the latest node.
-  void add(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_StreamHandle stream);
+  void add(const Sanitizer_GraphNodeLaunchData& node);
   void add(const Sanitizer_MemcpyData& copy);
   void add(CUevent event);
 

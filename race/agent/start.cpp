@@ -119,10 +119,9 @@ void on_graph(call& in, Sanitizer_CallbackId id, const void* data) {
     if (launch.isGraphUpload != 0) return;
     in.graph.emplace();
     in.stream = stream_reported(launch.context, launch.stream, launch.hStream);
-    in.graph_stream = launch.hStream;
   } else if (id == SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN && in.graph) {
     const auto& node = as<Sanitizer_GraphNodeLaunchData>(data);
-    if (node.isGraphUpload == 0) in.graph->add(node, in.graph_stream);
+    if (node.isGraphUpload == 0) in.graph->add(node);
   }
 }
 
@@ -139,8 +138,7 @@ void on_work(call& in, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
     in.enqueue(fill_work(fill), stream_reported(fill.context, fill.stream, fill.hStream));
   } else if (id == SANITIZER_CBID_LAUNCH_BEGIN && in.name.starts_with("cuLaunch")) {
     const auto& launch = as<Sanitizer_LaunchData>(data);
-    in.enqueue(kernel_work(launch, launch.hStream),
-               stream_reported(launch.context, launch.stream, launch.hStream));
+    in.enqueue(kernel_work(launch), stream_reported(launch.context, launch.stream, launch.hStream));
   }
 }
 

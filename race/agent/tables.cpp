@@ -121,8 +121,7 @@ bool launch_table::allocate(Sanitizer_StreamHandle stream) {
              SANITIZER_SUCCESS;
 }
 
-bool launch_table::attach(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream,
-                          const kernel_code& code) {
+bool launch_table::attach(const Sanitizer_LaunchData& launch, const kernel_code& code) {
   if (!code.marked.empty()) {
     table::marks& marks = on_host_->given.marked;
     marks = {};
@@ -131,7 +130,7 @@ bool launch_table::attach(const Sanitizer_LaunchData& launch, Sanitizer_StreamHa
     std::uint64_t bytes = 0;
     if (sanitizerGetFunctionPcAndSize(launch.module, launch.functionName, &marks.code, &bytes) !=
             SANITIZER_SUCCESS ||
-        sanitizerMemcpyHostToDeviceAsync(on_device_, &on_host_->given, sizeof(table::setup), stream) !=
+        sanitizerMemcpyHostToDeviceAsync(on_device_, &on_host_->given, sizeof(table::setup), launch.hStream) !=
             SANITIZER_SUCCESS)
       return false;
   }

@@ -30,8 +30,7 @@ class launch_table {
   static void forget(CUcontext context);
 
   /// Makes the launch fill this table.
-  [[nodiscard]] bool attach(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream,
-                            const kernel_code& code);
+  [[nodiscard]] bool attach(const Sanitizer_LaunchData& launch, const kernel_code& code);
   /// Enqueues the kernel that brings the result to the host. Not within another callback.
   [[nodiscard]] bool hand_over(CUstream stream);
 

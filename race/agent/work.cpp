@@ -106,10 +106,10 @@ void wait_for(const launch_table& table, clock::duration patience) {
 
 }  // namespace
 
-work kernel_work(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream) {
+work kernel_work(const Sanitizer_LaunchData& launch) {
   work made{.name = launch.functionName, .code = code_of(launch.module, launch.functionName)};
-  if (made.code) made.table = launch_table::take(launch.context, stream);
-  if (!made.table || !made.table->attach(launch, stream, *made.code)) {
+  if (made.code) made.table = launch_table::take(launch.context, launch.hStream);
+  if (!made.table || !made.table->attach(launch, *made.code)) {
     sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, nullptr);
     made.code = nullptr;
   }

@@ -24,7 +24,7 @@ struct work {
 };
 
 // These may be called within any callback.
-work kernel_work(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream);
+work kernel_work(const Sanitizer_LaunchData& launch);
 /// The rows of a plane, in each of the two memories, matter only to a copy with depth.
 work copy_work(const Sanitizer_MemcpyData& copy, std::size_t to_rows = 0, std::size_t from_rows = 0);
 work fill_work(const Sanitizer_MemsetData& fill);

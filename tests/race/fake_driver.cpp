@@ -73,6 +73,12 @@ SanitizerResult sanitizerEnableDomain(uint32_t, Sanitizer_SubscriberHandle, Sani
   return SANITIZER_SUCCESS;
 }
 
+SanitizerResult sanitizerGetStreamHandle(CUcontext, CUstream, Sanitizer_StreamHandle*) {
+  return SANITIZER_SUCCESS;
+}
+SanitizerResult sanitizerAlloc(CUcontext, void**, std::size_t) { return SANITIZER_ERROR_OUT_OF_MEMORY; }
+CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
+
 CUresult cuInit(unsigned) { return is_set("FAKE_NO_DEVICE") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice*) { return CUDA_SUCCESS; }

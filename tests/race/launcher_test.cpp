@@ -79,6 +79,21 @@ TEST_F(race_launcher, without_a_finding_it_ends_as_the_program_did) {
   EXPECT_EQ(check(sound + "trap \"exit 9\" TERM; (kill -TERM $PPID); while :; do sleep 0.01; done'"), 9);
 }
 
+TEST_F(race_launcher, a_child_that_outlives_the_program_is_checked) {
+  EXPECT_EQ(check("-- sh -c '(while kill -0 $$; do :; done; \"$cases\" staging_refilled racy) & exit 3'"), 66);
+  EXPECT_TRUE(says("the program exited with 3"));
+}
+
+TEST_F(race_launcher, the_report_overwrites_neither_a_log_nor_the_program) {
+  write("log", "earlier\n");
+  EXPECT_EQ(check("--output -" + racy + " >>log"), 66);
+  EXPECT_TRUE(contents("log").starts_with("earlier\n\ntasuki-race: finding 1"));
+  write("script", "true\n");
+  EXPECT_EQ(check("--output script -- sh script"), 67);
+  EXPECT_EQ(contents("script"), "true\n");
+  EXPECT_EQ(check("--json --output /dev/full" + racy), 66);
+}
+
 TEST_F(race_launcher, it_says_why_it_checked_nothing) {
   const auto refuses = [&](int status, const char* why) {
     EXPECT_EQ(status, 67);
@@ -90,6 +105,8 @@ TEST_F(race_launcher, it_says_why_it_checked_nothing) {
   refuses(WEXITSTATUS(wait_status("--sanitizer tmp" + racy)), "there is no Sanitizer library");
   refuses(check("-- true"), "no kernel and no copy");
   refuses(check("-- ./missing"), "cannot run \"./missing\"");
+  refuses(check("--json -- ./missing"), R"("error": "cannot run)");
+  refuses(check(racy, "TMPDIR=missing"), "TMPDIR");
   refuses(check("\"$cases\""), "after two dashes");
   refuses(check("--jsno" + racy), "--jsno");
   refuses(check("--output missing/report" + racy), "cannot write");
@@ -98,9 +115,9 @@ TEST_F(race_launcher, it_says_why_it_checked_nothing) {
 TEST_F(race_launcher, suppressions_match_by_kind_and_by_any_name) {
   write("known", "\xef\xbb\xbf# known\r\n\r\nstreams: staging_refilled\r\n host : host_*.cpp \r\n");
   EXPECT_EQ(check("--suppressions known" + racy), 0);
-  EXPECT_TRUE(says("suppressed: 0 by streams:staging_refilled"));
-  EXPECT_TRUE(says("suppressed: 1 by host:host_*.cpp"));
-  write("known", "any:something else");
+  EXPECT_TRUE(says("0 findings suppressed by streams:staging_refilled"));
+  EXPECT_TRUE(says("1 finding suppressed by host:host_*.cpp"));
+  write("known", "any:something else\nany:_start\nany:libc\nany:host_cases.cpp:4\n");
   EXPECT_EQ(check("--suppressions known" + racy), 66);
 }
 
