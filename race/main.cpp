@@ -38,8 +38,8 @@ std::string make_folder() {
 
 const channel::counters& make_counters(const std::string& path) {
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  if (file < 0 || (errno = posix_fallocate(file, 0, sizeof(channel::counters))) != 0)
-    fail("cannot write " + detail::quote(path));
+  if (file >= 0) errno = posix_fallocate(file, 0, sizeof(channel::counters));
+  if (file < 0 || errno != 0) fail("cannot write " + detail::quote(path));
   void* const shared = mmap(nullptr, sizeof(channel::counters), PROT_READ, MAP_SHARED, file, 0);
   if (shared == MAP_FAILED) fail("cannot map " + detail::quote(path));
   close(file);

@@ -79,7 +79,7 @@ void suppressions::read(const std::filesystem::path& file) {
 bool suppressions::match(const json& finding) {
   const std::vector<std::string> names = names_in(finding);
   for (rule& each : rules_) {
-    if (each.kind != "any" && each.kind != finding["kind"]) continue;
+    if (each.kind != "any" && each.kind != finding.value("kind", "")) continue;
     if (std::ranges::none_of(names, [&](const std::string& name) { return has(name, each.pattern); })) continue;
     ++each.matches;
     return true;

@@ -26,9 +26,8 @@ std::string subject_of(const json& side) {
 
 std::string role_of(const json& side) {
   const std::string kind = text(side, "kind");
-  return kind.starts_with("value") ? "the stream memory operation"
-         : kind == "host_access"   ? "the access"
-                                   : "the " + kind;
+  if (kind == "host_access") return "the access";
+  return kind.starts_with("value") ? "the stream memory operation" : "the " + kind;
 }
 
 std::string missing_wait(const json& first, const json& second) {
@@ -146,11 +145,9 @@ std::string finding_text(const json& finding, std::size_t number) {
   std::string all =
       concat("\ntasuki-race: finding ", number, " (", text(safe, "kind"), "): ", text(safe, "what"), '\n');
   for (const json& side : safe["sides"]) {
+    const char* const verb = side["writes"] ? " writes" : " reads";
     const bool is_access = side["kind"] != "allocation" && side["kind"] != "free";
-    all += concat("  ", subject_of(side),
-                  !is_access       ? ""
-                  : side["writes"] ? " writes"
-                                   : " reads",
+    all += concat("  ", subject_of(side), is_access ? verb : "",
                   text(side, "stream").empty() ? "" : " on " + text(side, "stream"), ", from thread ",
                   side["thread"].dump(), '\n', stack_text(side["stack"], 12));
   }

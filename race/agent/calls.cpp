@@ -1,6 +1,7 @@
 #include "agent/calls.hpp"
 
 #include <array>
+#include <functional>
 #include <thread>
 
 #include "agent/memory.hpp"
@@ -51,9 +52,9 @@ void mark_event(call& made) {
 
 /// A time is given only for events that have happened.
 void mark_both_events(call& made) {
-  const auto [time, start, end] = made.given<cuEventElapsedTime_params>();
+  const auto& given = made.given<cuEventElapsedTime_params>();
   mark(made, [&](timelines& order, handle event) {
-    for (CUevent each : {start, end}) order.mark_event(event, handle_of(each));
+    for (CUevent each : {given.hStart, given.hEnd}) order.mark_event(event, handle_of(each));
   });
 }
 
@@ -134,31 +135,33 @@ void context_waits(call& made) {
 
 // Host functions. One of ours runs on either side of the program's.
 
+bool call_on_host(CUstream stream, std::function<void()> function) {
+  const own_calls ours;
+  auto* const kept = new std::function(std::move(function));
+  const auto once = [](void* data) {
+    (*std::unique_ptr<std::function<void()>>(static_cast<std::function<void()>*>(data)))();
+  };
+  if (cuLaunchHostFunc(stream, once, kept) == CUDA_SUCCESS) return true;
+  delete kept;
+  return false;
+}
+
 void before_host_function(call& made) {
   const stream_ref on = made.named(made.given<cuLaunchHostFunc_params>().hStream);
   if (on.is_capturing()) return;
   made.enqueue({.kind = work_kind::host_function}, on);
-  const own_calls ours;
-  auto kept = std::make_unique<operation_ptr>(made.enqueued.back().begun);
-  const auto starts = [](void* data) {
-    const std::unique_ptr<operation_ptr> function(static_cast<operation_ptr*>(data));
+  call_on_host(on.native, [function = made.enqueued.back().begun] {
     collect();
-    session::turn()->checker.host_function_starts(**function);
-  };
-  if (cuLaunchHostFunc(on.native, starts, kept.get()) == CUDA_SUCCESS) static_cast<void>(kept.release());
+    session::turn()->checker.host_function_starts(*function);
+  });
 }
 
 void after_host_function(call& made) {
   if (made.enqueued.empty()) return;
-  const own_calls ours;
-  auto kept = std::make_unique<operation_ptr>(made.enqueued.back().begun);
-  const auto ends = [](void* data) {
-    const std::unique_ptr<operation_ptr> function(static_cast<operation_ptr*>(data));
-    session::turn()->checker.host_function_ends(*function);
+  const auto ends = [function = made.enqueued.back().begun] {
+    session::turn()->checker.host_function_ends(function);
   };
-  if (cuLaunchHostFunc(made.stream->native, ends, kept.get()) != CUDA_SUCCESS) return;
-  static_cast<void>(kept.release());
-  made.enqueued.clear();
+  if (call_on_host(made.stream->native, ends)) made.enqueued.clear();
 }
 
 // Stream memory operations, and copies that the Sanitizer API does not report.
@@ -293,10 +296,11 @@ void call::enqueue(work next, stream_ref on) {
 }
 
 void call::wait_for_device() {
-  call unnamed;
-  mark_device(unnamed);
-  has_seen(unnamed);
-  session::turn()->checker.order().end_event(handle_of(&unnamed));
+  collect();
+  const session::turn now;
+  timelines& order = now->checker.order();
+  order.host_waits(order.all_of(current_device()));
+  now->checker.settle();
 }
 
 void enter(call& made, const call_rule* rule) {

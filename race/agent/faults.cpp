@@ -72,8 +72,8 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
   const auto by = std::make_shared<origin>(
       origin{.kind = work_kind::host_access, .thread = gettid(), .stack = stack_from(instruction)});
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  const host_instruction what =
-      address == instruction ? host_instruction() : decode(reinterpret_cast<const unsigned char*>(instruction));
+  const auto* const code = reinterpret_cast<const unsigned char*>(instruction);
+  const host_instruction what = address == instruction ? host_instruction() : decode(code);
   const bool writes = (registers[REG_ERR] & fault_was_write) != 0;
   const bool is_meant = writes || !scans_ahead(instruction);
 

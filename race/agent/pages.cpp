@@ -13,8 +13,8 @@ byte_range pages_of(byte_range bytes) {
 }
 
 bool protect(byte_range pages, int protection) {
-  return 0 == mprotect(reinterpret_cast<void*>(pages.begin), pages.size(),
-                       protection);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return mprotect(reinterpret_cast<void*>(pages.begin), pages.size(), protection) == 0;
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ void for_each_code(Visit visit) {
     }
     return 0;
   };
-  dl_iterate_phdr(in_module, &visit);
+  dl_iterate_phdr(in_module, static_cast<void*>(&visit));
 }
 
 void note_code(const dl_phdr_info& module, byte_range code) {

@@ -40,7 +40,7 @@ void fence_map::add(byte_range range, fence added) {
     each.end = std::max(each.end, added);
     return;
   }
-  if (few_.size() == few_.capacity()) move_to_tree();
+  if (few_.size() == decltype(few_)::static_capacity) move_to_tree();
   fences_.is_all({}) ? few_.push_back({range, added}) : add_to_tree(range, added);
 }
 

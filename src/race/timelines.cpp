@@ -78,11 +78,12 @@ vector_clock timelines::ahead_of(handle stream) const {
   return all;
 }
 
-void timelines::mark_context(handle event, handle context) {
-  vector_clock& marked = events_[event];
+vector_clock timelines::all_of(handle context) const {
+  vector_clock all;
   for (const timeline& each : all_) {
-    if (context == all_contexts || each.facts.context == context) marked.join(each.clock);
+    if (context == all_contexts || each.facts.context == context) all.join(each.clock);
   }
+  return all;
 }
 
 void timelines::mark_event(handle event, handle other) {

@@ -33,6 +33,8 @@ class timelines {
   [[nodiscard]] const vector_clock& clock_of(std::size_t index) const { return all_[index].clock; }
   /// What new work on the stream would follow.
   [[nodiscard]] vector_clock ahead_of(handle stream) const;
+  /// All the work on the context's streams so far.
+  [[nodiscard]] vector_clock all_of(handle context) const;
 
   void record(handle event, handle stream);
   /// An event that was never recorded has happened.
@@ -44,7 +46,7 @@ class timelines {
   /// These add to an event, and change no stream. A thread marks what it is about to wait for, so that work
   /// which others enqueue meanwhile does not count.
   void mark_stream(handle event, handle stream) { events_[event].join(ahead_of(stream)); }
-  void mark_context(handle event, handle context);
+  void mark_context(handle event, handle context) { events_[event].join(all_of(context)); }
   void mark_event(handle event, handle other);
 
   /// For an order that is learnt late: whatever comes after `later` comes after `earlier` too.

@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "sched/describe.hpp"
+#include "sched/endings.hpp"
 #include "sched/paging.hpp"
 #include "sched/places.hpp"
 
@@ -81,12 +82,7 @@ void device_turn::begin() {
   const fence ready = fence_on(on);
   if (!cause) return;
   lease.set_effects(true, false);
-  wake_set unblocked;
-  for (buffer_claim& each : lease.claims()) {
-    each.target->release(each, {true, ready, cause}, unblocked);
-    lease.let_go(each);
-  }
-  wake_all(unblocked);
+  for (buffer_claim& each : lease.claims()) end_turn(lease, each, {true, ready}, cause);
   throw cause->to_error();
 }
 

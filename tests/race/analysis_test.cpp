@@ -9,8 +9,7 @@ using kinds = std::vector<finding_kind>;
 
 byte_set word_at(std::size_t address) { return byte_set(byte_range{address, address + 4}); }
 
-class race_analysis : public ::testing::Test {
- protected:
+struct race_analysis : ::testing::Test {
   void host_touches(const byte_set& bytes, bool writes) {
     r.checker.host_touches(bytes.extent(), writes, recorder::named("", work_kind::host_access));
   }

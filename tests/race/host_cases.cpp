@@ -101,7 +101,7 @@ RACE_CASE(file_read_into_staging, host) {
   r.staging[count] = 1;
   r.upload(r.staging);
   const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
-  expect(read(zeros, r.staging + (mended ? count : count - 1), bytes) == bytes);
+  expect(read(zeros, r.staging + (mended ? count : count - 1), bytes) == ssize_t{bytes});
   expect(r.staging[count] == 0);
 }
 
@@ -110,8 +110,8 @@ RACE_CASE(result_sent_early, host) {
   r.download();
   std::array<int, 2> ends{};
   expect(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
-  expect(send(ends[0], r.staging + (mended ? count : 0), bytes, 0) == bytes);
-  expect(syscall(SYS_read, ends[1], r.staging + count, bytes) == bytes);
+  expect(send(ends[0], r.staging + (mended ? count : 0), bytes, 0) == ssize_t{bytes});
+  expect(syscall(SYS_read, ends[1], r.staging + count, bytes) == ssize_t{bytes});
 }
 
 CLEAN_CASE(stdio_on_a_guarded_page) {
@@ -134,7 +134,8 @@ CLEAN_CASE(locks_on_a_guarded_page) {
       ++total;
     }
   };
-  expect(syscall(SYS_futex, r.staging + (2 * count), FUTEX_WAIT_PRIVATE, -1, nullptr) == -1 && errno != EFAULT);
+  expect(syscall(SYS_futex, r.staging + count + count, FUTEX_WAIT_PRIVATE, -1, nullptr) == -1 &&
+         errno != EFAULT);
   std::thread other(add);
   add();
   other.join();

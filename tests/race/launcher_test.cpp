@@ -14,8 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class race_launcher : public ::testing::Test {
- protected:
+struct race_launcher : ::testing::Test {
   race_launcher() { fs::create_directories(folder / "tmp"); }
   ~race_launcher() override {
     EXPECT_TRUE(fs::is_empty(folder / "tmp"));

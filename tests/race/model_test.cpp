@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t stream_count = 6;
 constexpr std::size_t event_count = 3;
-constexpr handle mark = 100;
+constexpr handle awaited = 100;
 
 stream_kind kind_of(std::size_t stream) {
   if (stream == 0) return stream_kind::legacy;
@@ -38,10 +38,10 @@ class trial {
           nodes_[waits].after.push_back(events_[event]);
         return order.wait(stream, event);
       case 4:
-        order.mark_stream(mark, stream);
+        order.mark_stream(awaited, stream);
         return host_waits(ahead_of(stream));
       case 5:
-        order.mark_event(mark, event);
+        order.mark_event(awaited, handle{event});
         return host_waits(events_.contains(event) ? std::vector{events_[event]} : std::vector<std::size_t>());
       case 6:
         return below(4) == 0 ? wait_for_device() : void();
@@ -160,16 +160,17 @@ class trial {
   void host_waits(std::vector<std::size_t> for_these) {
     for_these.push_back(host_);
     host_ = add(std::move(for_these));
-    real_.checker.order().host_waits(mark);
-    real_.checker.order().end_event(mark);
+    real_.checker.order().host_waits(awaited);
+    real_.checker.order().end_event(awaited);
     real_.checker.settle();
   }
 
   void wait_for_device() {
     std::vector<std::size_t> all;
+    all.reserve(last_.size() + ended_.size());
     for (const auto& [stream, last] : last_) all.push_back(last);
     for (const auto& [kind, last] : ended_) all.push_back(last);
-    real_.checker.order().mark_context(mark, 1);
+    real_.checker.order().mark_context(awaited, 1);
     host_waits(all);
   }
 
