@@ -29,7 +29,7 @@ if(TASUKI_WITH_CUDA AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT TASUKI_SA
   find_library(SANITIZER_API_LIBRARY sanitizer-public HINTS ${hints} PATH_SUFFIXES lib)
 endif()
 set(sanitizer_folder /usr/local/cuda/compute-sanitizer)
-if(SANITIZER_API_INCLUDE_DIR AND SANITIZER_API_LIBRARY)
+if(SANITIZER_API_INCLUDE_DIR AND SANITIZER_API_LIBRARY AND TARGET CUDA::cuda_driver)
   cmake_path(GET SANITIZER_API_LIBRARY PARENT_PATH sanitizer_folder)
   add_subdirectory(agent)
 elseif(TASUKI_RACE STREQUAL AUTO)
