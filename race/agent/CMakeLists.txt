@@ -16,8 +16,8 @@ add_custom_command(OUTPUT images.o
   COMMAND ${CMAKE_CXX_COMPILER} -c ${CMAKE_CURRENT_SOURCE_DIR}/images.S -o images.o
   DEPENDS images.S patch.fatbin hand_over.fatbin VERBATIM)
 
-add_library(tasuki_race_agent MODULE calls.cpp faults.cpp findings_file.cpp graph_shape.cpp graphs.cpp memory.cpp modules.cpp pages.cpp
-  session.cpp stacks.cpp start.cpp streams.cpp system_calls.cpp tables.cpp work.cpp images.o)
+add_library(tasuki_race_agent MODULE calls.cpp faults.cpp findings_file.cpp graph_shape.cpp graphs.cpp memory.cpp modules.cpp
+  monitor.cpp pages.cpp stacks.cpp start.cpp streams.cpp system_calls.cpp tables.cpp work.cpp images.o)
 tasuki_configure(tasuki_race_agent)
 target_include_directories(tasuki_race_agent SYSTEM PRIVATE ${SANITIZER_API_INCLUDE_DIR})
 # Signal handlers use its thread-locals.

@@ -6,8 +6,8 @@
 
 #include "agent/memory.hpp"
 #include "agent/modules.hpp"
+#include "agent/monitor.hpp"
 #include "agent/parameters.hpp"
-#include "agent/session.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -19,15 +19,15 @@ using namespace std::chrono_literals;
 
 template <class Mark>
 void mark(call& made, Mark add) {
-  const session::turn now;
+  const monitor::turn now;
   now->checker.order().end_event(handle_of(&made));
   add(now->checker.order(), handle_of(&made));
 }
 
 /// Its process may have made it follow any of our work.
 bool is_foreign(handle event) {
-  const bool found = session::turn()->foreign_events.contains(event);
-  if (found) session::count(gap::flags);
+  const bool found = monitor::turn()->foreign_events.contains(event);
+  if (found) monitor::count(gap::flags);
   return found;
 }
 
@@ -65,7 +65,7 @@ void mark_device(call& made) {
 
 void has_seen(call& made) {
   collect();
-  const session::turn now;
+  const monitor::turn now;
   now->checker.order().host_waits(handle_of(&made));
   now->checker.settle();
 }
@@ -82,7 +82,7 @@ void has_waited(call& made) {
 void record(call& made) {
   const auto& given = made.given<cuEventRecord_params>();
   const stream_ref on = made.named(given.hStream);
-  if (!on.is_capturing()) session::turn()->checker.order().record(handle_of(given.hEvent), on.key);
+  if (!on.is_capturing()) monitor::turn()->checker.order().record(handle_of(given.hEvent), on.key);
 }
 
 void wait(call& made) {
@@ -90,18 +90,18 @@ void wait(call& made) {
   const stream_ref on = made.named(given.hStream);
   if (on.is_capturing()) return;
   const handle event = handle_of(given.hEvent);
-  if (is_foreign(event)) session::turn()->checker.order().mark_context(event, timelines::all_contexts);
-  session::turn()->checker.order().wait(on.key, event);
+  if (is_foreign(event)) monitor::turn()->checker.order().mark_context(event, timelines::all_contexts);
+  monitor::turn()->checker.order().wait(on.key, event);
 }
 
 void open_foreign_event(call& made) {
   const handle opened = handle_of(*made.given<cuIpcOpenEventHandle_params>().phEvent);
-  session::turn()->foreign_events.insert(opened);
+  monitor::turn()->foreign_events.insert(opened);
 }
 
 void end_event(call& made) {
   const handle event = handle_of(made.given<cuEventDestroy_v2_params>().hEvent);
-  const session::turn now;
+  const monitor::turn now;
   now->checker.order().end_event(event);
   now->foreign_events.erase(event);
 }
@@ -115,20 +115,20 @@ void record_launch_events(call& made) {
         each.id != CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
       continue;
     const handle event = handle_of(each.value.programmaticEvent.event);  // it comes first in both
-    session::turn()->checker.order().record(event, made.stream->key);
+    monitor::turn()->checker.order().record(event, made.stream->key);
   }
 }
 
 /// An event of a whole context. The two calls have the same parameters.
 void record_context(call& made) {
   const handle event = handle_of(made.given<std::pair<CUcontext, CUevent>>().second);
-  const session::turn now;
+  const monitor::turn now;
   now->checker.order().end_event(event);
   now->checker.order().mark_context(event, device_of(made));
 }
 
 void context_waits(call& made) {
-  const session::turn now;
+  const monitor::turn now;
   now->checker.order().host_waits(handle_of(made.given<std::pair<CUcontext, CUevent>>().second));
   now->checker.settle();
 }
@@ -152,14 +152,14 @@ void before_host_function(call& made) {
   made.enqueue({.kind = work_kind::host_function}, on);
   call_on_host(on.native, [function = made.enqueued.back().begun] {
     collect();
-    session::turn()->checker.host_function_starts(*function);
+    monitor::turn()->checker.host_function_starts(*function);
   });
 }
 
 void after_host_function(call& made) {
   if (made.enqueued.empty()) return;
   const auto ends = [function = made.enqueued.back().begun] {
-    session::turn()->checker.host_function_ends(function);
+    monitor::turn()->checker.host_function_ends(function);
   };
   if (call_on_host(made.stream->native, ends)) made.enqueued.clear();
 }
@@ -196,18 +196,18 @@ void copy_batch([[maybe_unused]] call& made) {
     if (reads_in_order) reads.add({given.srcs[i], given.srcs[i] + given.sizes[i]});
     writes.add({given.dsts[i], given.dsts[i] + given.sizes[i]});
   }
-  session::counters().copies += given.count;
+  monitor::counters().copies += given.count;
   made.enqueue({.kind = work_kind::copy, .touched = {reads.finish(), writes.finish()}}, on);
 #else
-  session::count(gap::no_footprint);
+  monitor::count(gap::no_footprint);
 #endif
 }
 
-void unchecked(call& /*made*/) { session::count(gap::no_footprint); }
+void unchecked(call& /*made*/) { monitor::count(gap::no_footprint); }
 
 /// Another process or device may order anything with it.
 void unknown_order(call& /*made*/) {
-  session::count(gap::flags);
+  monitor::count(gap::flags);
   call::wait_for_device();
 }
 
@@ -297,7 +297,7 @@ void call::enqueue(work next, stream_ref on) {
 
 void call::wait_for_device() {
   collect();
-  const session::turn now;
+  const monitor::turn now;
   timelines& order = now->checker.order();
   order.host_waits(order.all_of(current_device()));
   now->checker.settle();
@@ -324,10 +324,10 @@ void leave(call& made, const call_rule* rule, bool succeeded) {
     if (made.stream) add_new_variables();
     if (rule != nullptr && rule->after_success != nullptr) rule->after_success(made);
   }
-  if (rule != nullptr && rule->before != nullptr) session::turn()->checker.order().end_event(handle_of(&made));
+  if (rule != nullptr && rule->before != nullptr) monitor::turn()->checker.order().end_event(handle_of(&made));
   if (made.enqueued.empty()) return;
   if (succeeded) return finish(std::move(made.enqueued), *made.stream, made.context);
-  for (const work& each : made.enqueued) session::turn()->checker.describe(each.begun, {});
+  for (const work& each : made.enqueued) monitor::turn()->checker.describe(each.begun, {});
 }
 
 }  // namespace tasuki::race

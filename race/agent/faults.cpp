@@ -10,8 +10,8 @@
 #include <csignal>
 #include <span>
 
+#include "agent/monitor.hpp"
 #include "agent/real.hpp"
-#include "agent/session.hpp"
 #include "agent/stacks.hpp"
 #include "race/host_code.hpp"
 
@@ -37,7 +37,7 @@ struct stepping {
 constinit thread_local stepping own{};
 
 bool is_ours(int signal) {
-  return is_watching.load() && (signal == SIGSEGV || signal == SIGTRAP) && !session::is_borrowed();
+  return is_watching.load() && (signal == SIGSEGV || signal == SIGTRAP) && !monitor::is_borrowed();
 }
 struct sigaction& programs(int signal) { return signal == SIGSEGV ? for_segv : for_trap; }
 
@@ -77,7 +77,7 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
   const bool writes = (registers[REG_ERR] & fault_was_write) != 0;
   const bool is_meant = writes || !scans_ahead(instruction);
 
-  const session::turn now;
+  const monitor::turn now;
   if (!now->pages.is_protected(address)) {
     // Another thread may have opened it just now.
     const bool again = own.retried_address == address && own.retried_at == now->pages.changes();
@@ -94,13 +94,13 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
   const bool is_whole = address % page_guard::page_bytes != 0 || (in != nullptr && in->bytes.begin == address);
   if (is_meant) now->checker.host_touches({address, address + (is_whole ? what.bytes : 1)}, writes, by);
   if (what.is_atomic) {  // it may be a mutex, whose futex the kernel has to reach
-    if (now->pages.is_protected(address)) session::count(gap::shared_page);
+    if (now->pages.is_protected(address)) monitor::count(gap::shared_page);
     now->pages.exempt({address, address + 1});
   }
   if (!now->pages.is_protected(address)) return true;
   if (own.count == own.addresses.size()) now->pages.open(address);
   if (!now->pages.count_step(address)) {
-    session::count(gap::busy_page);
+    monitor::count(gap::busy_page);
     return true;
   }
   now->pages.hold({address, address + 1});
@@ -112,8 +112,8 @@ bool take_fault(std::size_t address, std::span<greg_t> registers) {
 
 void end_step(std::span<greg_t> registers) {
   registers[REG_EFL] &= ~trap_flag;
-  if (!session::is_open()) return;
-  const session::turn now;
+  if (!monitor::is_open()) return;
+  const monitor::turn now;
   for (const std::size_t each : std::span(own.addresses).first(std::exchange(own.count, 0)))
     now->pages.release({each, each + 1});
 }
@@ -122,7 +122,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   const std::span<greg_t> registers(static_cast<ucontext_t*>(context)->uc_mcontext.gregs);
   bool taken = false;
-  if (signal == SIGSEGV && info->si_code == SEGV_ACCERR && session::is_open()) {
+  if (signal == SIGSEGV && info->si_code == SEGV_ACCERR && monitor::is_open()) {
     taken = take_fault(reinterpret_cast<std::size_t>(info->si_addr), registers);
   } else if (signal == SIGTRAP && info->si_code == TRAP_TRACE && own.has_stepped) {
     end_step(registers);

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -32,7 +32,7 @@ shape_ptr set_shape(CUgraphExec executable, std::optional<graph_shape> shape) {
   const std::lock_guard lock(shapes().guard);
   if (const auto gone = shapes().of.extract(executable)) {
     for (const std::size_t& lane : gone.mapped()->lanes)
-      session::turn()->checker.order().end_stream(handle_of(&lane));
+      monitor::turn()->checker.order().end_stream(handle_of(&lane));
   }
   if (!shape) return nullptr;
   return shapes().of[executable] = std::make_shared<const graph_shape>(std::move(*shape));
@@ -40,7 +40,7 @@ shape_ptr set_shape(CUgraphExec executable, std::optional<graph_shape> shape) {
 
 template <class Change>
 void change_order(Change change) {
-  change(session::turn()->checker.order());
+  change(monitor::turn()->checker.order());
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ void graph_changed(CUgraphExec executable) {
 
 void graph_ends(CUgraphExec executable) {
   set_shape(executable, std::nullopt);
-  session::turn()->checker.order().end_event(handle_of(executable));
+  monitor::turn()->checker.order().end_event(handle_of(executable));
 }
 
 void graph_launch::add(const Sanitizer_GraphNodeLaunchData& node) {
@@ -159,14 +159,14 @@ void graph_launch::place(work next, handle timeline, byte_range memory) {
   by->kind = next.kind;
   if (!next.name.empty()) by->name = next.name;
   if (next.kind == work_kind::allocation)
-    return session::turn()->checker.allocate_on(timeline, {memory, memory_kind::pool, by});
-  if (next.kind == work_kind::free) return session::turn()->checker.free_on(timeline, memory.begin, by);
+    return monitor::turn()->checker.allocate_on(timeline, {memory, memory_kind::pool, by});
+  if (next.kind == work_kind::free) return monitor::turn()->checker.free_on(timeline, memory.begin, by);
   next.blocks = blocking::none;
   begin(next, timeline, by);
   // When a host node runs cannot be seen, so the host counts as having waited for what it follows.
   if (next.kind == work_kind::host_function) {
-    session::turn()->checker.host_function_starts(*next.begun);
-    session::count(gap::unwatched);
+    monitor::turn()->checker.host_function_starts(*next.begun);
+    monitor::count(gap::unwatched);
   }
   placed_.push_back(std::move(next));
 }
@@ -196,7 +196,7 @@ void graph_launch::place_in_order(const graph_shape& shape, handle start, handle
 
 /// Such a graph may wait for anything, and tell anyone of its progress.
 void graph_launch::place_in_a_row(handle stream) {
-  session::count(gap::graph_order);
+  monitor::count(gap::graph_order);
   change_order([&](timelines& order) {
     order.mark_context(handle_of(this), current_device());
     order.wait(stream, handle_of(this));

@@ -10,7 +10,7 @@
 namespace tasuki::race {
 
 /// Where the memory that could be guarded is. `may_hold` takes no lock, since every system call of the program
-/// asks, and some from signal handlers. The others need the session's.
+/// asks, and some from signal handlers. The others need the monitor's.
 class host_ranges {
  public:
   void add(byte_range bytes) {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -26,8 +26,8 @@ memory_kind kind_of(const Sanitizer_ResourceMemoryData& made, std::string_view c
 }
 
 void add(const allocation& made) {
-  const session::turn now;
-  if (made.is_on_host()) session::host_memory.add(made.bytes);
+  const monitor::turn now;
+  if (made.is_on_host()) monitor::host_memory.add(made.bytes);
   now->checker.allocate(made);
 }
 
@@ -44,7 +44,7 @@ void memory_made(const Sanitizer_ResourceMemoryData& made, std::string_view call
 
   // Anything may share a page at either end: the heap's own records, a mutex, a stack.
   const bool is_alone = has_own_pages(bytes.begin);
-  const session::turn now;
+  const monitor::turn now;
   if ((made.permissions & SANITIZER_MEMORY_PERMISSION_WRITE) == 0) now->pages.exempt(bytes);
   if (bytes.begin % page != 0 && !is_alone) now->pages.exempt({bytes.begin, bytes.begin + 1});
   if (bytes.end % page != 0 && !is_alone) now->pages.exempt({bytes.end - 1, bytes.end});
@@ -52,9 +52,9 @@ void memory_made(const Sanitizer_ResourceMemoryData& made, std::string_view call
 
 void memory_ends(byte_range bytes, std::string_view call) {
   const origin_ptr by = origin_here(work_kind::free, std::string(call));
-  const session::turn now;
+  const monitor::turn now;
   now->checker.release(bytes, by);
-  session::host_memory.remove(bytes);
+  monitor::host_memory.remove(bytes);
   // A page at either end may have a neighbour that still needs its exemption.
   const auto is_shared = [&](std::size_t address) {
     return now->checker.is_on_host(byte_set(byte_range{address / page * page, (address / page * page) + page}));
@@ -65,7 +65,7 @@ void memory_ends(byte_range bytes, std::string_view call) {
 }
 
 void access_given(byte_range bytes, bool to_host) {
-  if (const session::turn now; const allocation* const known = now->checker.memory().find(bytes.begin)) {
+  if (const monitor::turn now; const allocation* const known = now->checker.memory().find(bytes.begin)) {
     if (known->is_on_host() || !to_host) return;
   }
   add({bytes, to_host ? memory_kind::pinned : memory_kind::device,

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 #include "agent/streams.hpp"
 
 extern "C" const unsigned char tasuki_race_patch[];  // NOLINT(modernize-avoid-c-arrays): from images.S
@@ -70,7 +70,7 @@ void module_ends(CUmodule module) {
   std::erase(all.fresh, module);
   const auto gone = all.patched.extract(module);
   if (!gone) return;
-  for (const byte_range each : gone.mapped().variables) session::turn()->checker.forget(each);
+  for (const byte_range each : gone.mapped().variables) monitor::turn()->checker.forget(each);
 }
 
 void forget_patches(CUcontext context) {
@@ -95,7 +95,7 @@ void add_new_variables() {
       CUdeviceptr address = 0;
       std::size_t bytes = 0;
       if (cuModuleGetGlobal(&address, &bytes, module, name.c_str()) != CUDA_SUCCESS) continue;
-      const session::turn now;
+      const monitor::turn now;
       if (now->checker.memory().find(address) != nullptr) continue;  // it is managed
       now->checker.allocate({added.emplace_back(address, address + bytes), memory_kind::variable,
                              std::make_shared<const origin>(origin{.name = name})});

@@ -6,8 +6,8 @@
 #include "agent/faults.hpp"
 #include "agent/memory.hpp"
 #include "agent/modules.hpp"
+#include "agent/monitor.hpp"
 #include "agent/parameters.hpp"
-#include "agent/session.hpp"
 #include "race/library_link.hpp"
 
 namespace tasuki::race {
@@ -51,7 +51,7 @@ void on_memory(Sanitizer_CallbackId id, const Sanitizer_ResourceMemoryData& memo
 
   if (id == SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_FREE || id == SANITIZER_CBID_RESOURCE_HOST_MEMORY_FREE) {
     const bool is_pooled = [&] {
-      const session::turn now;
+      const monitor::turn now;
       const allocation* const freed = now->checker.memory().find(bytes.begin);
       return freed != nullptr && freed->kind == memory_kind::pool;
     }();
@@ -64,7 +64,7 @@ void on_memory(Sanitizer_CallbackId id, const Sanitizer_ResourceMemoryData& memo
   const bool allocates = id == SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC;
   const origin_ptr by = on.origin_of(allocates ? work_kind::allocation : work_kind::free, std::string(in));
   collect();
-  const session::turn now;
+  const monitor::turn now;
   allocates ? now->checker.allocate_on(on.key, {bytes, memory_kind::pool, by})
             : now->checker.free_on(on.key, bytes.begin, by);
 }
@@ -72,7 +72,7 @@ void on_memory(Sanitizer_CallbackId id, const Sanitizer_ResourceMemoryData& memo
 void on_resource(Sanitizer_CallbackId id, const void* data) {
   switch (id) {
     case SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_STARTING:
-      session::turn()->uses_cuda = true;
+      monitor::turn()->uses_cuda = true;
       return;
     case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING: {
       CUcontext context = as<Sanitizer_ResourceContextData>(data).context;
@@ -86,7 +86,7 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
         current->made.new_streams.push_back(made);
       return;
     case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
-      return session::turn()->checker.order().end_stream(
+      return monitor::turn()->checker.order().end_stream(
           handle_of(as<Sanitizer_ResourceStreamData>(data).stream));
     case SANITIZER_CBID_RESOURCE_MODULE_LOADED:
       return module_loaded(as<Sanitizer_ResourceModuleData>(data));
@@ -144,7 +144,7 @@ void on_work(call& in, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
 
 void on_event(void* /*unused*/, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
               const void* data) noexcept {
-  if (own_calls::are_made() || !session::is_open()) return;
+  if (own_calls::are_made() || !monitor::is_open()) return;
   const int saved_errno = errno;
   int cancellation = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
@@ -155,17 +155,17 @@ void on_event(void* /*unused*/, Sanitizer_CallbackDomain domain, Sanitizer_Callb
   } else if (current != nullptr) {
     on_work(current->made, domain, id, data);
   } else if (domain == SANITIZER_CB_DOMAIN_LAUNCH && id == SANITIZER_CBID_LAUNCH_BEGIN) {
-    session::count(gap::no_footprint);
+    monitor::count(gap::no_footprint);
   }
   pthread_setcancelstate(cancellation, nullptr);
   errno = saved_errno;
 }
 
 [[gnu::constructor]] void start() {
-  if (!session::start()) return;
+  if (!monitor::start()) return;
   Sanitizer_SubscriberHandle subscriber = nullptr;
   if (sanitizerSubscribe(&subscriber, on_event, nullptr) != SANITIZER_SUCCESS) {
-    ++session::counters().refused;
+    ++monitor::counters().refused;
     return;
   }
   for (const auto each : {SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CB_DOMAIN_RESOURCE,
@@ -176,22 +176,22 @@ void on_event(void* /*unused*/, Sanitizer_CallbackDomain domain, Sanitizer_Callb
 }
 
 [[gnu::destructor]] void end() {
-  if (!session::is_open()) return;
+  if (!monitor::is_open()) return;
   collect();
-  session::turn()->checker.finish();
+  monitor::turn()->checker.finish();
 }
 
 byte_range bytes_at(const void* data, std::size_t bytes) { return {handle_of(data), handle_of(data) + bytes}; }
 
 void buffer_made(const void* runtime, const void* buffer, const void* data, std::size_t bytes,
                  const char* description) {
-  if (!session::is_open() || data == nullptr) return;
-  session::turn()->checker.add_buffer(handle_of(runtime), handle_of(buffer), bytes_at(data, bytes),
+  if (!monitor::is_open() || data == nullptr) return;
+  monitor::turn()->checker.add_buffer(handle_of(runtime), handle_of(buffer), bytes_at(data, bytes),
                                       description);
 }
 
 void buffer_ends(const void* buffer) {
-  if (session::is_open()) session::turn()->checker.remove_buffer(handle_of(buffer));
+  if (monitor::is_open()) monitor::turn()->checker.remove_buffer(handle_of(buffer));
 }
 
 void body_is_called(const void* runtime, const char* description, const named_bytes* named, std::size_t count) {
@@ -206,7 +206,7 @@ void body_is_called(const void* runtime, const char* description, const named_by
 }
 
 void body_has_returned(void* stream) {
-  if (session::is_open()) body_ended(stream_named(static_cast<CUstream>(stream), false));
+  if (monitor::is_open()) body_ended(stream_named(static_cast<CUstream>(stream), false));
 }
 
 }  // namespace

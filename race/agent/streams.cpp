@@ -5,7 +5,7 @@
 #include <array>
 #include <charconv>
 
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -21,8 +21,8 @@ constinit std::array<char, max_devices> legacy_streams{};
 constinit thread_local std::array<char, max_devices> per_thread_streams{};
 
 void end_per_thread_streams(void* /*unused*/) {
-  if (!session::is_open()) return;
-  const session::turn now;
+  if (!monitor::is_open()) return;
+  const monitor::turn now;
   for (const char& each : per_thread_streams) now->checker.order().end_stream(handle_of(&each));
 }
 
@@ -85,11 +85,11 @@ stream_ref stream_named(CUstream named, bool per_thread_variant) {
   if (named == CU_STREAM_PER_THREAD) found.key = per_thread_stream();
 
   // One that was not seen being made is taken for the kind with more order.
-  const session::turn now;
+  const monitor::turn now;
   timelines& order = now->checker.order();
   const stream_kind kind = named == CU_STREAM_LEGACY ? stream_kind::legacy : stream_kind::blocking;
   if (!order.knows(found.key) && !order.add_stream(found.key, {kind, current_device()}))
-    session::count(gap::forgotten);
+    monitor::count(gap::forgotten);
   return found;
 }
 
@@ -107,8 +107,8 @@ void stream_made(CUstream made) {
   }
   const stream_kind kind =
       (flags & CU_STREAM_NON_BLOCKING) != 0 ? stream_kind::non_blocking : stream_kind::blocking;
-  if (!session::turn()->checker.order().add_stream(handle_of(made), {kind, current_device()}))
-    session::count(gap::forgotten);
+  if (!monitor::turn()->checker.order().add_stream(handle_of(made), {kind, current_device()}))
+    monitor::count(gap::forgotten);
 }
 
 }  // namespace tasuki::race

@@ -16,8 +16,8 @@
 #include <cstdio>
 #include <span>
 
+#include "agent/monitor.hpp"
 #include "agent/real.hpp"
-#include "agent/session.hpp"
 #include "base/scope_exit.hpp"
 
 namespace tasuki::race {
@@ -34,13 +34,13 @@ byte_range bytes_of(const iovec& part) {
 /// handlers make these calls too.
 template <class Call>
 auto transfer(const char* name, memory use, std::span<const iovec> parts, Call call, std::size_t unit = 1) {
-  if (!session::is_open()) return call();
+  if (!monitor::is_open()) return call();
   std::vector<byte_range> held;
   std::uint64_t began = 0;
   for (const iovec& each : parts) {
     const byte_range bytes = bytes_of(each);
-    if (!session::host_memory.may_hold(bytes.begin)) continue;
-    const session::turn now;
+    if (!monitor::host_memory.may_hold(bytes.begin)) continue;
+    const monitor::turn now;
     began = now->checker.now();
     const allocation* const in = now->checker.memory().find(bytes.begin);
     if (in != nullptr && in->is_on_host()) now->pages.hold(held.emplace_back(bytes));
@@ -54,9 +54,9 @@ auto transfer(const char* name, memory use, std::span<const iovec> parts, Call c
     for (const iovec& each : parts) {
       const byte_range bytes = bytes_of({each.iov_base, std::min(moved, each.iov_len)});
       moved -= bytes.size();
-      session::turn()->checker.host_touches(bytes, use == memory::is_written, by, began);
+      monitor::turn()->checker.host_touches(bytes, use == memory::is_written, by, began);
     }
-    for (const byte_range each : held) session::turn()->pages.release(each);
+    for (const byte_range each : held) monitor::turn()->pages.release(each);
     errno = saved_errno;
   });
   const auto result = call();
@@ -87,7 +87,7 @@ int holding_messages(const mmsghdr* all, unsigned count, Call call) {
   std::vector<iovec> parts;
   for (const mmsghdr& each : std::span(all, all != nullptr ? std::min<unsigned>(count, IOV_MAX) : 0)) {
     for (const iovec& part : parts_of(&each.msg_hdr)) {
-      if (session::host_memory.may_hold(bytes_of(part).begin)) parts.push_back(part);
+      if (monitor::host_memory.may_hold(bytes_of(part).begin)) parts.push_back(part);
     }
   }
   return transfer("", memory::is_read, parts, call, 0);

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "agent/modules.hpp"
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 
 namespace tasuki::race {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 using clock = std::chrono::steady_clock;
 
-/// Work that had not ended when its call returned. Its lock comes before the session's.
+/// Work that had not ended when its call returned. Its lock comes before the monitor's.
 struct late_work {
   std::mutex guard;
   std::map<handle, std::deque<work>> by_stream;
@@ -48,7 +48,7 @@ byte_set rows_at(std::size_t address, std::size_t width, std::size_t pitch, std:
 }
 
 memory_place place_at(std::size_t address, bool is_host_side) {
-  const session::turn now;
+  const monitor::turn now;
   const allocation* const in = now->checker.memory().find(address);
   if (in == nullptr) return is_host_side ? memory_place() : memory_kind::device;
   return is_host_side && !in->is_on_host() ? memory_kind::pinned : in->kind;
@@ -57,13 +57,13 @@ memory_place place_at(std::size_t address, bool is_host_side) {
 void describe(work& ended, bool is_late = false) {
   if (ended.code) {
     ended.touched = ended.table->read(*ended.code);
-    ++session::counters().kernels;
-    if (ended.table->overflowed()) session::count(gap::partial_footprint);
+    ++monitor::counters().kernels;
+    if (ended.table->overflowed()) monitor::count(gap::partial_footprint);
   }
-  const session::turn now;
+  const monitor::turn now;
   if (is_late &&
       (now->checker.is_on_host(ended.touched.reads) || now->checker.is_on_host(ended.touched.writes)))
-    session::count(gap::unwatched);
+    monitor::count(gap::unwatched);
   ended.kind == work_kind::host_function ? now->checker.host_function_ends(ended.begun)
                                          : now->checker.describe(ended.begun, std::move(ended.touched));
 }
@@ -71,7 +71,7 @@ void describe(work& ended, bool is_late = false) {
 void give_up_on(work& lost) {
   lost.code = nullptr;
   describe(lost);
-  session::count(gap::no_footprint);
+  monitor::count(gap::no_footprint);
 }
 
 bool ends_later(const work& each) {
@@ -83,7 +83,7 @@ clock::duration patience_for(const std::vector<work>& all, handle stream) {
   {
     const std::lock_guard lock(late().guard);
     if (late().by_stream.contains(stream)) return 0s;
-    const session::turn now;
+    const monitor::turn now;
     const auto is_behind = [&](const operation& earlier) {
       return std::ranges::any_of(all, [&](const work& each) { return each.begun->after.includes(earlier.at); });
     };
@@ -123,8 +123,8 @@ work copy_work(const Sanitizer_MemcpyData& copy, std::size_t to_rows, std::size_
   const memory_place from =
       place_at(copy.srcAddress, between_hosts || copy.direction == SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE);
   const std::size_t planes = to_rows != 0 && from_rows != 0 ? copy.depth : 1;
-  if (planes < copy.depth) session::count(gap::partial_footprint);
-  ++session::counters().copies;
+  if (planes < copy.depth) monitor::count(gap::partial_footprint);
+  ++monitor::counters().copies;
   return {
       .kind = work_kind::copy,
       .touched = {.reads = rows_at(copy.srcAddress, copy.width, copy.srcPitch, copy.height, planes, from_rows),
@@ -133,7 +133,7 @@ work copy_work(const Sanitizer_MemcpyData& copy, std::size_t to_rows, std::size_
 }
 
 work fill_work(const Sanitizer_MemsetData& fill) {
-  ++session::counters().copies;
+  ++monitor::counters().copies;
   return {.kind = work_kind::fill,
           .touched = {.writes = rows_at(fill.address, fill.width * fill.elementSize, fill.pitch,
                                         std::max<std::size_t>(fill.height, 1))},
@@ -147,7 +147,7 @@ work value_work(work_kind kind, byte_range word) {
 }
 
 void begin(work& next, handle stream, origin_ptr by) {
-  next.begun = session::turn()->checker.begin(stream, std::move(by),
+  next.begun = monitor::turn()->checker.begin(stream, std::move(by),
                                               current_body != nullptr ? current_body->in : nullptr);
   if (current_body != nullptr) current_body->enqueued.push_back(next.begun);
 }
@@ -158,7 +158,7 @@ void finish(std::vector<work> all, stream_ref on, CUcontext context) {
   for (work& each : all) {
     if (!ends_later(each)) {
       describe(each);
-      session::turn()->checker.call_has_waited(*each.begun, each.blocks);
+      monitor::turn()->checker.call_has_waited(*each.begun, each.blocks);
       continue;
     }
     // A table with nothing in it still tells when the stream has got that far.
@@ -220,7 +220,7 @@ void body_begins(std::shared_ptr<const body> in) {
 
 void body_ended(stream_ref on) {
   const std::unique_ptr<running_body> ended(std::exchange(current_body, nullptr));
-  if (ended) session::turn()->checker.end_body(ended->enqueued, on.key);
+  if (ended) monitor::turn()->checker.end_body(ended->enqueued, on.key);
 }
 
 }  // namespace tasuki::race

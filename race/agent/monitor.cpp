@@ -1,4 +1,4 @@
-#include "agent/session.hpp"
+#include "agent/monitor.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t max_findings = 10'000;
 
-constinit session* only = nullptr;
+constinit monitor* only = nullptr;
 constinit pid_t owner = 0;
 constinit bool is_forked_off = false;
 constinit thread_local bool in_turn = false;
@@ -32,7 +32,7 @@ std::size_t hash_of(const finding::side& side) {
 
 }  // namespace
 
-bool session::start() {
+bool monitor::start() {
   const char* const named =
       std::getenv(channel::folder_variable);  // NOLINT(concurrency-mt-unsafe): before main
   if (named == nullptr) return false;
@@ -44,7 +44,7 @@ bool session::start() {
   if (shared == MAP_FAILED) return false;
 
   prepare_stacks();
-  only = new session(folder + channel::findings_file, *static_cast<channel::counters*>(shared));
+  only = new monitor(folder + channel::findings_file, *static_cast<channel::counters*>(shared));
   ++counters().processes;
   owner = getpid();
   pthread_atfork([] { only->lock(); }, [] { only->unlock(); },
@@ -57,13 +57,13 @@ bool session::start() {
   return true;
 }
 
-bool session::is_open() noexcept { return only != nullptr && !is_forked_off && !in_turn; }
+bool monitor::is_open() noexcept { return only != nullptr && !is_forked_off && !in_turn; }
 
-channel::counters& session::counters() noexcept { return only->counters_; }
+channel::counters& monitor::counters() noexcept { return only->counters_; }
 
-bool session::is_borrowed() noexcept { return getpid() != owner; }
+bool monitor::is_borrowed() noexcept { return getpid() != owner; }
 
-void session::lock() {
+void monitor::lock() {
   sigset_t all;
   sigfillset(&all);
   TASUKI_REAL(pthread_sigmask)(SIG_BLOCK, &all, &mask_before_turn);
@@ -71,7 +71,7 @@ void session::lock() {
   guard_.lock();
 }
 
-void session::unlock() {
+void monitor::unlock() {
   const std::vector<finding> fresh = std::exchange(unwritten_, {});
   // It goes down again as they are judged, so it is right however the process ends.
   if (const std::size_t now = checker.suspects(); now != suspects_counted_)
@@ -84,18 +84,18 @@ void session::unlock() {
   TASUKI_REAL(pthread_sigmask)(SIG_SETMASK, &mask_before_turn, nullptr);
 }
 
-session::turn::turn() : of_(*only) { of_.lock(); }
+monitor::turn::turn() : of_(*only) { of_.lock(); }
 
-session::turn::~turn() { of_.unlock(); }  // NOLINT(bugprone-exception-escape): only if the heap fails
+monitor::turn::~turn() { of_.unlock(); }  // NOLINT(bugprone-exception-escape): only if the heap fails
 
-void session::found(finding made) {
+void monitor::found(finding made) {
   // A sum, since in a loop the same two places race in either order.
   const std::size_t hash =
       static_cast<std::size_t>(made.kind) + hash_of(made.first) + (made.second ? hash_of(*made.second) : 0);
   if (reported_.size() < max_findings && reported_.insert(hash).second) unwritten_.push_back(std::move(made));
 }
 
-void session::guard(byte_range bytes, bool device_writes) {
+void monitor::guard(byte_range bytes, bool device_writes) {
   if (!pages.guard(bytes, device_writes)) count(gap::shared_page);
 }
 

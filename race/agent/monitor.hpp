@@ -12,11 +12,11 @@
 
 namespace tasuki::race {
 
-/// All that the tool knows about this process. Reach it through a `session::turn`.
+/// All that the tool knows about this process. Reach it through a `monitor::turn`.
 ///
 /// Signal handlers take its lock, and so do the driver's callbacks, under the driver's own locks. So whoever
 /// holds it must not call the driver or the dynamic loader, nor touch the program's memory.
-class session final : listener {
+class monitor final : listener {
  public:
   /// Holds the lock, with signals blocked, and writes out what was found once it has let go.
   class turn {
@@ -26,10 +26,10 @@ class session final : listener {
     turn& operator=(const turn&) = delete;
     ~turn();
 
-    session* operator->() const noexcept { return &of_; }
+    monitor* operator->() const noexcept { return &of_; }
 
    private:
-    session& of_;
+    monitor& of_;
   };
 
   /// False if the process does not run under tasuki-race.
@@ -53,7 +53,7 @@ class session final : listener {
   void lock();
   void unlock();
 
-  session(std::string findings_path, channel::counters& shared)
+  monitor(std::string findings_path, channel::counters& shared)
       : findings_path_(std::move(findings_path)), counters_(shared) {}
 
   void found(finding made) override;
