@@ -15,13 +15,11 @@ namespace {
 using namespace std::chrono_literals;
 
 // Waits. A thread marks what it is about to wait for, under its call's address, and that counts if the call
-// succeeds.
+// succeeds. `leave` drops the mark.
 
 template <class Mark>
 void mark(call& made, Mark add) {
-  const monitor::turn now;
-  now->checker.order().end_event(handle_of(&made));
-  add(now->checker.order(), handle_of(&made));
+  add(monitor::turn()->checker.order(), handle_of(&made));
 }
 
 /// Its process may have made it follow any of our work.

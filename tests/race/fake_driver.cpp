@@ -108,6 +108,14 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return call("cuStreamSynchronize", [] {}, &given);
 }
 
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus*) { return CUDA_SUCCESS; }
+
+/// Its streams are always idle, so the function runs at once.
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  const cuLaunchHostFunc_params given{stream, function, data};
+  return call("cuLaunchHostFunc", [&] { function(data); }, &given);
+}
+
 CUresult cuMemAlloc(CUdeviceptr* made, std::size_t bytes) {
   void* const pages = map_pages(bytes);
   *made = reinterpret_cast<CUdeviceptr>(pages);

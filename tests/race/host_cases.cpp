@@ -142,6 +142,24 @@ CLEAN_CASE(locks_on_a_guarded_page) {
   expect(total == 40'000);
 }
 
+RACE_CASE(host_function_reads_a_download, host) {
+  const rig r;
+  CUstream on = r.stream;
+  if (!mended) ok(cuStreamCreate(&on, CU_STREAM_NON_BLOCKING));
+  r.download();
+  ok(cuLaunchHostFunc(on, [](void* at) { peek(static_cast<int*>(at)); }, r.staging));
+  ok(cuStreamSynchronize(on));
+}
+
+RACE_CASE(download_after_a_host_function_has_ended, host) {
+  const rig r;
+  ok(cuLaunchHostFunc(r.stream, [](void*) {}, nullptr));
+  r.wait();
+  r.download();
+  if (mended) r.wait();
+  peek(r.staging);
+}
+
 RACE_CASE(told_by_an_atomic, host) {
   const rig r;
   std::atomic<bool> ready{false};
