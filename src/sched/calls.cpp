@@ -120,8 +120,11 @@ class open_call {
       if (group != nullptr) group->pending.leave(*task_);
     });
     const auto try_take = [&] { return runtime_.room.try_take(task_->group()); };
+    // Each query slows the dispatchers' launches, so a caller that can wait leaves them to the completion
+    // thread.
+    const bool polls = runtime_.room.is_small() || !task_->facts().is_patient();
     const auto after_polling = [&] {
-      runtime_.streams.poll_all();
+      if (polls) runtime_.streams.poll_all();
       return try_take();
     };
     if (!try_take() && !after_polling() && !await_place(runtime_.room, wait_reason::room)) return false;

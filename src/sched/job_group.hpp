@@ -34,6 +34,8 @@ struct call_facts {
 
   [[nodiscard]] bool is_queued() const noexcept { return kind >= verb::submit; }
   [[nodiscard]] bool is_lease() const noexcept { return kind == verb::lease || kind == verb::lease_on; }
+  /// Whether the call waits for as long as it takes.
+  [[nodiscard]] bool is_patient() const noexcept { return may_wait && deadline == never; }
   [[nodiscard]] side runs_on() const noexcept {
     const bool on_device =
         kind == verb::launch || kind == verb::submit || kind == verb::batch || kind == verb::lease_on;

@@ -91,7 +91,7 @@ void check_data(const task& user) {
 
 [[gnu::noinline]] obstacle first_unfinished(const task& follower, const fence_set& fences) {
   const call_facts& facts = follower.facts();
-  const bool looks_again = facts.may_wait && !facts.is_queued() && facts.deadline == never;
+  const bool looks_again = facts.is_patient() && !facts.is_queued();
   for (const fence each : fences) {
     stream_slot& on = follower.runtime().streams.of(each);
     const bool reached =

@@ -4,6 +4,7 @@
 #include <memory>
 #include <numeric>
 
+#include "support/spy.hpp"
 #include "support/support.hpp"
 
 namespace tasuki::testing::overload_test {
@@ -46,6 +47,37 @@ TEST(overload, a_job_keeps_its_room_until_it_has_ended_on_the_device) {
   EXPECT_EQ(rt.with().try_submit(nothing).error(), errc::overloaded);
   kernel.open();
   EXPECT_TRUE(eventually([&] { return rt.with().try_submit(nothing).has_value(); }));
+}
+
+TEST(overload, at_a_large_queue_only_callers_in_a_hurry_ask_the_device_for_room) {
+  constexpr std::size_t places = 4096;
+  std::atomic<int> callers_queries{0};
+  static thread_local bool is_caller = false;
+  spied_runtime rt({.max_pending_jobs = places, .max_streams = 4});
+  const auto data = rt->make_buffer<word>(8);
+  const auto held = data.host_write();
+  const gate kernel;
+  rt->with().submit(kernel.body());
+  ASSERT_TRUE(eventually([&] { return rt->stats().jobs_in_flight == 1; }));
+  for (std::size_t i = 1; i != places; ++i) rt->with(reads(data)).submit(nothing);
+  rt.before_calls([&](operation call) { callers_queries += call == operation::query && is_caller ? 1 : 0; });
+  const auto as_caller = [&](auto call) {
+    return std::async(std::launch::async, [&, call] {
+      is_caller = true;
+      call();
+      return callers_queries.exchange(0);
+    });
+  };
+
+  EXPECT_GT(as_caller([&] { EXPECT_EQ(rt->with().try_submit(nothing).error(), errc::overloaded); }).get(), 0);
+  const auto with_a_limit = [&] { rt->with().timeout(1ms).submit(nothing); };
+  EXPECT_GT(as_caller([&] { EXPECT_EQ(code_of(with_a_limit), errc::timed_out); }).get(), 0);
+
+  auto patient = as_caller([&] { rt->with().submit(nothing); });
+  EXPECT_TRUE(blocked_threads(*rt, 1));
+  kernel.open();  // only the completion thread can notice this
+  EXPECT_EQ(patient.get(), 0);
+  rt.before_calls({});
 }
 
 TEST(overload, room_goes_to_those_who_have_waited_longest) {
