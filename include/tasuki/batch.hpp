@@ -52,8 +52,15 @@ struct batch_function {
   bool is_serial = false;  ///< Its calls share one lock, so a second batch at once would only split the jobs.
 };
 
-TASUKI_EXPORT std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function,
-                                                    const batch_options& settings, std::source_location where);
+template <class T>
+class shares;
+using kind_handle = std::shared_ptr<const shares<batcher>>;
+
+TASUKI_EXPORT kind_handle make_batcher(runtime& rt, batch_function function, const batch_options& settings,
+                                       std::source_location where);
+
+/// A reference for one job, from a count that few other threads change. Null for an empty handle.
+TASUKI_EXPORT std::shared_ptr<batcher> share_of(const kind_handle& kind) noexcept;
 
 }  // namespace detail
 
@@ -108,8 +115,8 @@ class batch {
 /// Submitted jobs can expire or be cancelled until they leave:
 ///
 ///  - A full batch leaves at once. A partial one leaves after `max_delay`, once no other partial batch is being
-///    launched and at most three are on the device. With 32 jobs or more, three may be in launch at once, with
-///    up to seven on the device.
+///    launched and at most three are on the device. With 32 jobs or more, seven others may be in launch, and
+///    seven on the device.
 ///  - Urgent jobs leave in batches of their own. So do jobs that follow work still on the device, and such a
 ///    batch waits there for all that any of them follows. `when_ready` keeps a job out of it.
 ///  - Conflicting jobs leave in order, each after a delay of its own.
@@ -153,7 +160,7 @@ class batch_kind {
   /// What to give `submit`, `launch` or their `try_` forms: one job with these values.
   template <class... Values>
   [[nodiscard]] detail::batched_call<Item, Values...> operator()(Values... values) const {
-    return {state_, {values...}};
+    return {detail::share_of(state_), {values...}};
   }
 
  private:
@@ -171,7 +178,7 @@ class batch_kind {
     }
   };
 
-  std::shared_ptr<detail::batcher> state_;
+  detail::kind_handle state_;
 };
 
 template <class Item>

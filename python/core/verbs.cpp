@@ -63,7 +63,7 @@ struct batched_job {
 };
 
 struct batch_kind_handle {
-  std::shared_ptr<detail::batcher> target;
+  detail::kind_handle target;
 };
 
 /// `run(stream, [(record, addresses)...])` gives the text of each job's failure, or None.
@@ -123,7 +123,8 @@ struct call_handle {
 
   [[nodiscard]] job join_batch(const batch_kind_handle& kind, nb::object record, bool is_queued) const {
     batched_job body{kept_object(std::move(record)), addresses(accesses.size())};
-    const detail::body_source source = detail::item_source_of(body, kind.target);
+    const auto share = detail::share_of(kind.target);
+    const detail::body_source source = detail::item_source_of(body, share);
     return make([&](const detail::call& request) {
       return is_queued ? detail::submit(request, source) : detail::launch(request, source);
     });

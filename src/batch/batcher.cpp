@@ -18,7 +18,7 @@ constexpr std::size_t max_on_device = 4;
 /// Getting this many jobs ready takes a dispatcher as long as launching them, so another might as well begin.
 constexpr std::size_t crowd = 32;
 constexpr std::size_t jobs_per_look = 16;
-constexpr std::size_t max_open_for_crowd = 4;
+constexpr std::size_t max_open_for_crowd = 8;
 constexpr std::size_t max_on_device_for_crowd = 8;
 
 /// Whether it can go on any stream, and take others on its own, without anybody waiting for unrelated work.

@@ -17,7 +17,7 @@ struct tasuki_lease {
   std::vector<detail::lease_ref> parts;
 };
 struct tasuki_batch_kind {
-  std::shared_ptr<detail::batcher> target;
+  detail::kind_handle target;
 };
 
 namespace {
@@ -97,7 +97,8 @@ void join_batch(queued_verb verb, tasuki_runtime* rt, const tasuki_call* call, c
       spans = spans_of(views + 1, count);
       ::new (views->data) tasuki_batch_job{spans.data(), count, value, 0};
     };
-    return verb(request, detail::item_source_of(write_item, non_null(kind, "the batch kind").target));
+    const auto share = detail::share_of(non_null(kind, "the batch kind").target);
+    return verb(request, detail::item_source_of(write_item, share));
   });
 }
 

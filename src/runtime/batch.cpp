@@ -2,6 +2,7 @@
 
 #include "batch/batcher.hpp"
 #include "runtime/entry.hpp"
+#include "sync/stripes.hpp"
 
 namespace tasuki::detail {
 
@@ -13,16 +14,19 @@ void batch_view::fail(std::size_t index, std::exception_ptr cause) {
   failed.emplace_back(index, std::move(cause));
 }
 
-std::shared_ptr<batcher> make_batcher(runtime& rt, batch_function function, const batch_options& settings,
-                                      std::source_location where) {
+kind_handle make_batcher(runtime& rt, batch_function function, const batch_options& settings,
+                         std::source_location where) {
   return perform("batch_kind", where, [&] {
     internals::of(rt)->check_open();
     check_range("batch_options::max_size", settings.max_size, 1, 65'536);
     if (settings.max_delay.count() < 0 || settings.max_delay > std::chrono::hours(1)) {
       throw failure(errc::invalid_argument, "batch_options::max_delay must be from 0 to an hour");
     }
-    return share_with_clean_up(new batcher(internals::of(rt), std::move(function), settings, where));
+    return std::make_shared<const shares<batcher>>(
+        share_with_clean_up(new batcher(internals::of(rt), std::move(function), settings, where)));
   });
 }
+
+std::shared_ptr<batcher> share_of(const kind_handle& kind) noexcept { return kind ? kind->take() : nullptr; }
 
 }  // namespace tasuki::detail

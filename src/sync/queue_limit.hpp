@@ -46,7 +46,8 @@ class queue_limit {
   const std::size_t capacity_;
   atomic<bool> has_had_groups_{false};
   alignas(cache_line) atomic<std::size_t> used_{0};
-  mutex serving_;  // so that a waiter leaves the list and gets its place in one step
+  // Every taker changes the count, and only reads whether there are waiters. So these have a cache line apart.
+  alignas(cache_line) mutex serving_;  // so that a waiter leaves the list and gets its place in one step
   wait_list waiters_;
   std::unordered_map<group_id, std::size_t> by_group_ TASUKI_GUARDED_BY(serving_);
   std::size_t grouped_ TASUKI_GUARDED_BY(serving_) = 0;  // their sum

@@ -211,5 +211,24 @@ TEST(batching, tokens_give_no_member_and_a_body_may_submit) {
   EXPECT_TRUE(all_equal(data[0], 9));
 }
 
+TEST(batching, a_kind_lasts_until_no_handle_call_or_job_is_left) {
+  test_runtime rt(small);
+  const auto data = make_buffers(rt, 2);
+  auto captured = std::make_shared<int>();
+  const std::weak_ptr<int> function = captured;
+  batch_kind<mix_job> kind(rt,
+                           [kept = std::move(captured)](stream s, batch<mix_job> jobs) { mix_all(s, jobs); });
+  auto held = data[0].host_write();
+  {
+    const auto call = kind(word{9});
+    kind = {};
+    std::jthread([&] { rt.with(writes(data[0]), reads(data[1])).submit(call); }).join();
+  }
+  EXPECT_FALSE(function.expired());
+  held.release();
+  EXPECT_TRUE(all_equal(data[0], 9));
+  EXPECT_TRUE(eventually([&] { return function.expired(); }));
+}
+
 }  // namespace
 }  // namespace tasuki::testing::batch_test
