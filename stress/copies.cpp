@@ -12,8 +12,8 @@ namespace stress {
 namespace {
 
 constexpr std::size_t mib_words = (std::size_t{1} << 20) / sizeof(word);
-/// Those of one piece of a paced copy.
-constexpr std::size_t piece_words = 4 * mib_words;
+/// The smallest copy that is paced. The seams between pieces lie at multiples of it.
+constexpr std::size_t least_paced_words = 4 * mib_words;
 
 /// What a large range holds: one byte throughout, but for a stripe at each end and across each seam between
 /// pieces. So every word is checked, and a sanitizer still has few to follow one by one.
@@ -21,7 +21,7 @@ class pattern {
  public:
   pattern(worker& me, std::size_t count) : background_(static_cast<octet>(1 + me.below(255))) {
     add_stripe(me, 0);
-    for (std::size_t seam = piece_words; seam + (2 * width) <= count; seam += piece_words)
+    for (std::size_t seam = least_paced_words; seam + (2 * width) <= count; seam += least_paced_words)
       add_stripe(me, seam - (width / 2));
     add_stripe(me, count - width);
   }
@@ -92,8 +92,8 @@ struct lane {
 
 /// Takes new data to the device, changes it there, and brings it back, each by a random way.
 void round_trip(trial& t, rig& rt, worker& me, lane& through) {
-  const std::size_t spare = through.pageable.size() - piece_words;
-  const std::size_t count = piece_words + (me.one_in(2) ? spare : me.below(spare + 1));
+  const std::size_t spare = through.pageable.size() - least_paced_words;
+  const std::size_t count = least_paced_words + (me.one_in(2) ? spare : me.below(spare + 1));
   const std::span pageable = std::span(through.pageable).first(count);
   const words mirrored = through.mirrored.slice(0, count);
   const words on_device = through.on_device.slice(0, count);
@@ -136,9 +136,9 @@ void round_trip(trial& t, rig& rt, worker& me, lane& through) {
 
 void copies(trial& t) {
   t.on_runtime({}, [&](rig& rt) {
-    // Above 32 MiB a copy goes on other streams. Checking mode is too slow for that.
+    // An upload has a second piece above 16 MiB. Checking mode is too slow for much more.
     std::deque<lane> lanes;
-    for (const std::size_t mib : {5U, 6U, 9U, t.checking() ? 13U : 48U})
+    for (const std::size_t mib : {5U, 6U, 9U, t.checking() ? 17U : 48U})
       lanes.emplace_back(rt, mib * mib_words);
 
     t.on_threads([&](worker& me) {

@@ -15,7 +15,7 @@
 namespace sim {
 namespace {
 
-/// Mostly so small that a copy of a buffer is paced: as one piece, as a few, or as enough for the other chain.
+/// Mostly so small that a copy of a buffer is paced, as one piece or as several.
 std::size_t draw_piece_bytes(const setup& asked) {
   if (percent(25)) return 0;
   const std::size_t buffer_bytes = asked.cells * asked.words_per_cell * sizeof(word);

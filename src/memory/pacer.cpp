@@ -8,6 +8,10 @@ namespace {
 /// The driver blocks whoever enqueues much more than this, so the pieces of a vast copy are larger.
 constexpr std::size_t max_pieces = 1024;
 
+/// An upload that passes between two pieces has usually just been written. It then comes from the CPU's cache
+/// at half the rate, and costs the large one more than a download would. And the smallest uploads never wait.
+constexpr std::size_t upload_piece_factor = 2;
+
 }  // namespace
 
 pacer::pacer(backend& device) : device_(device), piece_bytes_(device.info().copy_piece_bytes) {
@@ -22,7 +26,8 @@ void pacer::copy(const run& among, const copy_order& whole, side destination,
                  function_ref<void, stream_id, const copy_order&> enqueue) {
   if (!paces(among.bytes_before, whole.bytes)) return enqueue(among.stream, whole);
 
-  const std::size_t step = piece_bytes_ * (((whole.bytes - 1) / piece_bytes_ / max_pieces) + 1);
+  const std::size_t piece = piece_bytes_ * (destination == side::device ? upload_piece_factor : 1);
+  const std::size_t step = piece * (((whole.bytes - 1) / piece / max_pieces) + 1);
   chain& shared = chains_[static_cast<std::size_t>(destination)];
   const lock_guard lock(shared.guard);
   try {

@@ -17,6 +17,14 @@ constexpr microseconds lazy_nap(1000);
 constexpr int naps_per_wait = 4;
 constexpr microseconds longest_nap(4000);
 
+/// While new work keeps coming, saving wake-ups matters less than the time that a long job's waiter loses.
+constexpr int naps_per_busy_wait = 100;
+
+duration nap_after(duration waited, bool is_busy) {
+  const duration nap = std::max<duration>(waited / naps_per_wait, shortest_nap);
+  return is_busy ? std::min(nap, std::max<duration>(waited / naps_per_busy_wait, quick_nap)) : nap;
+}
+
 /// Quiet lazy rounds before it sleeps for good. Lingering spares a closed loop a wake-up per request.
 constexpr int rounds_to_linger = 4;
 
@@ -96,7 +104,8 @@ bool completion::look() {
   const bool lazy_round = clock::now() >= next_round_;
   if (hurried_) streams_.poll_all();
   if (lazy_round) {
-    quiet_rounds_ = poll_lazily() || hurried_ ? 0 : quiet_rounds_ + 1;
+    is_busy_ = poll_lazily();
+    quiet_rounds_ = is_busy_ || hurried_ ? 0 : quiet_rounds_ + 1;
     next_round_ = clock::now() + std::clamp(lazy_nap * quiet_rounds_ / naps_per_wait, lazy_nap, longest_nap);
   }
   if (hurried_ || lazy_round) {
@@ -113,7 +122,7 @@ bool completion::look() {
 void completion::rest(bool wanted, std::uint64_t demands_seen) {
   using enum poll_requests::pace;
   const time_point now = clock::now();
-  const duration nap = std::max<duration>((now - requests_.last_demand_.load()) / naps_per_wait, shortest_nap);
+  const duration nap = nap_after(now - requests_.last_demand_.load(), is_busy_);
   const time_point until = wanted || nap <= shortest_nap ? std::min(now + nap, next_round_) : next_round_;
   const auto called = [&] { return stopped_.load() || requests_.demands_.load() != demands_seen; };
   if (quiet_rounds_ >= rounds_to_linger && !wanted && !has_work()) {

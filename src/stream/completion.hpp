@@ -66,6 +66,7 @@ class completion {
   std::vector<last_look> seen_;  // per stream, as of the last lazy round
   time_point next_round_;
   int quiet_rounds_ = 0;
+  bool is_busy_ = false;  // the last lazy round found new work
   bool hurried_ = false;
   bool dealt_with_loss_ = false;
 

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t piece = 1024;  // words
 constexpr std::size_t large = (10 * piece) + 1;
+constexpr std::size_t pieces_down = 11;
+constexpr std::size_t pieces_up = 6;
 
 void small_pieces(detail::device_info& device) { device.copy_piece_bytes = piece * sizeof(word); }
 
@@ -45,21 +47,21 @@ class pacing : public ::testing::Test {
 
 TEST_F(pacing, cuts_up_the_copies_of_jobs_leases_and_prefetches) {
   const auto data = filled();
-  EXPECT_EQ(copies_of([&] { rt_->with(writes(data)).launch(add_one); }), 11U);
-  EXPECT_EQ(copies_of([&] { EXPECT_EQ(contents(data), counting_from(1)); }), 11U);
+  EXPECT_EQ(copies_of([&] { rt_->with(writes(data)).launch(add_one); }), pieces_up);
+  EXPECT_EQ(copies_of([&] { EXPECT_EQ(contents(data), counting_from(1)); }), pieces_down);
   data.host_write()[0] = 1;
-  EXPECT_EQ(copies_of([&] { rt_->with(reads(data)).prefetch_to_device().wait(); }), 11U);
+  EXPECT_EQ(copies_of([&] { rt_->with(reads(data)).prefetch_to_device().wait(); }), pieces_up);
   rt_->with(writes(data)).launch(add_one);
-  EXPECT_EQ(copies_of([&] { rt_->with(reads(data)).prefetch_to_host().wait(); }), 11U);
+  EXPECT_EQ(copies_of([&] { rt_->with(reads(data)).prefetch_to_host().wait(); }), pieces_down);
   EXPECT_EQ(contents(data), counting_from(2));
   EXPECT_EQ(rt_->stats().uploads, 2U);
 }
 
 TEST_F(pacing, cuts_up_staged_copies_and_those_of_batches) {
   buffer<word> staged;
-  EXPECT_EQ(copies_of([&] { staged = filled(large, placement::device); }), 11U);
+  EXPECT_EQ(copies_of([&] { staged = filled(large, placement::device); }), pieces_up);
   rt_->with(writes(staged)).launch(add_one);
-  EXPECT_EQ(copies_of([&] { EXPECT_EQ(contents(staged), counting_from(1)); }), 11U);
+  EXPECT_EQ(copies_of([&] { EXPECT_EQ(contents(staged), counting_from(1)); }), pieces_down);
   EXPECT_TRUE(all_equal(rt_->make_buffer<word>(large, {.placement = placement::device}), 0));
 
   const mixer mixing(*rt_);
@@ -78,7 +80,7 @@ TEST_F(pacing, cuts_up_a_copy_between_buffers_only_if_it_crosses_the_bus) {
     return calls;
   };
   EXPECT_EQ(copied_to(placement::device), 1U);
-  EXPECT_EQ(copied_to(placement::mapped), 11U);
+  EXPECT_EQ(copied_to(placement::mapped), pieces_down);
 }
 
 TEST_F(pacing, leaves_small_copies_on_their_own_stream) {
