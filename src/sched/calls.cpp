@@ -120,14 +120,14 @@ class open_call {
       if (group != nullptr) group->pending.leave(*task_);
     });
     const auto try_take = [&] { return runtime_.room.try_take(task_->group()); };
-    // Each query slows the dispatchers' launches, so a caller that can wait leaves them to the completion
-    // thread.
+    // Each query slows the dispatchers' launches. So at a large queue, a caller that can wait only retires what
+    // is known to have ended, such as a job that its lease has waited for.
     const bool polls = runtime_.room.is_small() || !task_->facts().is_patient();
-    const auto after_polling = [&] {
-      if (polls) runtime_.streams.poll_all();
+    const auto after_retiring = [&] {
+      polls ? runtime_.streams.poll_all() : runtime_.streams.retire_known();
       return try_take();
     };
-    if (!try_take() && !after_polling() && !await_place(runtime_.room, wait_reason::room)) return false;
+    if (!try_take() && !after_retiring() && !await_place(runtime_.room, wait_reason::room)) return false;
     give_back.dismiss();
     return true;
   }

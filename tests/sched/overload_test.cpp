@@ -1,8 +1,12 @@
 // At a limit the blocking verbs wait their turn and the try_ verbs refuse.
 
+#include <pthread.h>
+
+#include <array>
 #include <future>
 #include <memory>
 #include <numeric>
+#include <string_view>
 
 #include "support/spy.hpp"
 #include "support/support.hpp"
@@ -47,37 +51,6 @@ TEST(overload, a_job_keeps_its_room_until_it_has_ended_on_the_device) {
   EXPECT_EQ(rt.with().try_submit(nothing).error(), errc::overloaded);
   kernel.open();
   EXPECT_TRUE(eventually([&] { return rt.with().try_submit(nothing).has_value(); }));
-}
-
-TEST(overload, at_a_large_queue_only_callers_in_a_hurry_ask_the_device_for_room) {
-  constexpr std::size_t places = 4096;
-  std::atomic<int> callers_queries{0};
-  static thread_local bool is_caller = false;
-  spied_runtime rt({.max_pending_jobs = places, .max_streams = 4});
-  const auto data = rt->make_buffer<word>(8);
-  const auto held = data.host_write();
-  const gate kernel;
-  rt->with().submit(kernel.body());
-  ASSERT_TRUE(eventually([&] { return rt->stats().jobs_in_flight == 1; }));
-  for (std::size_t i = 1; i != places; ++i) rt->with(reads(data)).submit(nothing);
-  rt.before_calls([&](operation call) { callers_queries += call == operation::query && is_caller ? 1 : 0; });
-  const auto as_caller = [&](auto call) {
-    return std::async(std::launch::async, [&, call] {
-      is_caller = true;
-      call();
-      return callers_queries.exchange(0);
-    });
-  };
-
-  EXPECT_GT(as_caller([&] { EXPECT_EQ(rt->with().try_submit(nothing).error(), errc::overloaded); }).get(), 0);
-  const auto with_a_limit = [&] { rt->with().timeout(1ms).submit(nothing); };
-  EXPECT_GT(as_caller([&] { EXPECT_EQ(code_of(with_a_limit), errc::timed_out); }).get(), 0);
-
-  auto patient = as_caller([&] { rt->with().submit(nothing); });
-  EXPECT_TRUE(blocked_threads(*rt, 1));
-  kernel.open();  // only the completion thread can notice this
-  EXPECT_EQ(patient.get(), 0);
-  rt.before_calls({});
 }
 
 TEST(overload, room_goes_to_those_who_have_waited_longest) {
@@ -278,6 +251,68 @@ TEST(overload, a_small_allocation_does_not_pass_a_large_one_that_waits) {
   kernel.open();
   EXPECT_NO_THROW(little.get());
   EXPECT_NO_THROW(large.get());
+}
+
+/// A queue of a size that counts as large. It has one job on the device, others behind a lease, and one free
+/// place.
+class large_queue : public ::testing::Test {
+ protected:
+  static constexpr std::size_t places = 4096;
+
+  void SetUp() override {
+    rt_->with().submit(kernel_.body());
+    ASSERT_TRUE(eventually([&] { return rt_->stats().jobs_in_flight == 1; }));
+    for (std::size_t i = 2; i != places; ++i) add_stuck_job();
+  }
+
+  void add_stuck_job() { rt_->with(reads(data_)).submit(nothing); }
+
+  std::atomic<int> callers_queries_{0};
+  spied_runtime rt_{{.max_pending_jobs = places, .max_streams = 4}};
+  const buffer<word> data_ = rt_->make_buffer<word>(8);
+  const buffer<word> mapped_ = rt_->make_buffer<word>(8, {.placement = placement::mapped});
+  const host_lease<word> held_ = data_.host_write();
+  const gate kernel_;
+};
+
+TEST_F(large_queue, has_room_at_once_after_a_lease_has_waited_for_a_job) {
+  const auto poller = std::make_shared<gate>();
+  rt_.before_calls([poller](operation call) {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    if (call == operation::query && std::string_view(name.data()) == "tasuki-complete")
+      poller->hold_this_thread();
+  });
+  EXPECT_TRUE(poller->reached());
+  rt_->with(writes(mapped_)).submit(nothing);
+  EXPECT_TRUE(eventually([&] { return rt_->with(reads(mapped_)).try_lease().has_value(); }));
+  const auto next = std::async(std::launch::async, [&] { rt_->with().submit(nothing); });
+  EXPECT_EQ(next.wait_for(5s), std::future_status::ready);
+  poller->open();
+  rt_.before_calls({});
+}
+
+TEST_F(large_queue, is_polled_only_by_callers_in_a_hurry) {
+  static thread_local bool is_caller = false;
+  add_stuck_job();
+  rt_.before_calls([&](operation call) { callers_queries_ += call == operation::query && is_caller ? 1 : 0; });
+  const auto as_caller = [&](auto call) {
+    return std::async(std::launch::async, [&, call] {
+      is_caller = true;
+      call();
+      return callers_queries_.exchange(0);
+    });
+  };
+
+  EXPECT_GT(as_caller([&] { EXPECT_EQ(rt_->with().try_submit(nothing).error(), errc::overloaded); }).get(), 0);
+  const auto with_a_limit = [&] { rt_->with().timeout(1ms).submit(nothing); };
+  EXPECT_GT(as_caller([&] { EXPECT_EQ(code_of(with_a_limit), errc::timed_out); }).get(), 0);
+
+  auto patient = as_caller([&] { rt_->with().submit(nothing); });
+  EXPECT_TRUE(blocked_threads(*rt_, 1));
+  kernel_.open();  // only the completion thread can notice this
+  EXPECT_EQ(patient.get(), 0);
+  rt_.before_calls({});
 }
 
 }  // namespace
