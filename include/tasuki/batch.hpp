@@ -115,8 +115,8 @@ class batch {
 /// Submitted jobs can expire or be cancelled until they leave:
 ///
 ///  - A full batch leaves at once. A partial one leaves after `max_delay`, once no other partial batch is being
-///    launched and at most three are on the device. With 32 jobs or more, seven others may be in launch, and
-///    seven on the device.
+///    launched and at most three are on the device. With 32 jobs or more it needs only a free dispatcher, and
+///    at most seven others in launch and seven on the device.
 ///  - Urgent jobs leave in batches of their own. So do jobs that follow work still on the device, and such a
 ///    batch waits there for all that any of them follows. `when_ready` keeps a job out of it.
 ///  - Conflicting jobs leave in order, each after a delay of its own.
@@ -124,8 +124,8 @@ class batch {
 /// For `mirrored` buffers a batch uploads in one driver call, and downloads written ranges of up to 64 KiB
 /// unasked. For that it may give a small buffer its pinned side, so make intermediate results `device`.
 ///
-/// A copyable, thread-safe handle. Jobs keep their kind, and its function is destroyed on a worker once no
-/// handle or job is left, or after the runtime has gone by the thread that drops it.
+/// A copyable, thread-safe handle. Jobs and saved calls keep their kind. Its function is destroyed on a worker
+/// once none of these is left, or after the runtime has gone by the thread that drops it.
 template <class Item>
 class batch_kind {
   static_assert(std::is_aggregate_v<Item> && std::is_trivially_copyable_v<Item> &&
@@ -157,7 +157,8 @@ class batch_kind {
 
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
-  /// What to give `submit`, `launch` or their `try_` forms: one job with these values.
+  /// What to give `submit`, `launch` or their `try_` forms: one job with these values. The call may be
+  /// saved, and used any number of times by any thread.
   template <class... Values>
   [[nodiscard]] detail::batched_call<Item, Values...> operator()(Values... values) const {
     return {detail::share_of(state_), {values...}};

@@ -202,8 +202,9 @@ class request {
   // The next three are for a call that names one buffer. They throw `invalid_argument` if the sizes differ.
 
   /// Fills the buffer from ordinary host memory, or copies it out, in one turn and through at most 8 MiB of
-  /// pinned memory. They wait as `lease` does, and then until the copy is done. A large copy goes in chunks as
-  /// a job, so if it fails it marks the buffer as a `launch` would.
+  /// pinned memory. They wait as `lease` does, and then until the copy is done. A copy that a lease would pin
+  /// more for goes in chunks as a job. It then counts for its group's `max_in_flight`, and if it fails it marks
+  /// the buffer as a `launch` would.
   void copy_from(std::span<const value> from, location where = location::current()) const
     requires(!std::is_const_v<element>)
   {

@@ -147,8 +147,8 @@ class TASUKI_EXPORT runtime {
   /// `would_deadlock`, and the runtime stays open unless that cycle formed during the wait.
   void shutdown(location where = location::current());
 
-  /// As `shutdown`, but when the time is up it cancels whatever has not begun and gives false. Work that has
-  /// begun runs on; `shutdown` or the destructor waits for it.
+  /// As `shutdown`, but when the time is up it cancels whatever has not begun and gives false. That takes a few
+  /// microseconds more for each job. Work that has begun runs on; `shutdown` or the destructor waits for it.
   template <class Rep, class Period>
   bool shutdown_for(std::chrono::duration<Rep, Period> limit, location where = location::current()) {
     return shutdown_before(detail::deadline_after(detail::saturate(limit)), where);

@@ -19,7 +19,7 @@ namespace {
 std::size_t draw_piece_bytes(const setup& asked) {
   if (percent(25)) return 0;
   const std::size_t buffer_bytes = asked.cells * asked.words_per_cell * sizeof(word);
-  return std::max<std::size_t>(buffer_bytes / one_of<std::size_t>({1, 2, 2, 3, 4, 10}), 1);
+  return std::max<std::size_t>(buffer_bytes / one_of<std::size_t>({1, 2, 3, 4, 6, 10}), 1);
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ struct device_info {
   std::size_t memory_bytes = 0;
   /// Those that normal streams are kept off.
   int reserved_multiprocessors = 0;
-  /// A copy of this size holds the bus for about 150 microseconds, and smaller ones lose more of its rate.
+  /// A piece of a paced download. It holds the bus for about 150 microseconds, and smaller ones lose more of
+  /// its rate.
   std::size_t copy_piece_bytes = std::size_t{8} << 20;
   /// Whether the host may touch managed memory while any kernel runs.
   bool concurrent_managed_access = true;

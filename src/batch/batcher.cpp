@@ -40,7 +40,7 @@ bool batcher::may_open(priority level, line& waiting, std::size_t jobs) {
   const bool crowded = jobs >= crowd && !function.is_serial;
   if (waiting.due == time_point{} && level == priority::normal && settings.max_delay.count() != 0)
     waiting.due = clock::now() + settings.max_delay;
-  if (waiting.open >= (crowded ? max_open_for_crowd : 1)) return false;
+  if (waiting.open >= (crowded ? std::min(max_open_for_crowd, runtime->settings.dispatchers) : 1)) return false;
   if (waiting.due != time_point{} && clock::now() < waiting.due) {
     if (!std::exchange(waiting.has_timer, true)) {
       runtime->chores.call_at(waiting.due, [kind = weak_from_this(), level] {

@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t max_pieces = 1024;
 
 /// An upload that passes between two pieces has usually just been written. It then comes from the CPU's cache
-/// at half the rate, and costs the large one more than a download would. And the smallest uploads never wait.
+/// at half the rate, and costs the large one more than a download would.
 constexpr std::size_t upload_piece_factor = 2;
 
 }  // namespace

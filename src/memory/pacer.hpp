@@ -32,6 +32,7 @@ class pacer {
   [[nodiscard]] bool paces(std::size_t bytes_before, std::size_t bytes) const noexcept {
     return is_large(bytes_before + bytes) && is_large(8 * bytes);
   }
+  /// Of a download.
   [[nodiscard]] std::size_t piece_bytes() const noexcept { return piece_bytes_; }
 
   /// Has `enqueue(stream, part)` make the copy, whole or in pieces. Later work on the run's stream follows it.

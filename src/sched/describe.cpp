@@ -121,11 +121,12 @@ std::string describe_wait(task& call) {
   scheduler& runtime = call.runtime();
   const wait_reason last = call.last_wait();
   if (last == wait_reason::room) {
-    return concat("it waited for room among the ", runtime.room.capacity(), " pending jobs");
+    return concat("it waited for room among the pending jobs (max_pending_jobs is ", runtime.room.capacity(),
+                  ")");
   }
   if (last == wait_reason::pending) {
-    return concat("it waited for room among its group's ", call.facts().group->pending.capacity(),
-                  " pending jobs");
+    return concat("it waited for room among its group's pending jobs (max_pending is ",
+                  call.facts().group->pending.capacity(), ")");
   }
   if (call.memory_ticket().is_waiting())
     return "it waited for memory: " + runtime.memory_waits.shortage_of(call.memory_ticket());
@@ -147,8 +148,8 @@ std::string describe_wait(task& call) {
     case wait_reason::pages:
       return "it waited for evictable pages to make way";
     case wait_reason::flight:
-      return concat("it waited for room among its group's ", call.facts().group->in_flight.capacity(),
-                    " jobs in flight");
+      return concat("it waited for room among its group's jobs in flight (max_in_flight is ",
+                    call.facts().group->in_flight.capacity(), ")");
     case wait_reason::member:
       return "it waited for " + describe_member_wait(call);
     case wait_reason::batch:

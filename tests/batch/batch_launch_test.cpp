@@ -150,6 +150,21 @@ TEST(queued_batch, of_a_crowd_leaves_while_another_is_being_launched) {
   EXPECT_EQ(mixing.batches().back().size(), 32U);
 }
 
+TEST(queued_batch, of_a_crowd_can_be_in_launch_on_eight_dispatchers) {
+  constexpr std::size_t crowd = 32;
+  test_runtime rt({.max_streams = 10, .dispatchers = 8});
+  const auto data = make_buffers(rt, 1 + (7 * crowd), 8, placement::mapped);
+  const gate launching;
+  const mixer mixing(rt, {}, [&](stream, batch<mix_job>) { launching.hold_this_thread(); });
+  for (std::size_t i = 0; i != data.size(); ++i) {
+    mixing.submit(data[i], 1);
+    if (i % crowd != 0) continue;
+    EXPECT_TRUE(eventually([&] { return mixing.batches().size() == 1 + (i / crowd); }));
+  }
+  launching.open();
+  for (const auto& each : data) EXPECT_TRUE(all_equal(each, 1));
+}
+
 TEST(signalling_batch, is_seen_to_end_with_no_query) {
   spied_runtime rt({.max_streams = 4});
   preload_kernels(*rt);

@@ -34,7 +34,7 @@ TEST(group, bounds_its_pending_jobs_and_no_others) {
   EXPECT_EQ(request.try_on_host(nothing).error(), errc::overloaded);
   const std::string late =
       text_of([&] { std::decay_t<decltype(request)>(request).timeout(1ms).submit(nothing); });
-  EXPECT_TRUE(contains(late, "its group's 2 pending jobs"));
+  EXPECT_TRUE(contains(late, "its group's pending jobs (max_pending is 2)"));
   EXPECT_TRUE(contains(late, R"(group "a\u000a")"));
   EXPECT_TRUE(rt.with(reads(data)).try_submit(nothing));
   EXPECT_EQ(own.stats().pending, 2U);
@@ -65,7 +65,7 @@ TEST(group, keeps_jobs_on_the_host_at_its_limit_in_flight) {
   ASSERT_TRUE(eventually([&] { return own.stats().in_flight == 2; }));
   EXPECT_EQ(request.try_launch(nothing).error(), errc::overloaded);
   EXPECT_TRUE(contains(text_of([&] { std::decay_t<decltype(request)>(request).timeout(1ms).launch(nothing); }),
-                       "2 jobs in flight"));
+                       "jobs in flight (max_in_flight is 2)"));
   request.on_host(nothing).wait();
   std::jthread fourth([&] { request.launch([&](stream) { ++begun; }); });
   ASSERT_TRUE(blocked_threads(rt, 1));
