@@ -25,7 +25,7 @@ class observer {
   observer& operator=(const observer&) = delete;
   virtual ~observer() = default;
 
-  /// For a user's buffer, once it has its addresses on the device.
+  /// For a user's buffer. A mirrored one has no addresses on the device until its first job.
   virtual void buffer_made(tracked_buffer& /*made*/) {}
   /// For any buffer or token.
   virtual void buffer_ends(const tracked_buffer& /*ending*/) {}
